@@ -1,0 +1,63 @@
+"""Errors that say what is wrong, where, and what to do about it."""
+
+from dataclasses import dataclass
+
+
+class HflowError(Exception):
+    """A failure whose message is meant for the user and needs no traceback."""
+
+
+class UsageError(HflowError, ValueError):
+    """A call that cannot be carried out as it was made."""
+
+
+class PipelineError(UsageError):
+    """A mistake in a pipeline's definition, or in what one of its steps returned."""
+
+
+class QueryError(UsageError):
+    """SQL that DuckDB refused, or whose result does not fit its purpose."""
+
+
+class NotFoundError(UsageError, KeyError):
+    """A topic, field, episode or manifest that does not exist."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])  # KeyError would put the message in quotes
+
+
+class WorkspaceError(HflowError):
+    """A workspace that cannot be read or written."""
+
+
+class DecodeError(HflowError, ValueError):
+    """A schema, message or picture that is not what its encoding says."""
+
+
+@dataclass(eq=False)
+class LimitError(DecodeError):
+    """Input past one of the limits in `hflow.limits`."""
+
+    what: str
+    found: int
+    limit: int
+
+    def __str__(self) -> str:
+        return f"{self.what} is {self.found:,}, past the limit of {self.limit:,}"
+
+
+@dataclass(eq=False)
+class EpisodeError(HflowError):
+    """A recording that cannot be read. `code` is the reason it would be quarantined for."""
+
+    uri: str
+    code: str
+    cause: str
+    remedy: str
+
+    def __str__(self) -> str:
+        return f"{self.uri}: {self.cause}. {self.remedy}"
+
+
+class DamageWarning(UserWarning):
+    """Part of a recording could not be read and was left out."""
