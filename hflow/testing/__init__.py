@@ -1,0 +1,45 @@
+"""Believable ROS 2 recordings with planted faults, for testing steps and pipelines.
+
+    from hflow import testing
+
+    sound = testing.make_episode("sound.mcap")
+    frozen = testing.make_episode("frozen.mcap", faults=[testing.Frozen(1.0, 1.5)])
+
+A fault's times are seconds from the start of the episode, and its span is half-open.
+"""
+
+from hflow.testing.corpus import make_corpus
+from hflow.testing.episode import make_episode
+from hflow.testing.faults.base import Fault
+from hflow.testing.faults.cameras import (
+    Black,
+    Blurred,
+    CameraLag,
+    CorruptFrame,
+    Frozen,
+    OverExposed,
+)
+from hflow.testing.faults.files import BadCrc, Truncated
+from hflow.testing.faults.joints import Idle, JointJump, NonFinite, StuckJoint
+from hflow.testing.faults.timing import ClockDrift, ClockStep, Gap
+
+__all__ = [
+    "BadCrc",
+    "Black",
+    "Blurred",
+    "CameraLag",
+    "ClockDrift",
+    "ClockStep",
+    "CorruptFrame",
+    "Fault",
+    "Frozen",
+    "Gap",
+    "Idle",
+    "JointJump",
+    "NonFinite",
+    "OverExposed",
+    "StuckJoint",
+    "Truncated",
+    "make_corpus",
+    "make_episode",
+]
