@@ -1,0 +1,22 @@
+"""Message payloads as values, columns and tables, with no ROS install.
+
+Reads CDR (ROS 2), ROS 1, protobuf and JSON. Schemas are interpreted and never turned into code.
+Protobuf, PyArrow and rosbags are imported only by the channel or the call that needs them.
+"""
+
+from hflow.messages.columns import Columns, join_columns
+from hflow.messages.decoder import Decoder
+from hflow.messages.encodings import decoder_for
+from hflow.messages.fields import Fields
+from hflow.messages.shapes import short_name
+from hflow.messages.stamps import stamp_of
+
+__all__ = [
+    "Columns",
+    "Decoder",
+    "Fields",
+    "decoder_for",
+    "join_columns",
+    "short_name",
+    "stamp_of",
+]

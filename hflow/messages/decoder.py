@@ -1,0 +1,92 @@
+"""What can be asked of a channel's payloads, answered one message at a time.
+
+An encoding supplies `decode`. It may answer the batch questions faster, but never differently.
+"""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hflow.errors import DecodeError
+from hflow.messages.columns import Block, Columns, assemble
+from hflow.messages.paths import FieldPath, field_path
+from hflow.messages.selection import select
+from hflow.messages.shapes import Shape
+from hflow.messages.stamps import stamp_of
+
+if TYPE_CHECKING:
+    import pyarrow
+
+_REFUSED = object()
+
+
+class Decoder(ABC):
+    """Reads the payloads of one schema. Get one from `decoder_for`."""
+
+    def __init__(self, shape: Shape) -> None:
+        self._shape = shape
+        self._path = lru_cache(maxsize=64)(lambda field: field_path(field, shape))
+
+    @abstractmethod
+    def decode(self, payload: bytes) -> Any:
+        """The message as `Fields`, or any value for JSON. Raises only `DecodeError`."""
+
+    def malformed(self, payloads: Sequence[bytes]) -> list[int]:
+        """The positions of the payloads that `decode` would refuse."""
+        return [row for row, payload in enumerate(payloads) if self._try(payload) is _REFUSED]
+
+    def stamps(self, payloads: Sequence[bytes]) -> NDArray[np.int64]:
+        """Each capture stamp in ns; 0 where there is none or the payload is malformed."""
+        return np.array([stamp_of(self._try(payload)) for payload in payloads], np.int64)
+
+    def columns(self, payloads: Sequence[bytes], field: str) -> Columns:
+        """The numbers under a dotted path such as `poses[0].position`, one row per payload.
+
+        A struct gives its numeric leaves, leaving out byte arrays, and `""` gives those of the
+        whole message but for its header and stamp. Joints are matched by name in each message.
+        A malformed payload is an absent row. Raises `NotFoundError` if the schema has no numbers
+        at that path.
+        """
+        path = self._path(field)
+        blocks = sorted(self._blocks(payloads, path), key=lambda block: int(block.rows[0]))
+        return assemble(blocks, len(payloads), path.expected)
+
+    def table(self, payloads: Sequence[bytes]) -> "pyarrow.Table":
+        """One column per top-level field and one row per payload, all null if it is malformed."""
+        from hflow.messages.tables import to_table
+
+        messages = (self._try(payload) for payload in payloads)
+        return to_table(self._shape, [None if each is _REFUSED else each for each in messages])
+
+    def _skim(self, payload: bytes) -> Any:
+        """As `decode`, but free to leave byte arrays as views of the payload."""
+        return self.decode(payload)
+
+    def _try(self, payload: bytes) -> Any:
+        try:
+            return self._skim(payload)
+        except DecodeError:
+            return _REFUSED
+
+    def _blocks(self, payloads: Sequence[bytes], path: FieldPath) -> list[Block]:
+        return self._blocks_one_by_one(enumerate(payloads), path)
+
+    def _blocks_one_by_one(
+        self, payloads: Iterable[tuple[int, bytes]], path: FieldPath
+    ) -> list[Block]:
+        alike: dict[tuple[str, ...], dict[int, list[Any]]] = defaultdict(dict)
+        for row, payload in payloads:
+            cells = select(self._try(payload), path)
+            alike[tuple(cells)][row] = list(cells.values())
+        return [_block(names, rows) for names, rows in alike.items()]
+
+
+def _block(names: tuple[str, ...], rows: dict[int, list[Any]]) -> Block:
+    values = np.array(list(rows.values()), np.float64)
+    present = np.array([[cell is not None for cell in row] for row in rows.values()], np.bool_)
+    return Block(np.array(list(rows), np.intp), Columns(names, values, present))

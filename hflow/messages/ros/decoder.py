@@ -1,0 +1,81 @@
+"""The decoder for CDR and ROS 1 channels, which reads batches by layout where it can."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hflow.errors import DecodeError
+from hflow.messages.columns import Block
+from hflow.messages.decoder import Decoder
+from hflow.messages.paths import FieldPath
+from hflow.messages.ros.cursor import Cursor
+from hflow.messages.ros.definitions import resolve
+from hflow.messages.ros.idl import parse_idl
+from hflow.messages.ros.layouts import Layouts
+from hflow.messages.ros.msg import parse_msg
+from hflow.messages.shapes import Struct
+
+
+def ros_decoder(
+    message_encoding: str, schema_name: str, schema_encoding: str, schema_data: bytes
+) -> Decoder:
+    cdr = message_encoding == "cdr"
+    text = schema_data.decode("utf-8-sig", "replace").rstrip("\0")
+    if not schema_name:
+        raise DecodeError(f"{message_encoding} messages cannot be read without a named schema")
+    if not text.strip():
+        definitions = {}
+    elif schema_encoding == ("ros2msg" if cdr else "ros1msg"):
+        definitions = parse_msg(schema_name, text)
+    elif cdr and schema_encoding in ("ros2idl", "omgidl"):
+        definitions = parse_idl(text)
+    else:
+        raise DecodeError(
+            f"{message_encoding} messages cannot be read with a {schema_encoding!r} schema"
+        )
+    return RosDecoder(resolve(schema_name, definitions, ros1=not cdr), cdr)
+
+
+class RosDecoder(Decoder):
+    def __init__(self, shape: Struct, cdr: bool) -> None:
+        super().__init__(shape)
+        self._struct = shape
+        self._cdr = cdr
+        self._layouts = Layouts(shape, cdr)
+
+    def decode(self, payload: bytes) -> Any:
+        return Cursor(bytes(payload), self._cdr).message(self._struct)
+
+    def malformed(self, payloads: Sequence[bytes]) -> list[int]:
+        rest = _rest(payloads, [group.rows for group in self._layouts.groups(payloads)])
+        return [rest[index] for index in super().malformed([payloads[row] for row in rest])]
+
+    def stamps(self, payloads: Sequence[bytes]) -> NDArray[np.int64]:
+        stamps, done = np.zeros(len(payloads), np.int64), []
+        for rows, layout, matrix in self._layouts.groups(payloads):
+            stamps[rows] = layout.stamps(matrix)
+            done.append(rows)
+        if rest := _rest(payloads, done):
+            stamps[rest] = super().stamps([payloads[row] for row in rest])
+        return stamps
+
+    def _skim(self, payload: bytes) -> Any:
+        return Cursor(memoryview(payload), self._cdr).message(self._struct)
+
+    def _blocks(self, payloads: Sequence[bytes], path: FieldPath) -> list[Block]:
+        groups = self._layouts.groups(payloads)
+        blocks = [Block(rows, layout.columns(matrix, path)) for rows, layout, matrix in groups]
+        rest = _rest(payloads, [block.rows for block in blocks])
+        return blocks + self._blocks_one_by_one(((row, payloads[row]) for row in rest), path)
+
+
+def _rest(payloads: Sequence[bytes], done: list[NDArray[np.intp]]) -> list[int]:
+    """The positions that no layout accounted for."""
+    if sum(map(len, done)) == len(payloads):
+        return []
+    left = np.ones(len(payloads), np.bool_)
+    for rows in done:
+        left[rows] = False
+    return [int(row) for row in np.flatnonzero(left)]
