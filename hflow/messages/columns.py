@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,8 +43,9 @@ def assemble(blocks: Sequence[Block], count: int, expected: tuple[str, ...] = ()
     present = np.zeros(values.shape, np.bool_)
     position = {name: index for index, name in enumerate(names)}
     for rows, part in blocks:
-        columns = np.array([position[name] for name in part.names], np.intp)
-        cells = rows if part.names == names else (rows[:, None], columns)
+        cells: Any = rows
+        if part.names != names:
+            cells = rows[:, None], np.array([position[name] for name in part.names], np.intp)
         values[cells] = part.values
         present[cells] = part.present
     return Columns(names, values, present)

@@ -48,11 +48,8 @@ class JsonDecoder(Decoder):
     def __init__(self, schema_data: bytes) -> None:
         try:
             schema = json.loads(schema_data)
-        except ValueError:
+        except (ValueError, RecursionError):
             schema = None  # the messages can still be read without it
-        except RecursionError:
-            schema = None
-            require_depth(schema_data.count(b"{") + schema_data.count(b"["))
         super().__init__(_Schema(schema).shape(schema, 1))
 
     def decode(self, payload: bytes) -> Any:

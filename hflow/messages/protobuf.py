@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from google.protobuf import (
@@ -52,6 +52,12 @@ _NUMBERS = {
 _Convert = Callable[[Any], Any]
 
 
+class _Reader(NamedTuple):
+    name: str
+    default: Any
+    convert: _Convert
+
+
 class ProtobufDecoder(Decoder):
     """Gives every field, with its default if unset; an unset message or oneof member is None."""
 
@@ -86,12 +92,10 @@ class ProtobufDecoder(Decoder):
         return refused
 
     def _parse(self, payload: bytes) -> Message:
-        message = self._class()
         try:
-            message.ParseFromString(payload)
+            return self._class.FromString(payload)
         except (Error, UnicodeDecodeError) as error:
             raise DecodeError(f"the message is not valid protobuf: {error}") from None
-        return message
 
 
 def _pool(schema_data: bytes) -> DescriptorPool:
@@ -124,13 +128,13 @@ class _Types:
     def message(self, descriptor: Any, depth: int) -> tuple[Shape, _Convert]:
         if descriptor.full_name not in self._known:
             shapes.require_depth(depth)
-            readers: list[tuple[str, bool, _Convert]] = []
+            readers: list[_Reader] = []
             convert = partial(_to_fields, readers)
             self._known[descriptor.full_name] = Unknown(), convert  # as seen from within itself
             fields = {}
             for field in descriptor.fields:
                 fields[field.name], convert_field = self._field(field, depth)
-                readers.append((field.name, _is_nullable(field), convert_field))
+                readers.append(_Reader(field.name, _default(field), convert_field))
             self._known[descriptor.full_name] = shapes.bounded_struct(fields), convert
         return self._known[descriptor.full_name]
 
@@ -160,18 +164,18 @@ def _is_repeated(field: Any) -> bool:
     return bool(field.label == FieldDescriptor.LABEL_REPEATED)
 
 
-def _is_nullable(field: Any) -> bool:
-    return not _is_repeated(field) and bool(field.message_type or field.containing_oneof)
+def _default(field: Any) -> Any:
+    if _is_repeated(field):
+        return ()
+    return None if field.message_type or field.containing_oneof else field.default_value
 
 
-def _to_fields(readers: list[tuple[str, bool, _Convert]], message: Message) -> Fields:
+def _to_fields(readers: list[_Reader], message: Message) -> Fields:
     given = {field.name: value for field, value in type(message).ListFields(message)}
     fields = Fields()
-    for name, nullable, convert in readers:
-        if name in given:
-            fields[name] = convert(given[name])
-        else:
-            fields[name] = None if nullable else convert(getattr(message, name))
+    for name, default, convert in readers:
+        value = given.get(name, default)
+        fields[name] = None if value is None else convert(value)
     return fields
 
 

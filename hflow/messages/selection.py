@@ -69,7 +69,7 @@ def _follow_array(
     if steps and isinstance(steps[0], int):
         if -len(array) <= steps[0] < len(array):
             yield from _follow(array[steps[0]], steps[1:], names, joints)
-    elif isinstance(array, list) and not all(map(_is_number_or_null, array or [""])):
+    elif not _holds_numbers(array):
         for label, element in zip(_labels(list(map(_own_name, array))), array, strict=True):
             yield from _under(label, _follow(element, steps, names, joints))
     elif not steps:
@@ -110,5 +110,8 @@ def _own_name(element: Any) -> str:
     return ""
 
 
-def _is_number_or_null(value: Any) -> bool:
-    return value is None or isinstance(value, int | float)
+def _holds_numbers(array: Any) -> bool:
+    """Whether an array is of numbers. A plain list has only its elements to tell by."""
+    if not isinstance(array, list):
+        return True
+    return bool(array) and all(each is None or isinstance(each, int | float) for each in array)

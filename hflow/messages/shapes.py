@@ -48,14 +48,12 @@ class Struct:
 
     @cached_property
     def depth(self) -> int:
-        return 1 + max((inner.depth for inner in self._nested()), default=0)
+        return 1 + max(map(_depth, self.fields.values()), default=0)
 
     @cached_property
     def field_count(self) -> int:
-        return len(self.fields) + sum(inner.field_count for inner in self._nested())
-
-    def _nested(self) -> list["Struct"]:
-        return [inner for inner in map(innermost, self.fields.values()) if type(inner) is Struct]
+        nested = [inner for inner in map(innermost, self.fields.values()) if type(inner) is Struct]
+        return len(self.fields) + sum(inner.field_count for inner in nested)
 
 
 Shape: TypeAlias = Number | Text | Unknown | Array | Map | Struct
@@ -72,6 +70,13 @@ def innermost(shape: Shape) -> Shape:
     while isinstance(shape, Array | Map):
         shape = shape.element
     return shape
+
+
+def _depth(shape: Shape) -> int:
+    """Levels of structs, and of arrays directly within arrays."""
+    if isinstance(shape, Array | Map):
+        return isinstance(shape.element, Array) + _depth(shape.element)
+    return shape.depth if isinstance(shape, Struct) else 0
 
 
 def require_depth(depth: int) -> None:

@@ -15,8 +15,6 @@ from hflow.errors import DecodeError
 from hflow.messages.fields import Fields
 from hflow.messages.shapes import Array, Number, Shape, Struct, Text
 
-_MAX_PADDING = 7
-"""Trailing bytes that may hold anything in CDR. A longer tail has to be all zeros."""
 _FREE_EMPTY_MESSAGES = 1024
 """An empty ROS 1 message takes no bytes, so a payload's size alone does not bound their number."""
 
@@ -57,13 +55,16 @@ class Cursor:
         self.wire = self._encapsulation() if cdr else _ROS1
 
     def message(self, shape: Struct) -> Fields:
-        """Read the whole payload as one message."""
+        """Read the payload as one message.
+
+        Bytes after a CDR message are ignored: ROS 2 serialises into a buffer of estimated size,
+        and recordings hold whatever was left in the rest of it.
+        """
         message = self._struct(shape)
-        left = self._size - self._position
-        if left > (_MAX_PADDING if self.wire.cdr else 0):
-            self._structure(self._position, left)
-            if np.frombuffer(self._payload, np.uint8, left, self._position).any():
-                raise DecodeError(f"the message has {left:,} bytes more than its schema describes")
+        if not self.wire.cdr and self._position < self._size:
+            raise DecodeError(
+                f"the message has {self._size:,} bytes, but its schema describes {self._position:,}"
+            )
         return message
 
     def _structure(self, start: int, size: int) -> None:

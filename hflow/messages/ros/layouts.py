@@ -102,8 +102,11 @@ class Layout:
         self._plans: dict[str, tuple[tuple[str, ...], list[_Run]]] = {}
 
     def matches(self, matrix: Matrix) -> NDArray[np.bool_]:
+        """Which rows have this layout."""
         differences = matrix & self._mask
         differences ^= self._structure
+        if not differences.max():
+            return np.ones(len(matrix), np.bool_)
         fits: NDArray[np.bool_] = differences.max(axis=1) == 0
         return fits
 
@@ -167,23 +170,15 @@ class Layouts:
 
     def groups(self, payloads: Sequence[bytes]) -> Iterator[Group]:
         """Groups of sound payloads. Nothing is known of a payload that is in none."""
-        if len(payloads) < _MIN_ROWS:
-            return
-        sizes = np.fromiter(map(len, payloads), np.intp, len(payloads))
-        if (sizes == sizes[0]).all():
-            alike = [np.arange(len(sizes))]
-        else:
-            order = np.argsort(sizes, kind="stable")
-            alike = np.split(order, np.flatnonzero(np.diff(sizes[order])) + 1)
-        for rows in alike:
-            if len(rows) >= _MIN_ROWS and 0 < (size := int(sizes[rows[0]])) <= _MAX_PAYLOAD_BYTES:
+        for rows in _rows_by_size(payloads):
+            size = len(payloads[rows[0]]) if len(rows) >= _MIN_ROWS else 0
+            if 0 < size <= _MAX_PAYLOAD_BYTES:
                 step = _MATRIX_BYTES // size
                 for start in range(0, len(rows), step):
                     yield from self._match(rows[start : start + step], payloads)
 
     def _match(self, rows: Rows, payloads: Sequence[bytes]) -> Iterator[Group]:
-        stacked = b"".join([payloads[row] for row in rows.tolist()])
-        matrix = np.frombuffer(stacked, np.uint8).reshape(len(rows), -1)
+        matrix = _stack(rows, payloads)
         untried = list(self._by_size.get(matrix.shape[1], ()))
         traces = 0
         while len(rows) and (untried or (traces < _MAX_TRACES_PER_SIZE and len(rows) >= _MIN_ROWS)):
@@ -210,3 +205,18 @@ class Layouts:
             self._by_size.clear()
         self._by_size[len(payload)] = [*known, layout][-_MAX_TRACES_PER_SIZE:]
         return layout
+
+
+def _rows_by_size(payloads: Sequence[bytes]) -> list[Rows]:
+    sizes = list(map(len, payloads))
+    if len(set(sizes)) <= 1:
+        return [np.arange(len(sizes))]
+    order = np.argsort(sizes, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(np.sort(sizes))) + 1)
+
+
+def _stack(rows: Rows, payloads: Sequence[bytes]) -> Matrix:
+    first, end = int(rows[0]), int(rows[-1]) + 1
+    adjacent = end - first == len(rows)
+    chosen = payloads[first:end] if adjacent else [payloads[row] for row in rows.tolist()]
+    return np.frombuffer(b"".join(chosen), np.uint8).reshape(len(rows), -1)
