@@ -1,0 +1,25 @@
+"""MCAP reading and writing. Payloads are opaque here."""
+
+from hflow.container.file import McapFile
+from hflow.container.records import (
+    Attachment,
+    Batch,
+    Channel,
+    Damage,
+    MetadataRecord,
+    Rows,
+    Schema,
+)
+from hflow.container.writer import McapWriter
+
+__all__ = [
+    "Attachment",
+    "Batch",
+    "Channel",
+    "Damage",
+    "McapFile",
+    "McapWriter",
+    "MetadataRecord",
+    "Rows",
+    "Schema",
+]

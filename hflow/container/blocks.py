@@ -1,0 +1,142 @@
+"""Blocks: the stretches of a file that hold messages.
+
+A block is a chunk, or a run of records outside any chunk, which reads as a chunk with no
+compression and no CRC.
+"""
+
+import io
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import IO
+
+import lz4.frame
+import numpy as np
+import zstandard
+from mcap.opcode import Opcode
+from numpy.typing import NDArray
+
+from hflow import limits
+from hflow.container.parse import RECORD_HEAD, Cursor
+from hflow.container.records import MESSAGE_FIELD_BYTES, MESSAGE_HEAD, RECORD_HEAD_BYTES
+from hflow.errors import DecodeError
+from hflow.store import Blob
+
+ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+CHUNK_HEAD_BYTES = 256
+"""Enough to hold a Chunk record up to its data."""
+STEP_BYTES = 1 << 17
+
+
+@dataclass(frozen=True)
+class Block:
+    offset: int
+    length: int
+    size: int
+    """Once decompressed."""
+    compression: str = ""
+    crc: int = 0
+    partial: bool = False
+    """Only the start of the chunk is there, so nothing vouches for it."""
+
+    def load(self, blob: Blob) -> bytes:
+        limits.require("a chunk's size in bytes", max(self.size, self.length), limits.CHUNK_BYTES)
+        records = blob.read(self.offset, self.length)
+        if self.compression:
+            records = _decompress(records, self.compression, self.size, self.partial)
+        if not self.partial:
+            if len(records) != self.size:
+                raise DecodeError(f"it holds {len(records):,} bytes, not {self.size:,} as stated")
+            if self.crc and zlib.crc32(records) != self.crc:
+                raise DecodeError("its CRC does not match")
+        return records
+
+
+@dataclass(frozen=True)
+class ChunkHead:
+    start_ns: int
+    end_ns: int
+    block: Block
+
+    @classmethod
+    def read(cls, blob: Blob, offset: int) -> "ChunkHead":
+        cursor = Cursor(blob.read(offset, CHUNK_HEAD_BYTES), RECORD_HEAD_BYTES)
+        start, end, size, crc = cursor.time(), cursor.time(), cursor.uint(8), cursor.uint(4)
+        compression, length = cursor.text(), cursor.uint(8)
+        return cls(start, end, Block(offset + cursor.at, length, size, compression, crc))
+
+
+@dataclass
+class Walk:
+    """The records at the start of a buffer, up to the first that is broken or incomplete."""
+
+    messages: list[int] = field(default_factory=list)
+    definitions: list[tuple[int, bytes]] = field(default_factory=list)
+    end: int = 0
+
+
+def walk(records: bytes, *, in_chunk: bool) -> Walk:
+    """Outside a chunk, the walk also stops at the first record of another kind."""
+    found, at, size = Walk(), 0, len(records)
+    unpack, add_message, message = RECORD_HEAD.unpack_from, found.messages.append, Opcode.MESSAGE
+    while at + RECORD_HEAD_BYTES <= size:
+        opcode, length = unpack(records, at)
+        end = at + RECORD_HEAD_BYTES + length
+        if end > size:
+            break
+        if opcode == message and length >= MESSAGE_FIELD_BYTES:
+            add_message(at)
+        elif opcode in (Opcode.SCHEMA, Opcode.CHANNEL):
+            found.definitions.append((opcode, records[at + RECORD_HEAD_BYTES : end]))
+        elif not in_chunk or opcode <= Opcode.DATA_END:
+            break
+        at = end
+    found.end = at
+    return found
+
+
+def heads_at(records: bytes, offsets: NDArray[np.integer]) -> NDArray[np.void]:
+    """The `MESSAGE_HEAD` of each message that starts at one of `offsets`."""
+    width = MESSAGE_HEAD.itemsize
+    if not len(offsets):
+        return np.empty(0, MESSAGE_HEAD)
+    if int(offsets.max()) + width > len(records):
+        raise DecodeError("its index points past its end")
+    windows = np.ndarray((len(records) - width + 1, width), np.uint8, records, strides=(1, 1))
+    return windows[offsets].view(MESSAGE_HEAD)[:, 0]
+
+
+def inflate(stream: IO[bytes], compression: str) -> Iterator[bytes]:
+    """Decompress piece by piece, so that what precedes a break is not lost with it."""
+    if compression == "zstd":
+        reader = zstandard.ZstdDecompressor().stream_reader(stream, read_across_frames=True)
+    elif compression == "lz4":
+        reader = lz4.frame.LZ4FrameFile(stream)
+    else:
+        raise DecodeError(f"its compression, {compression!r}, is neither zstd nor lz4")
+    try:
+        while piece := reader.read1(STEP_BYTES):
+            yield piece
+    except (zstandard.ZstdError, RuntimeError, EOFError) as error:  # lz4 raises the last two
+        raise DecodeError(f"it does not decompress ({error})") from error
+
+
+def inflate_message(payload: bytes) -> bytes:
+    """Undo rosbag2's per-message zstd. A broken frame is left for the decoder to refuse."""
+    try:
+        return _decompress(payload, "zstd", limits.CHUNK_BYTES, partial=False) or payload
+    except DecodeError:
+        return payload
+
+
+def _decompress(data: bytes, compression: str, at_most: int, partial: bool) -> bytes:
+    records = io.BytesIO()
+    try:
+        for piece in inflate(io.BytesIO(data), compression):
+            records.write(piece)
+            if records.tell() > at_most:
+                raise DecodeError(f"it decompresses to more than {at_most:,} bytes")
+    except DecodeError:
+        if not partial:
+            raise
+    return records.getvalue()

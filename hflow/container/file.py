@@ -1,0 +1,133 @@
+"""An open MCAP file: its contents, and its messages in any order with flat memory."""
+
+import tempfile
+from collections.abc import Collection, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from hflow import limits
+from hflow.container.blocks import ZSTD_MAGIC, heads_at, inflate, inflate_message
+from hflow.container.records import (
+    MESSAGE_HEAD,
+    RECORD_HEAD_BYTES,
+    Batch,
+    Damage,
+    Rows,
+    groups,
+)
+from hflow.container.scan import scan
+from hflow.container.summary import read_summary
+from hflow.errors import DecodeError, EpisodeError, LimitError
+from hflow.store import Blob, FileBlob
+
+BATCH_BYTES = 4 << 20
+BATCH_MESSAGES = 20_000
+
+
+class McapFile:
+    def __init__(self, blob: Blob, *, check_all: bool = False) -> None:
+        """Trust a sound summary, unless `check_all` asks for every byte to be checked now."""
+        self._blob = blob
+        self._contents = (None if check_all else read_summary(blob)) or scan(blob)
+        self._last_block = (-1, b"")
+        self.uri = blob.uri
+        self.channels = self._contents.channels
+        self.metadata = self._contents.metadata
+        self.attachments = self._contents.attachments
+        self.damage = self._contents.damage
+        self.rows = self._contents.rows
+        self._cdr = [n for n, channel in self.channels.items() if channel.message_encoding == "cdr"]
+
+    @classmethod
+    def open(cls, path: Path, *, check_all: bool = False) -> "McapFile":
+        """Open a file, which may be compressed as a whole, as rosbag2 does it."""
+        file: IO[bytes] = path.open("rb")
+        damage = None
+        if file.read(len(ZSTD_MAGIC)) == ZSTD_MAGIC:
+            with file:
+                file.seek(0)
+                file, damage = _inflated(file)
+        opened = cls(FileBlob(str(path), file), check_all=check_all)
+        if damage:
+            opened.damage.insert(0, damage)
+        return opened
+
+    def close(self) -> None:
+        self._blob.close()
+
+    def rows_of(self, channel_ids: Collection[int]) -> Rows:
+        """The messages of some channels, in file order."""
+        parts = [self._positions[number] for number in channel_ids if number in self._positions]
+        if len(parts) == 1:
+            return self.rows[parts[0]]
+        return self.rows[np.sort(np.concatenate(parts))] if parts else self.rows[:0]
+
+    def read(self, rows: Rows) -> Iterator[Batch]:
+        """The messages at `rows`, in that order, a few megabytes at a time."""
+        if not len(rows):
+            return
+        # A row weighs its share of its block, which bounds the payloads that a batch copies.
+        sizes = np.array([min(block.size, limits.CHUNK_BYTES) for block in self._contents.blocks])
+        shares = sizes / np.maximum(np.bincount(rows["block"], minlength=len(sizes)), 1)
+        budget = max(BATCH_BYTES, int(sizes[rows["block"]].max()))
+        start = 0
+        while start < len(rows):
+            weights = np.cumsum(shares[rows["block"][start : start + BATCH_MESSAGES]])
+            end = start + max(int(np.searchsorted(weights, budget)), 1)
+            yield self._gather(rows[start:end])
+            start = end
+
+    @cached_property
+    def _positions(self) -> dict[int, np.ndarray]:
+        return {key: at.astype(np.uint32) for key, at in groups(self.rows["channel"])}
+
+    def _gather(self, rows: Rows) -> Batch:
+        heads = np.empty(len(rows), MESSAGE_HEAD)
+        payloads = np.empty(len(rows), object)
+        for number, positions in groups(rows["block"]):
+            try:
+                heads[positions], found = self._messages(number, rows[positions])
+            except DecodeError as error:
+                offset = self._contents.blocks[number].offset
+                raise EpisodeError(
+                    self.uri,
+                    "bad_crc",
+                    f"the chunk near byte {offset:,} is damaged: {error}",
+                    "Copy the file again, or read around the damage with salvage=True.",
+                ) from error
+            payloads[positions] = np.fromiter(found, object, len(found))
+        return Batch(heads, payloads.tolist())
+
+    def _messages(self, block: int, rows: Rows) -> tuple[np.ndarray, list[bytes]]:
+        if self._last_block[0] != block:
+            self._last_block = block, self._contents.blocks[block].load(self._blob)
+        records = self._last_block[1]
+        heads = heads_at(records, rows["offset"])
+        if any((heads[name] != rows[name]).any() for name in ("channel", "log_time")):
+            raise DecodeError("its index disagrees with it")
+        offsets = rows["offset"].astype(np.uint64)
+        starts, ends = offsets + MESSAGE_HEAD.itemsize, offsets + RECORD_HEAD_BYTES + heads["length"]
+        payloads = [records[a:b] for a, b in zip(starts.tolist(), ends.tolist(), strict=True)]
+        # No CDR payload starts as a zstd frame does, so these were compressed one by one.
+        first_bytes = np.frombuffer(records, np.uint8).take(starts.astype(np.intp), mode="clip")
+        for at in np.flatnonzero(first_bytes == ZSTD_MAGIC[0]).tolist():
+            if payloads[at].startswith(ZSTD_MAGIC) and heads["channel"][at] in self._cdr:
+                payloads[at] = inflate_message(payloads[at])
+        return heads, payloads
+
+
+def _inflated(compressed: IO[bytes]) -> tuple[IO[bytes], Damage | None]:
+    plain, damage = tempfile.TemporaryFile(), None  # noqa: SIM115 - the blob closes it
+    try:
+        for piece in inflate(compressed, "zstd"):
+            plain.write(piece)
+            limits.require("the file's decompressed size in bytes", plain.tell(), limits.FILE_BYTES)
+    except LimitError as error:
+        damage = Damage("over_limit", str(error))
+    except DecodeError as error:
+        damage = Damage("bad_crc", f"the file is zstd, but {error}")
+    plain.flush()
+    return plain, damage

@@ -1,0 +1,98 @@
+"""The plain records that reading and writing share."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+MAGIC = b"\x89MCAP0\r\n"
+
+ROW = np.dtype([("log_time", "<i8"), ("block", "<u4"), ("offset", "<u4"), ("channel", "<u2")])
+Rows = NDArray[np.void]
+"""Where messages are: one `ROW` each."""
+
+MESSAGE_HEAD = np.dtype(
+    [
+        ("opcode", "u1"),
+        ("length", "<u8"),
+        ("channel", "<u2"),
+        ("sequence", "<u4"),
+        ("log_time", "<i8"),
+        ("publish_time", "<i8"),
+    ]
+)
+"""A Message record up to its payload."""
+
+RECORD_HEAD_BYTES = 9
+MESSAGE_FIELD_BYTES = MESSAGE_HEAD.itemsize - RECORD_HEAD_BYTES
+
+
+@dataclass(frozen=True)
+class Schema:
+    name: str = ""
+    encoding: str = ""
+    data: bytes = field(default=b"", repr=False)
+
+
+NO_SCHEMA = Schema()
+
+
+@dataclass(frozen=True)
+class Channel:
+    topic: str
+    message_encoding: str
+    schema: Schema = NO_SCHEMA
+    metadata: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class MetadataRecord:
+    name: str
+    values: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Attachment:
+    name: str
+    media_type: str
+    log_time_ns: int
+    create_time_ns: int
+    size_bytes: int
+    read: Callable[[], bytes] = field(repr=False, compare=False)
+
+
+@dataclass(frozen=True)
+class Damage:
+    """Something wrong with a recording. The span is in log time, where that is known."""
+
+    code: str
+    detail: str
+    topic: str | None = None
+    start_ns: int | None = None
+    end_ns: int | None = None
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Messages, column by column."""
+
+    heads: NDArray[np.void]
+    payloads: list[bytes]
+
+    def __len__(self) -> int:
+        return len(self.payloads)
+
+    def take(self, positions: NDArray[np.intp]) -> "Batch":
+        return Batch(self.heads[positions], [self.payloads[at] for at in positions.tolist()])
+
+    def by_channel(self) -> Iterator[tuple[int, NDArray[np.intp]]]:
+        """Each channel's id, with the positions of its messages."""
+        return groups(self.heads["channel"])
+
+
+def groups(keys: NDArray[np.generic]) -> Iterator[tuple[int, NDArray[np.intp]]]:
+    """Each distinct key, ascending, with the positions that hold it."""
+    order = np.argsort(keys, kind="stable")
+    distinct, starts = np.unique(keys[order], return_index=True)
+    return zip(distinct.tolist(), np.split(order, starts[1:]), strict=False)

@@ -1,0 +1,103 @@
+"""Learn a file's contents from its summary and indexes, without touching a chunk's data."""
+
+import zlib
+from collections import defaultdict
+
+import numpy as np
+from mcap.opcode import Opcode
+
+from hflow import limits
+from hflow.container import parse
+from hflow.container.blocks import ChunkHead
+from hflow.container.contents import Contents
+from hflow.container.parse import FOOTER_BYTES, Cursor, Definitions, Statistics
+from hflow.container.records import MAGIC, RECORD_HEAD_BYTES, ROW, Rows
+from hflow.errors import DecodeError
+from hflow.store import Blob
+
+ATTACHMENT_HEAD_BYTES = 1 << 16
+
+
+def summary_records(blob: Blob) -> dict[int, list[bytes]]:
+    """The summary's record bodies by opcode. Raises DecodeError if it is absent or unsound."""
+    footer_at = blob.size - len(MAGIC) - FOOTER_BYTES
+    tail = Cursor(blob.read(max(footer_at, 0), FOOTER_BYTES + len(MAGIC)))
+    opcode, _, start, _, crc = (tail.uint(width) for width in (1, 8, 8, 8, 4))
+    if opcode != Opcode.FOOTER or tail.take(len(MAGIC)) != MAGIC or not 0 < start <= footer_at:
+        raise DecodeError("there is no summary")
+    limits.require("the summary's size in bytes", footer_at - start, limits.RECORD_BYTES)
+    cursor = Cursor(blob.read(start, footer_at - start))
+    if crc and zlib.crc32(tail.data[: FOOTER_BYTES - 4], zlib.crc32(cursor.data)) != crc:
+        raise DecodeError("the summary's CRC does not match")
+    records = defaultdict(list)
+    while cursor.at < len(cursor.data):
+        opcode = cursor.uint(1)
+        records[opcode].append(cursor.take(cursor.uint(8)))
+    return records
+
+
+def definitions_in(records: dict[int, list[bytes]]) -> Definitions:
+    definitions = Definitions()
+    for opcode in (Opcode.SCHEMA, Opcode.CHANNEL):
+        for body in records[opcode]:
+            definitions.add(opcode, body)
+    return definitions
+
+
+def read_summary(blob: Blob) -> Contents | None:
+    """The contents, or None unless the indexes account for all that the statistics count."""
+    try:
+        return _contents(blob)
+    except DecodeError:
+        return None
+
+
+def _contents(blob: Blob) -> Contents | None:
+    records = summary_records(blob)
+    definitions = definitions_in(records)
+    if blob.read(0, len(MAGIC)) != MAGIC or not records[Opcode.STATISTICS]:
+        return None
+    contents = Contents(definitions.channels())
+    rows = [contents.rows]
+    for body in sorted(records[Opcode.CHUNK_INDEX], key=lambda body: Cursor(body, 16).uint(8)):
+        rows.append(_index_chunk(blob, Cursor(body, 16), contents))
+    contents.rows = np.concatenate(rows)
+    for offset, length in _places(records[Opcode.METADATA_INDEX]):
+        contents.metadata.append(parse.metadata_record(_body(blob, offset, length)))
+    for offset, length in _places(records[Opcode.ATTACHMENT_INDEX]):
+        head = Cursor(_body(blob, offset, min(length, ATTACHMENT_HEAD_BYTES)))
+        contents.attachments.append(parse.attachment_head(head, blob, offset))
+    found = Statistics(len(contents.rows), len(contents.attachments), len(contents.metadata))
+    whole = (
+        found == Statistics.parse(records[Opcode.STATISTICS][0])
+        and len(contents.rows) > 0
+        and not definitions.missing_schemas()
+        and set(np.unique(contents.rows["channel"]).tolist()) <= set(contents.channels)
+    )
+    return contents if whole else None
+
+
+def _index_chunk(blob: Blob, chunk_index: Cursor, contents: Contents) -> Rows:
+    offset, length = chunk_index.uint(8), chunk_index.uint(8)
+    chunk_index.per_channel()
+    indexes = Cursor(blob.read(offset + length, min(chunk_index.uint(8), limits.RECORD_BYTES)))
+    parts = [np.empty(0, ROW)]
+    while indexes.at < len(indexes.data):
+        opcode, body = indexes.uint(1), indexes.take(indexes.uint(8))
+        if opcode == Opcode.MESSAGE_INDEX:
+            channel, entries = parse.message_index(Cursor(body))
+            part = np.empty(len(entries), ROW)
+            part["log_time"], part["offset"] = entries["log_time"], entries["offset"]
+            part["channel"], part["block"] = channel, len(contents.blocks)
+            parts.append(part)
+    contents.blocks.append(ChunkHead.read(blob, offset).block)
+    rows = np.concatenate(parts)
+    return rows[np.argsort(rows["offset"])]
+
+
+def _places(index_records: list[bytes]) -> list[tuple[int, int]]:
+    return sorted((cursor.uint(8), cursor.uint(8)) for cursor in map(Cursor, index_records))
+
+
+def _body(blob: Blob, offset: int, length: int) -> bytes:
+    return blob.read(offset + RECORD_HEAD_BYTES, min(length, limits.RECORD_BYTES) - RECORD_HEAD_BYTES)
