@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from hflow import limits
 from hflow.errors import DecodeError
 from hflow.messages import shapes
 from hflow.messages.shapes import Array, Shape, Struct, Text, require_depth, short_name
@@ -139,6 +140,7 @@ def _array_of(element: Shape, length: int | None) -> Array:
     if length == 0:
         raise DecodeError("the schema has an array whose fixed length is zero")
     if length and isinstance(element, Array) and element.length:
+        limits.require("the length of an array", length * element.length, limits.RECORD_BYTES)
         return Array(element.element, length * element.length)
     if isinstance(element, Array) and isinstance(element.element, Array):
         raise DecodeError("the schema has sequences nested more than two deep")

@@ -2,9 +2,10 @@
 
 import re
 
+from hflow import limits
 from hflow.errors import DecodeError
 from hflow.messages.ros.definitions import Definitions, Members, TypeUse, type_key
-from hflow.messages.shapes import require_depth
+from hflow.messages.shapes import SCHEMA_FIELDS, require_depth
 
 _TOKEN = re.compile(
     r"""//[^\n]* | /\*.*?(?:\*/|\Z) | \#[^\n]* | ^={3,} | ^IDL:[ \t][^\n]*
@@ -40,6 +41,7 @@ class _Parser:
     def __init__(self, tokens: list[str]) -> None:
         self.definitions: Definitions = {}
         self._constants: dict[str, str] = {}
+        self._copied = 0
         self._scope: list[str] = []
         self._tokens = tokens[::-1]
 
@@ -89,6 +91,8 @@ class _Parser:
     def _inherited(self, base: str) -> Members:
         for candidate in self._candidates(base):
             if isinstance(members := self.definitions.get(candidate), list):
+                self._copied += len(members)
+                limits.require("the number of inherited fields", self._copied, SCHEMA_FIELDS)
                 return list(members)
         raise DecodeError(f"the IDL extends {base!r} before defining it")
 
