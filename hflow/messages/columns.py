@@ -46,6 +46,8 @@ def assemble(blocks: Sequence[Block], count: int, expected: tuple[str, ...] = ()
         cells: Any = rows
         if part.names != names:
             cells = rows[:, None], np.array([position[name] for name in part.names], np.intp)
+        elif len(rows) and rows[-1] - rows[0] == len(rows) - 1:
+            cells = slice(rows[0], rows[-1] + 1)
         values[cells] = part.values
         present[cells] = part.present
     return Columns(names, values, present)
