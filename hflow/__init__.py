@@ -1,0 +1,55 @@
+"""Turn robot recordings into quality-checked training data.
+
+Names are imported on first use, so `import hflow` loads no heavy library.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Encoding",
+    "Episode",
+    "Evidence",
+    "Frame",
+    "HflowError",
+    "Pipeline",
+    "Series",
+    "Step",
+    "Workspace",
+    "checks",
+    "init",
+    "step",
+    "test",
+    "testing",
+]
+
+if TYPE_CHECKING:
+    from hflow import checks, testing
+    from hflow.episode import Episode, Frame, Series
+    from hflow.errors import HflowError
+    from hflow.pipeline import Pipeline
+    from hflow.steps import Evidence, Step, step
+    from hflow.video.settings import Encoding
+    from hflow.workspace import Workspace, init, test
+else:
+    _HOMES = {
+        "episode": ("Episode", "Frame", "Series"),
+        "errors": ("HflowError",),
+        "pipeline": ("Pipeline",),
+        "steps": ("Evidence", "Step", "step"),
+        "video.settings": ("Encoding",),
+        "workspace": ("Workspace", "init", "test"),
+    }
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'hflow' has no attribute {name!r}")
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(importlib.import_module(f"hflow.{home}"), name)
+        return importlib.import_module(f"hflow.{name}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

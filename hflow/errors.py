@@ -1,6 +1,10 @@
 """Errors that say what is wrong, where, and what to do about it."""
 
+import difflib
+from collections.abc import Collection
 from dataclasses import dataclass
+
+MOST_CHOICES = 20
 
 
 class HflowError(Exception):
@@ -61,3 +65,11 @@ class EpisodeError(HflowError):
 
 class DamageWarning(UserWarning):
     """Part of a recording could not be read and was left out."""
+
+
+def choices(given: str, known: Collection[str]) -> str:
+    """A sentence that helps with a name that was not found."""
+    if close := difflib.get_close_matches(given, known, n=1, cutoff=0.75):
+        return f"Did you mean {close[0]!r}?"
+    listed = ", ".join(sorted(known)[:MOST_CHOICES]) + (", …" if len(known) > MOST_CHOICES else "")
+    return f"There are: {listed}." if known else "There are none."

@@ -109,7 +109,10 @@ class McapFile:
         if any((heads[name] != rows[name]).any() for name in ("channel", "log_time")):
             raise DecodeError("its index disagrees with it")
         offsets = rows["offset"].astype(np.uint64)
-        starts, ends = offsets + MESSAGE_HEAD.itemsize, offsets + RECORD_HEAD_BYTES + heads["length"]
+        starts, ends = (
+            offsets + MESSAGE_HEAD.itemsize,
+            offsets + RECORD_HEAD_BYTES + heads["length"],
+        )
         payloads = [records[a:b] for a, b in zip(starts.tolist(), ends.tolist(), strict=True)]
         # No CDR payload starts as a zstd frame does, so these were compressed one by one.
         first_bytes = np.frombuffer(records, np.uint8).take(starts.astype(np.intp), mode="clip")

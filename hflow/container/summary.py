@@ -100,4 +100,6 @@ def _places(index_records: list[bytes]) -> list[tuple[int, int]]:
 
 
 def _body(blob: Blob, offset: int, length: int) -> bytes:
-    return blob.read(offset + RECORD_HEAD_BYTES, min(length, limits.RECORD_BYTES) - RECORD_HEAD_BYTES)
+    return blob.read(
+        offset + RECORD_HEAD_BYTES, min(length, limits.RECORD_BYTES) - RECORD_HEAD_BYTES
+    )

@@ -34,7 +34,7 @@ def local_path(location: str | os.PathLike[str]) -> Path:
         text = unquote(urlsplit(text).path)
     elif re.match(r"[a-z][a-z0-9+]+://", text):
         raise UsageError(f"{text}: only local paths are supported. Mount or copy it first.")
-    return Path(text).expanduser().resolve()
+    return Path(os.path.abspath(Path(text).expanduser()))  # noqa: PTH100 - links keep their names
 
 
 class Store:

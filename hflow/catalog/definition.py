@@ -1,0 +1,79 @@
+"""A pipeline as data. The catalog keeps this, so that evidence can be judged without any code."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+INGEST = "ingest"
+"""The name and kind of the step that reads a source, transforms it and writes it canonically."""
+
+STANDARD_FIELDS = ("task", "operator", "success", "embodiment", "robot_software_version")
+RESERVED_COLUMNS = (
+    *("episode_id", "source_uri", "uri", "sha256", "status", "reasons", "duration_s"),
+    *("recorded_at", "tags", "metadata"),
+)
+Unmeasurable = Literal["pending", "pass", "fail"]
+
+
+@dataclass(frozen=True)
+class Gate:
+    name: str
+    """The reason that an episode is quarantined for when it fails."""
+    expression: str
+    if_unmeasurable: Unmeasurable = "pending"
+
+
+@dataclass(frozen=True)
+class StepDefinition:
+    name: str
+    kind: str
+    version: str
+    key: str
+    """Hashes the name, version and parameters, and the keys of all that it builds on."""
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    uses: tuple[str, ...] = ()
+    measures: tuple[str, ...] = ()
+    """Names known before it runs."""
+    measures_no_others: bool = False
+    lower_is_worse: tuple[str, ...] = ()
+    on_quarantined: bool = False
+    code_hash: str = ""
+    code: str = ""
+
+
+@dataclass(frozen=True)
+class Definition:
+    name: str
+    transforms: tuple[StepDefinition, ...]
+    steps: tuple[StepDefinition, ...]
+    """Ingest first, and each step after those that it uses."""
+    gates: tuple[Gate, ...]
+    files: tuple[str, ...] = ()
+    """Where its code may be found: relative to the workspace, and absolute."""
+    is_default: bool = False
+
+    @property
+    def ingest(self) -> StepDefinition:
+        return self.steps[0]
+
+    def step(self, name: str) -> StepDefinition:
+        return next(step for step in self.steps if step.name == name)
+
+    def same_work_and_gates(self, other: "Definition") -> bool:
+        mine, theirs = (({step.key for step in d.steps}, set(d.gates)) for d in (self, other))
+        return self.name == other.name and mine == theirs
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "Definition":
+        def steps(entries: list[dict[str, Any]]) -> tuple[StepDefinition, ...]:
+            return tuple(
+                StepDefinition(**{k: tuple(v) if isinstance(v, list) else v for k, v in e.items()})
+                for e in entries
+            )
+
+        gates = tuple(Gate(**gate) for gate in data["gates"])
+        transforms, files = steps(data["transforms"]), tuple(data["files"])
+        return cls(data["name"], transforms, steps(data["steps"]), gates, files, data["is_default"])

@@ -1,0 +1,111 @@
+"""Gates as SQL over stored evidence, so that changing one opens no recording.
+
+Only TRUE passes. A gate on per-topic measurements must hold for every topic.
+"""
+
+from dataclasses import dataclass
+
+from hflow.catalog.columns import Column
+from hflow.catalog.definition import Gate
+from hflow.catalog.sql import identifier, literal, literals, names_in, type_of
+from hflow.errors import PipelineError, QueryError, choices
+
+OUTCOMES = {"pending": "pending", "fail": "failed"}
+
+
+@dataclass(frozen=True)
+class BoundGate:
+    """A gate, with the measurements that its names stand for."""
+
+    gate: Gate
+    columns: tuple[Column, ...]
+    unknown: tuple[str, ...] = ()
+    problem: str | None = None
+    """Why it cannot be judged at all, which leaves every episode pending."""
+
+    @property
+    def step_keys(self) -> set[str]:
+        return {column.step.key for column in self.columns}
+
+    def objections(self) -> str:
+        """Rows of episode_id, topic and verdict, where the evidence is in and does not pass."""
+        if self.problem:
+            return "SELECT episode_id, NULL::VARCHAR AS topic, 'pending' AS verdict FROM stored.episodes"
+        judged = f"SELECT episode_id, topic, TRY(({self.gate.expression}\n)) AS holds FROM ({self._values()})"
+        otherwise = OUTCOMES.get(self.gate.if_unmeasurable)
+        if otherwise is None and len(self.step_keys) == 1:
+            return f"SELECT episode_id, topic, 'failed' AS verdict FROM ({judged}) WHERE NOT holds"
+        return f"""
+            SELECT episode_id, topic, if(NOT holds, 'failed', '{otherwise}') AS verdict
+            FROM ({with_results_of(self.step_keys)}) LEFT JOIN ({judged}) USING (episode_id)
+            WHERE {"holds IS NOT TRUE" if otherwise else "NOT holds"}"""
+
+    def _values(self) -> str:
+        """A row for each topic, in which a measurement of the whole episode is repeated."""
+        rows = f"stored.current_measurements WHERE {' OR '.join(c.is_this for c in self.columns)}"
+        if len(self.columns) == 1:
+            (column,) = self.columns
+            return (
+                f"SELECT episode_id, topic, {column.value} AS {identifier(column.name)} FROM {rows}"
+            )
+        pivoted, spread = [], []
+        for number, column in enumerate(self.columns):
+            pivoted.append(
+                f"any_value({column.value}) FILTER (WHERE {column.is_this}) AS v{number}"
+            )
+            whole = f"any_value(v{number}) FILTER (WHERE topic IS NULL) OVER episode"
+            value = f"coalesce(v{number}, {whole})" if column.type else "NULL"
+            spread.append(f"{value} AS {identifier(column.name)}")
+        return f"""
+            SELECT episode_id, topic, {", ".join(spread)}
+            FROM (SELECT episode_id, topic, {", ".join(pivoted)} FROM {rows} GROUP BY ALL)
+            WINDOW episode AS (PARTITION BY episode_id)
+            QUALIFY topic IS NOT NULL OR count(*) OVER episode = 1"""
+
+
+def with_results_of(step_keys: set[str]) -> str:
+    """The episodes that have a live result of every one of these steps."""
+    return f"""
+        SELECT episode_id FROM stored.live_results WHERE step_key IN {literals(sorted(step_keys))}
+        GROUP BY episode_id HAVING count(*) = {len(step_keys)}"""
+
+
+def names_of(gate: Gate) -> tuple[str, ...]:
+    try:
+        names = names_in(gate.expression)
+    except QueryError as error:
+        raise PipelineError(
+            f"gate {gate.name}: {gate.expression!r} is not a SQL condition: {error}. "
+            'Write one such as "reach_rad > 0.1 AND NOT blurry".'
+        ) from None
+    if not names:
+        raise PipelineError(f"gate {gate.name}: {gate.expression!r} names no measurement")
+    return names
+
+
+def bind(gate: Gate, known: dict[str, Column]) -> BoundGate:
+    names = names_of(gate)
+    columns = tuple(known[name] for name in names if name in known)
+    if unknown := tuple(name for name in names if name not in known):
+        spelled = [column.name for column in known.values()]
+        problem = f"no step measures {unknown[0]!r}. {choices(unknown[0], spelled)}"
+        return BoundGate(gate, columns, unknown, f"gate {gate.name}: {problem}")
+    try:
+        kind = type_of(gate.expression, {column.name: column.type for column in columns})
+    except QueryError as error:
+        problem = str(error).splitlines()[0]
+    else:
+        if kind == "BOOLEAN" or not all(column.type for column in columns):
+            return BoundGate(gate, columns)
+        problem = f"it gives {kind}, not true or false. Compare it with something"
+    return BoundGate(gate, columns, (), f"gate {gate.name}: {gate.expression!r}: {problem}")
+
+
+def objections_sql(gates: list[BoundGate]) -> str:
+    parts = [
+        f"SELECT episode_id, {place} AS place, {literal(bound.gate.name)} AS gate, topic, verdict "
+        f"FROM ({bound.objections()})"
+        for place, bound in enumerate(gates)
+    ]
+    nothing = "SELECT '' AS episode_id, 0 AS place, '' AS gate, '' AS topic, '' AS verdict LIMIT 0"
+    return "\nUNION ALL ".join(parts) or nothing

@@ -1,0 +1,101 @@
+"""One episode's story: where it came from, which code ran on it, and how it was judged."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+
+from hflow.catalog.catalog import Catalog
+from hflow.catalog.definition import Definition
+from hflow.catalog.records import Row
+from hflow.catalog.sql import fetch, names_in
+from hflow.errors import NotFoundError, UsageError
+from hflow.store import local_path
+
+
+@dataclass(frozen=True)
+class Lineage:
+    """The lists hold rows of the catalog's views of the same names."""
+
+    episode_id: str
+    status: str
+    reasons: list[str]
+    source_uri: str
+    uri: str | None
+    sha256: str | None
+    duration_s: float | None
+    start_ns: int | None
+    metadata: dict[str, str]
+    tags: list[str]
+    pipeline: Definition
+    sources: list[Row]
+    topics: list[Row]
+    verdicts: list[Row]
+    """Each also has `measures`: the names that its gate looks at."""
+    step_runs: list[Row]
+    """All of them, oldest first, each with its `parameters` and `code`."""
+    measurements: list[Row]
+    intervals: list[Row]
+    artifacts: list[Row]
+
+
+def find_episode(connection: duckdb.DuckDBPyConnection, name: str) -> str:
+    """The id of the episode with this prefix, or of the one whose source has this path or name."""
+    queries = (
+        ("uri = ?", str(local_path(name)) if Path(name).is_file() else ""),
+        ("starts_with(episode_id, ?)", name.lower() or "?"),
+        ("ends_with(uri, ?)", f"/{name}"),
+        ("ends_with(uri, ?)", f"/{name}.mcap"),
+    )
+    for condition, value in queries:
+        query = (
+            f'SELECT DISTINCT ON (uri) * FROM sources WHERE {condition} ORDER BY uri, "commit" DESC'
+        )
+        found = {row["episode_id"]: row["uri"] for row in fetch(connection, query, value)}
+        if len(found) > 1:
+            examples = "".join(f"\n  {id_}  {uri}" for id_, uri in sorted(found.items())[:5])
+            raise UsageError(f"{name!r} fits {len(found):,} episodes; give more of it:{examples}")
+        if found:
+            return str(next(iter(found)))
+    raise NotFoundError(
+        f"no episode has the id or source {name!r}. "
+        'List them with: hflow sql "SELECT episode_id, source_uri FROM episodes"'
+    )
+
+
+def lineage_of(catalog: Catalog, name: str) -> Lineage:
+    connection = catalog.connect()
+    episode_id = find_episode(connection, name)
+
+    def rows(view: str, order: str, columns: str = "*") -> list[Row]:
+        query = f"SELECT {columns} FROM {view} WHERE episode_id = ? ORDER BY {order}"
+        return fetch(connection, query, episode_id)
+
+    facts = "episode_id, status, reasons, source_uri, uri, sha256, duration_s, metadata, tags"
+    (episode,) = rows("episodes", "1", facts)
+    pipeline = catalog.snapshot.pipeline
+    assert pipeline is not None
+    places = [gate.name for gate in pipeline.gates]
+    with_code = "step_runs LEFT JOIN (SELECT step_key, code_hash, parameters, code FROM steps) USING (step_key, code_hash)"
+    return Lineage(
+        **episode,
+        start_ns=next((row["start_ns"] for row in rows("stored.current_ingests", "1")), None),
+        pipeline=pipeline,
+        sources=rows("sources", '"commit", uri'),
+        topics=rows("topics", "topic"),
+        verdicts=[
+            row | {"measures": list(names_in(row["expression"]))}
+            for row in sorted(rows("verdicts", "1"), key=lambda row: places.index(row["gate"]))
+        ],
+        step_runs=rows(with_code, '"commit", started_at'),
+        measurements=[
+            {**row, "value": next((v for v in row["value"].values() if v is not None), None)}
+            for row in rows(
+                "stored.current_measurements",
+                "name, topic",
+                'name, topic, why_not, step_key, struct_pack(number, "integer", flag, text) AS value',
+            )
+        ],
+        intervals=rows("intervals", "start_ns, name"),
+        artifacts=rows("artifacts", "name"),
+    )

@@ -1,0 +1,186 @@
+"""A topic of images: what kind they are, in which order they decode, and their pictures."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hflow.container import Batch, Rows
+from hflow.episode.clock import typical_period_ns
+from hflow.episode.images import KNOWN_IMAGES
+from hflow.episode.stream import Stream
+from hflow.errors import DecodeError, LimitError
+from hflow.messages import short_name
+from hflow.units import SECOND
+from hflow.video import h264, raw, stills
+from hflow.video.records import Dropped, Envelope, Packet, Picture, PictureDecoder
+from hflow.video.streams import StreamDecoder, syntax_named, syntax_of_annex_b
+from hflow.video.syntax import Syntax
+
+WIDTH, HEIGHT, LONGEST_GOP = "hflow.width", "hflow.height", "hflow.longest_gop"
+"""Keys of a canonical camera's channel metadata: its size before padding, and a count of frames."""
+
+SURVEYED_MESSAGES = 64
+ASSUMED_PERIOD_NS = SECOND / 30
+
+
+@dataclass(frozen=True)
+class Camera:
+    stream: Stream
+    syntax: type[Syntax] | None = None
+    """None for still images."""
+    is_exact: bool = False
+    """Depth, or other images that must not become lossy video."""
+
+    @classmethod
+    def of(cls, stream: Stream) -> "Camera | None":
+        """The stream as a camera, judged by its first telling message. None if it is not one."""
+        if not holds_images(stream):
+            return None
+        unknown = cls(stream)
+        looks_like_stills = False
+        for row in range(min(len(stream.all_rows), SURVEYED_MESSAGES)):
+            for packet in unknown.packets(stream.all_rows[row : row + 1]):
+                if isinstance(packet, Packet):
+                    if camera := unknown._recognise(packet):
+                        return replace(camera, is_exact=camera.is_exact or stream.lossless)
+                    looks_like_stills |= any(label in packet.format for label in stills.LABELS)
+        return replace(unknown, is_exact=stream.lossless) if looks_like_stills else None
+
+    def _recognise(self, packet: Packet) -> "Camera | None":
+        known_raw = packet.raw and (raw.is_picture(packet.format) or raw.is_exact(packet.format))
+        if known_raw or stills.codec_of(packet.data) or stills.is_compressed_depth(packet):
+            try:
+                return replace(self, is_exact=stills.holds_exact_data(packet))
+            except LimitError:
+                return self
+            except DecodeError:
+                return None
+        if syntax := syntax_named(packet.format) or syntax_of_annex_b(packet.data):
+            video = replace(self, syntax=syntax)
+            return replace(video, is_exact=not video.is_canonical and video._shows_depth())
+        return None
+
+    def _shows_depth(self) -> bool:
+        if self.syntax is None or not self.syntax.carries_depth:
+            return False
+        pictures = (found for found in self.decode(self.packets()) if isinstance(found, Picture))
+        return any(isinstance(first.pixels, np.ndarray) for first in itertools.islice(pictures, 1))
+
+    @cached_property
+    def canonical_layout(self) -> tuple[int, int, int] | None:
+        """Width, height and longest run between keyframes, if we wrote this channel."""
+        if len(self.stream.channel_ids) == 1 and self.syntax is h264.H264:
+            with suppress(KeyError, ValueError):
+                stated = self.stream.channels[0].metadata
+                return int(stated[WIDTH]), int(stated[HEIGHT]), int(stated[LONGEST_GOP])
+        return None
+
+    @property
+    def is_canonical(self) -> bool:
+        return self.canonical_layout is not None
+
+    @property
+    def period_ns(self) -> float:
+        return max(typical_period_ns(self.stream.all_rows["log_time"]), 0) or ASSUMED_PERIOD_NS
+
+    def packets(self, rows: Rows | None = None) -> Iterator[Packet | Dropped]:
+        """The packets at `rows`, or else all of them in decoding order.
+
+        Where that is not the order of their log times, the times are dealt out again in order.
+        """
+        if rows is not None:
+            return itertools.chain.from_iterable(map(self.unwrap, self.stream.file.read(rows)))
+        times = map(int, self.stream.all_rows["log_time"])
+        return (
+            packet
+            if packet.envelope.log_time_ns == time
+            else replace(packet, envelope=packet.envelope._replace(log_time_ns=time))
+            for packet, time in zip(self.packets(self._decoding_order), times, strict=True)
+        )
+
+    def unwrap(self, batch: Batch) -> Iterator[Packet | Dropped]:
+        heads = batch.heads[["channel", "log_time", "publish_time", "sequence"]].tolist()
+        for (channel_id, *place), payload in zip(heads, batch.payloads, strict=True):
+            schema = self.stream.file.channels[channel_id].schema
+            fields = self.stream.image_fields or KNOWN_IMAGES[short_name(schema.name)]
+            try:
+                yield fields.packet(self.stream.decoder(channel_id).decode(payload), *place)
+            except DecodeError as error:
+                yield Dropped.because(error, Envelope._make((*place, 0, "")))
+
+    def new_decoder(self) -> PictureDecoder:
+        if self.syntax is None:
+            return stills.StillDecoder()
+        return StreamDecoder(
+            self.syntax(), trust_sequence=self.syntax.hides_frames and self._numbers_its_messages
+        )
+
+    def decode(self, packets: Iterable[Packet | Dropped]) -> Iterator[Picture | Dropped]:
+        decoder = self.new_decoder()
+        for packet in packets:
+            yield from decoder.feed(packet)
+        yield from decoder.flush()
+
+    def pictures(self, wanted: NDArray[np.intp]) -> Iterator[Picture | Dropped]:
+        """The pictures at some ascending positions of `all_rows`, and perhaps some others.
+
+        Still images and canonical video are decoded no further than that needs.
+        """
+        if self.syntax is None or not len(wanted):
+            yield from self.decode(self.packets(self.stream.all_rows[wanted]))
+        elif self.canonical_layout:
+            for run in self._runs_from_keyframes(wanted, self.canonical_layout[2]):
+                yield from self.decode(run)
+        else:
+            last_ns = self.stream.all_rows["log_time"][wanted[-1]]
+            for found in self.decode(self.packets()):
+                if isinstance(found, Picture) and found.envelope.log_time_ns > last_ns:
+                    return
+                yield found
+
+    def _runs_from_keyframes(
+        self, wanted: NDArray[np.intp], longest_gop: int
+    ) -> Iterator[Iterator[Packet | Dropped]]:
+        for run in np.split(wanted, np.flatnonzero(np.diff(wanted) > longest_gop // 2 + 1) + 1):
+            first, last = int(run[0]), int(run[-1])
+            lead = list(self.packets(self.stream.all_rows[max(first - longest_gop, 0) : first + 1]))
+            keyframes = [
+                at
+                for at, packet in enumerate(lead)
+                if isinstance(packet, Packet) and h264.is_keyframe(packet.data)
+            ]
+            rest = self.packets(self.stream.all_rows[first + 1 : last + 1])
+            yield itertools.chain(lead[max(keyframes, default=0) :], rest)
+
+    @cached_property
+    def _decoding_order(self) -> Rows:
+        """Video is almost always written in decoding order, but a late write breaks that."""
+        by_time, as_written = (
+            self.stream.all_rows,
+            self.stream.file.rows_of(self.stream.channel_ids),
+        )
+        if self.syntax is None or np.array_equal(by_time, as_written):
+            return by_time
+
+        def losses(rows: Rows) -> int:
+            return sum(isinstance(found, Dropped) for found in self.decode(self.packets(rows)))
+
+        lost = losses(as_written)
+        return by_time if lost and losses(by_time) < lost else as_written
+
+    @cached_property
+    def _numbers_its_messages(self) -> bool:
+        batches = self.stream.file.read(self.stream.all_rows[:SURVEYED_MESSAGES])
+        numbers = np.concatenate([batch.heads["sequence"] for batch in batches])
+        return len(numbers) > 2 and bool(np.mean(np.diff(numbers) == 1) > 0.8)
+
+
+def holds_images(stream: Stream) -> bool:
+    return stream.image_fields is not None or all(
+        short_name(channel.schema.name) in KNOWN_IMAGES for channel in stream.channels
+    )

@@ -1,0 +1,153 @@
+"""Write an episode in canonical form, in one streaming pass over its still images and state.
+
+The bytes depend only on the episode, the provenance given and the encoder's settings and build.
+"""
+
+import heapq
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from hflow.container import Batch, Damage, McapFile, McapWriter, MetadataRecord
+from hflow.container.records import MESSAGE_HEAD
+from hflow.episode.camera import Camera
+from hflow.episode.clock import find_clock_steps
+from hflow.episode.episode import Episode
+from hflow.episode.ledger import REMOVED, Ledger
+from hflow.episode.metadata import EPISODE_RECORD, PROVENANCE_RECORD
+from hflow.episode.sinks import CopySink, VideoSink
+from hflow.episode.stream import Stream, by_log_time, streams_of
+from hflow.messages.foxglove import compressed_video
+from hflow.video.encoder import encoder_build
+from hflow.video.settings import Encoding
+from hflow.video.signals import Signals
+
+SCHEMA_VERSION = "1"
+UNITS_PER_BATCH = 64
+
+
+@dataclass(frozen=True)
+class Conversion:
+    ledgers: list[Ledger]
+    damage: list[Damage]
+    """Of the source, whatever the edits cut away."""
+    signals: dict[str, Signals]
+
+
+def write_canonical(
+    episode: Episode, target: Path, encoding: Encoding, provenance: Mapping[str, str]
+) -> Conversion:
+    source, streams = episode._file, episode._streams
+    ledgers = {topic: _ledger(topic, stream, source) for topic, stream in streams.items()}
+    with target.open("wb") as file:
+        writer = McapWriter(file)
+        _write_metadata(writer, episode, encoding, provenance)
+        copies: dict[Stream, CopySink] = {}
+        videos: dict[Stream, VideoSink] = {}
+        for topic, stream in streams.items():
+            camera = Camera.of(stream)
+            if camera and not camera.is_exact:
+                videos[stream] = VideoSink(camera, encoding, ledgers[topic], target.parent)
+            else:
+                copies[stream] = CopySink(stream, camera, writer, ledgers[topic])
+        for origin in dict.fromkeys(stream.file for stream in streams.values()):
+            _stream_through(origin, copies, videos, writer)
+        for copy in copies.values():
+            copy.finish()
+        for video in videos.values():
+            if video.camera.syntax:  # video has its own decoding order, and so its own pass
+                video.feed(video.camera.packets())
+            video.finish()
+        writer.flush()
+        _write_videos(writer, list(videos.values()))
+        writer.finish()
+    accounts = [*ledgers.values(), *_removed(source, streams)]
+    for ledger in accounts:
+        assert ledger.balances, f"messages went missing: {ledger}"
+    steps = find_clock_steps([source.rows_of([number])["log_time"] for number in source.channels])
+    return Conversion(
+        accounts,
+        [*source.damage, *steps, *(damage for ledger in accounts for damage in ledger.damage)],
+        {video.ledger.topic: video.transcoder.meter.signals() for video in videos.values()},
+    )
+
+
+def _ledger(topic: str, stream: Stream, source: McapFile) -> Ledger:
+    count = len(stream.all_rows)
+    if stream.file is not source:
+        return Ledger(topic, None, stream.schema, "derived", count)
+    return Ledger(topic, stream.channels[0].topic, stream.schema, messages_in=count)
+
+
+def _removed(source: McapFile, kept: Mapping[str, Stream]) -> list[Ledger]:
+    kept_ids = {stream.channel_ids for stream in kept.values() if stream.file is source}
+    ledgers = []
+    for topic, stream in streams_of(source).items():
+        if stream.channel_ids not in kept_ids:
+            ledgers.append(Ledger(topic, topic, stream.schema, REMOVED, len(stream.all_rows)))
+            ledgers[-1].drop(REMOVED, len(stream.all_rows))
+    return ledgers
+
+
+def _write_metadata(
+    writer: McapWriter, episode: Episode, encoding: Encoding, provenance: Mapping[str, str]
+) -> None:
+    settings = " ".join(f"{name}={value}" for name, value in encoding.describe().items())
+    ours = {
+        EPISODE_RECORD: dict(sorted(episode.metadata.items())),
+        PROVENANCE_RECORD: {
+            "schema_version": SCHEMA_VERSION,
+            **provenance,
+            "encoder": encoder_build(),
+            "encoder_settings": settings,
+        },
+    }
+    for name, values in ours.items():
+        writer.add_metadata(MetadataRecord(name, values))
+    for record in episode.metadata_records:
+        name = f"source/{record.name}" if record.name in ours else record.name
+        writer.add_metadata(MetadataRecord(name, record.values))
+    for attachment in episode.attachments:
+        writer.add_attachment(attachment)
+
+
+def _stream_through(
+    file: McapFile,
+    copies: Mapping[Stream, CopySink],
+    videos: Mapping[Stream, VideoSink],
+    writer: McapWriter,
+) -> None:
+    """Read the file once in time order, copying some topics and encoding still images."""
+    copied = {stream: sink for stream, sink in copies.items() if stream.file is file}
+    encoded = [s for stream, s in videos.items() if stream.file is file and not s.camera.syntax]
+    copy_of = {number: sink for stream, sink in copied.items() for number in stream.channel_ids}
+    parts = [sink.rows for sink in copied.values()] + [s.camera.stream.all_rows for s in encoded]
+    for batch in file.read(by_log_time(np.concatenate([file.rows[:0], *parts]))):
+        for video in encoded:
+            mine = np.isin(batch.heads["channel"], video.camera.stream.channel_ids)
+            video.feed(video.camera.unwrap(batch.take(np.flatnonzero(mine))))
+        groups = np.full(len(batch), -1)
+        for number, positions in batch.by_channel():
+            if sink := copy_of.get(number):
+                batch.heads[positions] = sink.relabel(number, batch.take(positions)).heads
+                groups[positions] = sink.is_bulk
+        for is_bulk, group in enumerate(("state", "bulk")):
+            writer.add_messages(group, batch.take(np.flatnonzero(groups == is_bulk)))
+    writer.flush()
+
+
+def _write_videos(writer: McapWriter, videos: list[VideoSink]) -> None:
+    tagged = [zip(itertools.repeat(writer.add_channel(v.channel())), v.units()) for v in videos]
+    merged = heapq.merge(*tagged, key=lambda pair: pair[1].envelope.log_time_ns)
+    while pairs := list(itertools.islice(merged, UNITS_PER_BATCH)):
+        heads, payloads = [], []
+        for channel, unit in pairs:
+            at = unit.envelope
+            heads.append((0, 0, channel, at.sequence, at.log_time_ns, at.publish_time_ns))
+            payloads.append(compressed_video(at.stamp_ns, at.frame_id, unit.data))
+        writer.add_messages(
+            "video", Batch(np.array(heads, MESSAGE_HEAD), payloads), compressed=False
+        )

@@ -1,0 +1,65 @@
+"""The account of one topic: messages in equal messages out plus those dropped, with reasons."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+from hflow.container import Damage
+from hflow.video.records import Dropped
+
+TRIMMED = "trimmed"
+REMOVED = "removed"
+"""A transform dropped the whole topic."""
+
+MOST_DAMAGE_LISTED = 100
+
+
+@dataclass
+class Ledger:
+    topic: str
+    source_topic: str | None = None
+    schema: str = ""
+    treatment: str = "copied"
+    """Or "encoded", "rewrapped", "derived" or "removed"."""
+    messages_in: int = 0
+    messages_out: int = 0
+    dropped: Counter[str] = field(default_factory=Counter)
+    undecodable: int = 0
+    """Messages that were copied although they cannot be decoded."""
+    note: str | None = None
+    corrupt_frames: int = 0
+    damage: list[Damage] = field(default_factory=list)
+    _in_damaged_run: bool = False
+
+    @property
+    def balances(self) -> bool:
+        return self.messages_in == self.messages_out + self.dropped.total()
+
+    def drop(self, reason: str, count: int = 1) -> None:
+        if count:
+            self.dropped[reason] += count
+
+    def drop_frame(self, dropped: Dropped) -> None:
+        self.drop(dropped.reason)
+        if dropped.is_damage:
+            self.damaged_frame(dropped)
+
+    def damaged_frame(self, dropped: Dropped) -> None:
+        """Consecutive damaged frames make one span."""
+        self.corrupt_frames += 1
+        time_ns = dropped.envelope.log_time_ns
+        if self._in_damaged_run and self.damage[-1].code == dropped.reason:
+            end_ns = max(self.damage[-1].end_ns or 0, time_ns + 1)
+            self.damage[-1] = replace(self.damage[-1], end_ns=end_ns)
+        else:
+            self._in_damaged_run = self.report(dropped.reason, dropped.detail, time_ns)
+
+    def sound_frame(self) -> None:
+        self._in_damaged_run = False
+
+    def report(self, code: str, detail: str, time_ns: int | None = None) -> bool:
+        """Says whether it was listed."""
+        if sum(damage.code == code for damage in self.damage) >= MOST_DAMAGE_LISTED:
+            return False
+        end_ns = None if time_ns is None else time_ns + 1
+        self.damage.append(Damage(code, detail, self.topic, time_ns, end_ns))
+        return True

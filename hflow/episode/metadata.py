@@ -1,0 +1,111 @@
+"""An episode's metadata: flat fields of text, whatever shape and spelling they were kept in."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from hflow.container import MetadataRecord
+
+EPISODE_RECORD = "episode/v1"
+PROVENANCE_RECORD = "provenance/v1"
+TRUTHS = {
+    **dict.fromkeys(("true", "yes", "y", "t", "1", "1.0", "on", "success", "succeeded"), "true"),
+    **dict.fromkeys(("false", "no", "n", "f", "0", "0.0", "off", "failure", "failed"), "false"),
+    "fail": "false",
+}
+DEEPEST_NESTING = 8
+
+
+def field_name(key: object) -> str:
+    """ "Robot Software-Version" and "robotSoftwareVersion" are both robot_software_version."""
+    words = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", "_", str(key))
+    return re.sub(r"[\W_]+", "_", words).strip("_").lower()
+
+
+def as_fields(values: Mapping[Any, Any], prefix: str = "") -> dict[str, str]:
+    """Nested keys are joined by underscores. Empty values are left out."""
+    fields: dict[str, str] = {}
+    for key, value in values.items():
+        name = prefix + field_name(key)
+        if isinstance(value, Mapping) and prefix.count("_") < DEEPEST_NESTING:
+            fields |= as_fields(value, f"{name}_")
+        elif name and (text := _text(value)):
+            fields[name] = TRUTHS.get(text.lower(), text) if name == "success" else text
+    return fields
+
+
+def fields_of_records(records: Iterable[MetadataRecord]) -> dict[str, str]:
+    """The fields of all records, with `episode/v1` first in rank and later records beating earlier.
+
+    Where records of different names disagree, the loser's field is prefixed with its name.
+    """
+    by_name: dict[str, dict[str, str]] = {EPISODE_RECORD: {}}
+    for record in records:
+        if record.name != PROVENANCE_RECORD:
+            by_name.setdefault(record.name, {}).update(as_fields(_values(record)))
+    fields: dict[str, str] = {}
+    for name, own in by_name.items():
+        for key, value in own.items():
+            if fields.setdefault(key, value) != value:
+                fields[f"{field_name(name)}_{key}"] = value
+    return fields
+
+
+def bag_custom_data(information: object) -> Mapping[Any, Any]:
+    """What `ros2 bag record --custom-data` was given. The rest of a bag's metadata is its index."""
+    custom = information.get("custom_data") if isinstance(information, dict) else None
+    return custom if isinstance(custom, dict) else {}
+
+
+def _values(record: MetadataRecord) -> Mapping[Any, Any]:
+    if record.name != "rosbag2":
+        return record.values
+    text = record.values.get("serialized_metadata", "")
+    if not re.search(r"custom_data:(?!\s*(~|\{\}))", text):
+        return {}
+    import yaml
+
+    try:
+        return bag_custom_data(yaml.load(text, yaml.BaseLoader))
+    except (yaml.YAMLError, RecursionError):
+        return {}
+
+
+def _text(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, list | tuple) and len(value) < 2:
+        return _text(value[0]) if value else ""
+    if isinstance(value, list | tuple | Mapping):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return "" if value is None else str(value).strip()
+
+
+class WatchedMetadata(Mapping[str, str]):
+    """Remembers what was read, so that a result is redone only when that changes."""
+
+    EVERYTHING = "*"
+
+    def __init__(self, fields: Mapping[str, str]) -> None:
+        self._fields = dict(fields)
+        self.read: dict[str, str | None] = {}
+
+    def __getitem__(self, name: str) -> str:
+        self.read[name] = self._fields.get(name)
+        return self._fields[name]
+
+    def __iter__(self) -> Iterator[str]:
+        self.read[self.EVERYTHING] = json.dumps(self._fields, sort_keys=True)
+        return iter(self._fields)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in iter(self))
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+    def agrees_with(self, read: Mapping[str, str | None]) -> bool:
+        """Whether a step that once read these values would read the same now."""
+        now = self._fields | {self.EVERYTHING: json.dumps(self._fields, sort_keys=True)}
+        return all(now.get(name) == value for name, value in read.items())

@@ -1,0 +1,131 @@
+"""Where a topic's messages go on their way into a canonical file."""
+
+import pickle
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from hflow.container import Batch, Channel, McapWriter, Rows, Schema
+from hflow.episode.camera import HEIGHT, LONGEST_GOP, WIDTH, Camera, holds_images
+from hflow.episode.ledger import TRIMMED, Ledger
+from hflow.episode.stream import Stream
+from hflow.episode.transcode import Transcoder
+from hflow.errors import DecodeError
+from hflow.messages.foxglove import COMPRESSED_VIDEO_SCHEMA
+from hflow.video.encoder import AccessUnit
+from hflow.video.records import Dropped, Packet
+from hflow.video.settings import Encoding
+from hflow.video.stills import verify_exact_data
+
+VIDEO_SCHEMA = Schema("foxglove.CompressedVideo", "protobuf", COMPRESSED_VIDEO_SCHEMA)
+BULK_MESSAGE_BYTES = 16 << 10
+BULK_SCHEMAS = ("PointCloud", "LaserScan", "OccupancyGrid", "Grid", "Audio")
+
+
+class CopySink:
+    """Copies a topic's messages as they are, and notes those that do not decode."""
+
+    def __init__(self, stream: Stream, camera: Camera | None, writer: McapWriter, ledger: Ledger):
+        self.rows: Rows = stream.rows
+        self._stream, self._camera, self._writer, self._ledger = stream, camera, writer, ledger
+        self._new_ids = {
+            number: writer.add_channel(replace(channel, topic=ledger.topic))
+            for number, channel in zip(stream.channel_ids, stream.channels, strict=True)
+        }
+        self._first_malformed_ns: int | None = None
+        self._decodes = False
+        self.is_bulk = holds_images(stream) or any(name in stream.schema for name in BULK_SCHEMAS)
+        self._sized = False
+        ledger.drop(TRIMMED, len(stream.all_rows) - len(self.rows))
+        if camera is None and holds_images(stream) and len(self.rows):
+            ledger.undecodable, ledger.note = len(self.rows), "its images are in no known format"
+
+    def relabel(self, channel_id: int, batch: Batch) -> Batch:
+        """Look the messages over, and give them their place in the new file."""
+        if not self._sized:
+            self.is_bulk |= len(batch.payloads[0]) > BULK_MESSAGE_BYTES
+            self._sized = True
+        if self._camera and self._camera.syntax is None:
+            self._verify_images(self._camera, batch)
+        elif not holds_images(self._stream):
+            self._verify_messages(channel_id, batch)
+        batch.heads["channel"] = self._new_ids[channel_id]
+        self._ledger.messages_out += len(batch)
+        return self._stream.moved_into_span(batch)
+
+    def finish(self) -> None:
+        """Messages that all fail are a schema that we do not follow. A few are damage."""
+        if self._first_malformed_ns is not None and self._decodes:
+            detail = (
+                f"{self._ledger.undecodable:,} of its messages do not decode: {self._ledger.note}"
+            )
+            self._ledger.report("corrupt_message", detail, self._first_malformed_ns)
+
+    def _verify_messages(self, channel_id: int, batch: Batch) -> None:
+        try:
+            decoder = self._stream.decoder(channel_id)
+        except DecodeError as error:
+            self._ledger.undecodable += len(batch)
+            self._ledger.note = str(error)
+            return
+        malformed = decoder.malformed(batch.payloads)
+        self._decodes |= len(malformed) < len(batch)
+        self._ledger.undecodable += len(malformed)
+        if malformed and self._first_malformed_ns is None:
+            self._first_malformed_ns = int(batch.heads["log_time"][malformed[0]])
+            try:
+                decoder.decode(batch.payloads[malformed[0]])
+            except DecodeError as error:
+                self._ledger.note = str(error)
+
+    def _verify_images(self, camera: Camera, batch: Batch) -> None:
+        for packet in camera.unwrap(batch):
+            if isinstance(packet, Dropped):
+                self._ledger.damaged_frame(packet)
+                continue
+            try:
+                verify_exact_data(packet)
+                self._ledger.sound_frame()
+            except DecodeError as error:
+                self._ledger.damaged_frame(Dropped.because(error, packet.envelope))
+
+
+class VideoSink:
+    """Transcodes a camera into a spool file, to be merged by time with the other cameras."""
+
+    def __init__(self, camera: Camera, encoding: Encoding, ledger: Ledger, scratch: Path) -> None:
+        self.camera, self.ledger = camera, ledger
+        self.transcoder = Transcoder(camera, encoding, ledger)
+        self._spool = tempfile.TemporaryFile(dir=scratch)  # noqa: SIM115 - `units` closes it
+        self._run = self._longest_run = 0
+        ledger.treatment = "rewrapped" if self.transcoder.rewraps else "encoded"
+
+    def feed(self, packets: Iterable[Packet | Dropped]) -> None:
+        self._keep(self.transcoder.feed(packets))
+
+    def finish(self) -> None:
+        self._keep(self.transcoder.flush())
+
+    def channel(self) -> Channel:
+        width, height = self.transcoder.size or (0, 0)
+        layout = {WIDTH: width, HEIGHT: height, LONGEST_GOP: self._longest_run}
+        metadata = {
+            **self.camera.stream.channels[0].metadata,
+            **{k: str(v) for k, v in layout.items()},
+        }
+        return Channel(self.ledger.topic, "protobuf", VIDEO_SCHEMA, metadata)
+
+    def units(self) -> Iterator[AccessUnit]:
+        with self._spool, suppress(EOFError):
+            self._spool.seek(0)
+            while True:
+                yield AccessUnit(*pickle.load(self._spool))
+                self.ledger.messages_out += 1
+
+    def _keep(self, units: Iterable[AccessUnit]) -> None:
+        for unit in units:
+            self._run = 1 if unit.keyframe else self._run + 1
+            self._longest_run = max(self._longest_run, self._run)
+            pickle.dump((unit.envelope, unit.data, unit.keyframe), self._spool)

@@ -1,0 +1,110 @@
+"""One topic's messages in a file, together with the edits that are waiting to be applied."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hflow.container import Batch, Channel, McapFile, Rows
+from hflow.episode.images import ImageFields
+from hflow.episode.picture_edits import PictureEdit
+from hflow.messages import Decoder, decoder_for, short_name
+
+EARLIEST, LATEST = -(2**63), 2**63 - 1
+TRANSIENT_LOCAL = re.compile(r"durability: (1|transient_local)\b")
+
+
+@dataclass(frozen=True)
+class Span:
+    start_ns: int = EARLIEST
+    end_ns: int = LATEST
+
+    def __contains__(self, time_ns: int) -> bool:
+        return self.start_ns <= time_ns < self.end_ns
+
+    def within(self, start_ns: int | None, end_ns: int | None) -> "Span":
+        return Span(
+            max(self.start_ns, EARLIEST if start_ns is None else int(start_ns)),
+            min(self.end_ns, LATEST if end_ns is None else int(end_ns)),
+        )
+
+    def slice_of(self, sorted_times: NDArray[np.int64]) -> slice:
+        start, end = np.searchsorted(sorted_times, [self.start_ns, self.end_ns]).tolist()
+        return slice(start, len(sorted_times) if self.end_ns == LATEST else max(start, end))
+
+
+WHOLE = Span()
+
+
+@dataclass(frozen=True, eq=False)
+class Stream:
+    file: McapFile
+    channel_ids: tuple[int, ...]
+    span: Span = WHOLE
+    picture_edits: tuple[PictureEdit, ...] = ()
+    image_fields: ImageFields | None = None
+    """Set where the user has said that a custom message is a camera."""
+    lossless: bool = False
+
+    @property
+    def channels(self) -> list[Channel]:
+        return [self.file.channels[number] for number in self.channel_ids]
+
+    @property
+    def schema(self) -> str:
+        return short_name(self.channels[0].schema.name)
+
+    @cached_property
+    def all_rows(self) -> Rows:
+        """Every message, trimmed or not, by log time and then by file order."""
+        return by_log_time(self.file.rows_of(self.channel_ids))
+
+    @cached_property
+    def is_latched(self) -> bool:
+        return any(
+            channel.topic.endswith(("tf_static", "robot_description"))
+            or channel.metadata.get("latching") in ("1", "true")
+            or TRANSIENT_LOCAL.search(channel.metadata.get("offered_qos_profiles", ""))
+            for channel in self.channels
+        )
+
+    @property
+    def rows(self) -> Rows:
+        """The messages that a trim keeps. What was said once, for good, is not trimmed away."""
+        kept = self.span.slice_of(self.all_rows["log_time"])
+        is_state = self.is_latched and not self.channels[0].topic.endswith("rosout")
+        carried = is_state or (len(self.all_rows) == 1 and "Image" not in self.schema)
+        return self.all_rows[0 if carried else kept.start : kept.stop]
+
+    @property
+    def log_times(self) -> NDArray[np.int64]:
+        times: NDArray[np.int64] = np.maximum(self.rows["log_time"], self.span.start_ns)
+        return times
+
+    def batches(self, span: Span = WHOLE) -> Iterator[Batch]:
+        for batch in self.file.read(self.rows[span.slice_of(self.log_times)]):
+            yield self.moved_into_span(batch)
+
+    def moved_into_span(self, batch: Batch) -> Batch:
+        batch.heads["log_time"] = np.maximum(batch.heads["log_time"], self.span.start_ns)
+        return batch
+
+    def decoder(self, channel_id: int) -> Decoder:
+        channel = self.file.channels[channel_id]
+        schema = channel.schema
+        return decoder_for(channel.message_encoding, schema.name, schema.encoding, schema.data)
+
+
+def by_log_time(rows: Rows) -> Rows:
+    times = rows["log_time"]
+    return rows if (times[1:] >= times[:-1]).all() else rows[np.argsort(times, kind="stable")]
+
+
+def streams_of(file: McapFile) -> dict[str, Stream]:
+    channel_ids: dict[str, list[int]] = {}
+    for number, channel in file.channels.items():
+        channel_ids.setdefault(channel.topic, []).append(number)
+    return {topic: Stream(file, tuple(ids)) for topic, ids in sorted(channel_ids.items())}

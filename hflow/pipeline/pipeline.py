@@ -1,0 +1,127 @@
+"""`Pipeline`: the steps and gates that a team applies to its recordings."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, TypeVar, Unpack, get_args
+
+from hflow import checks
+from hflow.catalog.definition import INGEST, Gate, Unmeasurable
+from hflow.errors import PipelineError, choices
+from hflow.pipeline.defaults import CHECK_GATES, DAMAGE_GATES
+from hflow.steps.evidence import NAME, checked_name
+from hflow.steps.step import Kind, Options, Step, step
+from hflow.video.settings import Encoding
+
+F = TypeVar("F", bound=Callable[..., Any])
+ADDABLE_OPTIONS = ("critical", "on_quarantined", "timeout_s", "retries")
+
+
+class Pipeline:
+    """Transforms run in the order given. Other steps run after the steps that they use.
+
+    The decorators return the function as it was. Their options are the fields of `Step`.
+    """
+
+    def __init__(self, name: str, *, encoding: Encoding | None = None, defaults: bool = True):
+        """Without `defaults` there are no built-in checks, and only damage quarantines."""
+        if not isinstance(name, str) or not name.strip():
+            raise PipelineError('a pipeline needs a name, as in hflow.Pipeline("kitchen")')
+        self.name = name
+        self.encoding = encoding or Encoding()
+        self._steps = {step.name: step for step in checks.DEFAULT_CHECKS if defaults}
+        self._gates = {gate.name: gate for gate in DAMAGE_GATES + (CHECK_GATES if defaults else ())}
+        self._default_steps, self._default_gates = set(self._steps), set(self._gates)
+
+    @property
+    def steps(self) -> Mapping[str, Step]:
+        return dict(self._steps)
+
+    @property
+    def gates(self) -> Mapping[str, str]:
+        """Each gate's condition, by name."""
+        return {name: gate.expression for name, gate in self._gates.items()}
+
+    def transform(self, *, version: int | str, **options: Unpack[Options]) -> Callable[[F], F]:
+        """Register a function that returns the episode with lazy edits, applied at ingest."""
+        return self._decorator("transform", version, options)
+
+    def check(self, *, version: int | str, **options: Unpack[Options]) -> Callable[[F], F]:
+        """Register a function that measures quality. It runs on every readable episode."""
+        return self._decorator("check", version, options)
+
+    def label(self, *, version: int | str, **options: Unpack[Options]) -> Callable[[F], F]:
+        """Register a function that describes an episode. It runs after the checks."""
+        return self._decorator("label", version, options)
+
+    def enrich(self, *, version: int | str, **options: Unpack[Options]) -> Callable[[F], F]:
+        """Register a function that makes something from an episode. It runs after the labels."""
+        return self._decorator("enrich", version, options)
+
+    def add(self, step: Step, /, *, prefix: str = "", **settings: Any) -> None:
+        """Add a ready-made step, or change a built-in one.
+
+        Settings are values for its parameters, or `critical`, `on_quarantined`, `timeout_s` and
+        `retries`. A `prefix` goes before its name and its measurements, to add it a second time.
+        """
+        if not isinstance(step, Step):
+            raise PipelineError(
+                f"add takes a step, not {step!r:.60}. Decorate the function with "
+                "@pipeline.check(version=1), or with @hflow.step('check', version=1) to share it."
+            )
+        options = {name: settings.pop(name) for name in ADDABLE_OPTIONS if name in settings}
+        parameters = {**step.parameters, **settings}
+        name, prefix = prefix + step.name, prefix + step.prefix
+        self._register(replace(step, name=name, prefix=prefix, parameters=parameters, **options))
+
+    def gate(self, name: str, condition: str, *, if_unmeasurable: Unmeasurable = "pending") -> None:
+        """Quarantine, for the reason `name`, each episode whose measurements fail a SQL condition.
+
+        Using a default gate's name replaces it.
+        """
+        if not isinstance(condition, str):
+            raise PipelineError(f'gate {name}: the condition is SQL text, as in "reach_rad > 0.1"')
+        if if_unmeasurable not in get_args(Unmeasurable):
+            raise PipelineError(f"gate {name}: if_unmeasurable is one of {get_args(Unmeasurable)}")
+        if checked_name(name) in self._gates and name not in self._default_gates:
+            raise PipelineError(f"there are two gates called {name}; rename or join them")
+        self._default_gates.discard(name)
+        self._gates[name] = Gate(name, condition, if_unmeasurable)
+
+    def remove(self, name: str) -> None:
+        """Remove a gate or a step. A built-in check takes its default gates with it."""
+        if name not in self._steps and name not in self._gates:
+            known = [*self._steps, *self._gates]
+            raise PipelineError(f"there is no step or gate {name!r}. {choices(name, known)}")
+        self._gates.pop(name, None)
+        self._default_gates.discard(name)
+        self._default_steps.discard(name)
+        if removed := self._steps.pop(name, None):
+            for gate in list(self._default_gates):
+                if set(removed.measures) & set(NAME.findall(self._gates[gate].expression)):
+                    self.remove(gate)
+
+    def __repr__(self) -> str:
+        return f"<Pipeline {self.name}: {', '.join(self._steps)}; gates {', '.join(self._gates)}>"
+
+    def _decorator(self, kind: Kind, version: int | str, options: Options) -> Callable[[F], F]:
+        make = step(kind, version=version, **options)
+
+        def register(function: F) -> F:
+            self._register(make(function))
+            return function
+
+        return register
+
+    def _register(self, new: Step) -> None:
+        old = self._steps.get(new.name)
+        reconfigures = old and new.name in self._default_steps and old.function is new.function
+        if (old and not reconfigures) or new.name == INGEST:
+            built_in = new.name in self._default_steps
+            raise PipelineError(
+                f"there is already a {'built-in ' * built_in}step called {new.name}. Rename "
+                f"yours, add it with a prefix, or first call pipeline.remove({new.name!r})."
+            )
+        if new.critical:
+            self.gate(new.name, new.verdict_name)
+        self._default_steps.discard(new.name)
+        self._steps[new.name] = new

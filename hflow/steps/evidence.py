@@ -1,0 +1,169 @@
+"""What a step found out about one episode."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from hflow.errors import NotFoundError, PipelineError, choices
+
+Value = bool | int | float | str
+NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
+
+
+@dataclass(frozen=True)
+class Measurement:
+    name: str
+    topic: str | None
+    value: Value | None
+    why_not: str | None = None
+    """Why there is no value."""
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A half-open span of log time in which something happened."""
+
+    name: str
+    start_ns: int
+    end_ns: int
+    topic: str | None = None
+    detail: str | None = None
+
+
+class Evidence:
+    """Measurements, and what else a plain dict cannot say.
+
+    A measurement is a number, a boolean or text, with its unit in its name. None, NaN and
+    infinity mean that it could not be measured. A dict of values by topic measures each topic.
+    """
+
+    def __init__(self, *, verdict: bool | None = None, **measurements: object) -> None:
+        self.verdict = verdict
+        """Whether the episode passes, for a check that judges by itself."""
+        self.why_not: str | None = None
+        self.measurements: dict[tuple[str, str | None], Measurement] = {}
+        self.intervals: list[Interval] = []
+        self.tags: list[str] = []
+        self.artifacts: dict[str, Any] = {}
+        self.fingerprints: dict[tuple[str, str | None], list[int]] = {}
+        for name, value in measurements.items():
+            self._record(name, value)
+
+    @classmethod
+    def not_measurable(cls, because: str) -> Self:
+        """The step does not apply to this episode, or the episode lacks what it needs."""
+        evidence = cls()
+        evidence.why_not = because
+        return evidence
+
+    def measure(self, topic: str | None = None, /, **measurements: object) -> Self:
+        """Record measurements of one topic, or of the whole episode."""
+        for name, value in measurements.items():
+            self._record(name, value, topic)
+        return self
+
+    def cannot_measure(self, *names: str, because: str, topic: str | None = None) -> Self:
+        for name in names:
+            self.measurements[checked_name(name), topic] = Measurement(name, topic, None, because)
+        return self
+
+    def add_interval(
+        self,
+        name: str,
+        start_ns: int,
+        end_ns: int,
+        *,
+        topic: str | None = None,
+        detail: str | None = None,
+    ) -> Self:
+        times = (start_ns, end_ns)
+        if not all(isinstance(t, int | np.integer) and _fits_64_bits(t) for t in times):
+            raise PipelineError(f"interval {name!r} needs log times in integer nanoseconds")
+        if end_ns < start_ns:
+            raise PipelineError(f"interval {name!r} ends before it starts")
+        texts = (None if text is None else str(text) for text in (topic, detail))
+        self.intervals.append(Interval(checked_name(name), int(start_ns), int(end_ns), *texts))
+        return self
+
+    def tag(self, *tags: str) -> Self:
+        self.tags = list(dict.fromkeys([*self.tags, *map(str, tags)]))
+        return self
+
+    def attach(self, name: str, content: Any) -> Self:
+        """Keep an artifact: a `Path`, bytes, text, an RGB array, another array, or a table."""
+        self.artifacts[str(name)] = content
+        return self
+
+    def add_fingerprint(self, name: str, hashes: Iterable[int], topic: str | None = None) -> Self:
+        """Keep unsigned 64-bit hashes for comparing episodes across the corpus in SQL."""
+        self.fingerprints[checked_name(name), topic] = np.fromiter(hashes, np.uint64).tolist()
+        return self
+
+    def __getitem__(self, name: str) -> Any:
+        """A measurement's value or None, or a dict of those if it was taken by topic."""
+        values = {t: m.value for (known, t), m in self.measurements.items() if known == name}
+        if not values and self.why_not is None:
+            raise NotFoundError(f"nothing measured {name!r}. {choices(name, self.names)}")
+        return values.get(None) if set(values) <= {None} else values
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.names
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(name for name, _ in self.measurements))
+
+    def __repr__(self) -> str:
+        if self.why_not:
+            return f"Evidence.not_measurable({self.why_not!r})"
+        parts = [f"{name}={self[name]!r}" for name in self.names]
+        parts += [] if self.verdict is None else [f"verdict={self.verdict}"]
+        return f"Evidence({', '.join(parts)})"
+
+    def _record(self, name: str, value: object, topic: str | None = None) -> None:
+        if isinstance(value, Mapping) and topic is None:
+            for each_topic, each_value in value.items():
+                self._record(name, each_value, str(each_topic))
+            return
+        if isinstance(value, np.generic | np.ndarray) and value.ndim == 0:
+            value = value.item()
+        if value is None or (isinstance(value, float) and not math.isfinite(value)):
+            self.cannot_measure(name, because=f"the step gave {value}", topic=topic)
+        elif isinstance(value, Value):
+            value = float(value) if isinstance(value, int) and not _fits_64_bits(value) else value
+            self.measurements[checked_name(name), topic] = Measurement(name, topic, value)
+        else:
+            raise PipelineError(
+                f"measurement {name!r} is a {type(value).__name__}, not a number, boolean or text. "
+                "Reduce it to one of those, or keep it with Evidence().attach(name, content)."
+            )
+
+
+def as_evidence(returned: object) -> Evidence:
+    """What a step returned, as evidence. A bare boolean is a verdict."""
+    if isinstance(returned, Evidence):
+        return returned
+    if isinstance(returned, bool | np.bool_):
+        return Evidence(verdict=bool(returned))
+    if isinstance(returned, Mapping):
+        return Evidence(**{checked_name(name): value for name, value in returned.items()})
+    raise PipelineError(
+        f"the step returned {'nothing' if returned is None else type(returned).__name__}. "
+        'Return a dict such as {"reach_rad": 0.4}, True or False, or an hflow.Evidence.'
+    )
+
+
+def checked_name(name: object) -> str:
+    if not isinstance(name, str) or not NAME.fullmatch(name):
+        raise PipelineError(
+            f"{name!r} cannot be a name: start with a letter, and use letters, digits and _ only"
+        )
+    return name
+
+
+def _fits_64_bits(number: int | np.integer) -> bool:
+    return -(2**63) <= int(number) < 2**63

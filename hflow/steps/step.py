@@ -1,0 +1,150 @@
+"""A step: a plain function, and what a pipeline must know to run it and to trust old results."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypedDict, Unpack, get_args
+
+from hflow.errors import PipelineError, choices
+from hflow.steps.evidence import checked_name
+from hflow.steps.identity import as_plain_data
+
+Kind = Literal["transform", "check", "label", "enrich"]
+Function = Callable[..., Any]
+NOT_FOR_TRANSFORMS = ("uses", "measures", "lower_is_worse", "timeout_s", "retries")
+
+
+class Options(TypedDict, total=False):
+    """The fields of `Step` that a decorator takes."""
+
+    name: str
+    parameters: Mapping[str, Any]
+    uses: Sequence[str]
+    setup: Mapping[str, Callable[[], Any]]
+    measures: Sequence[str]
+    lower_is_worse: Sequence[str]
+    critical: bool
+    on_quarantined: bool
+    timeout_s: float | None
+    retries: int
+
+
+@dataclass(frozen=True)
+class Step:
+    """Calling a step calls its function, with its parameters, and nothing else."""
+
+    function: Function = field(repr=False)
+    kind: Kind
+    version: int | str
+    name: str
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    """Values for the function's parameters, in place of their defaults."""
+    uses: Sequence[str] = ()
+    """Earlier steps. The `Evidence` of each comes in the parameter of its name."""
+    setup: Mapping[str, Callable[[], Any]] = field(default_factory=dict)
+    """Called once in each worker. Each result comes in the parameter of its name."""
+    measures: Sequence[str] = ()
+    """All the names that it measures, if they are to be checked before it runs."""
+    lower_is_worse: Sequence[str] = ()
+    """Per-topic measurements for which the episode's worst value is the lowest."""
+    critical: bool = False
+    """Its verdict is a gate."""
+    on_quarantined: bool = False
+    """A label or enrichment that runs on quarantined episodes too."""
+    timeout_s: float | None = None
+    retries: int = 0
+    prefix: str = ""
+    """Goes before all that it names, so that one step can be added twice."""
+
+    def __post_init__(self) -> None:
+        try:
+            checked_name(self.name)
+            self._check_options()
+            self._check_signature()
+            self.key_parameters()
+        except PipelineError as error:
+            raise PipelineError(f"step {self.name}: {error}") from None
+
+    def __call__(self, episode: Any, /, **arguments: Any) -> Any:
+        return self.function(episode, **{**self.parameters, **arguments})
+
+    @property
+    def verdict_name(self) -> str:
+        return f"{self.name}_passed"
+
+    @property
+    def is_built_in(self) -> bool:
+        return getattr(self.function, "__module__", "").startswith("hflow.")
+
+    def key_parameters(self) -> dict[str, object]:
+        """Every parameter's value, defaults included, as plain data."""
+        _, *others = inspect.signature(self.function).parameters.values()
+        defaults = {p.name: p.default for p in others if p.default is not p.empty}
+        plain = {}
+        for name, value in {**defaults, **self.parameters}.items():
+            try:
+                if name not in self.uses and name not in self.setup:
+                    plain[name] = as_plain_data(value)
+            except PipelineError as error:
+                raise PipelineError(
+                    f"parameter {name!r} {error}. Use numbers, text, paths, lists and dicts, "
+                    f"or have it built once in each worker with setup={{{name!r}: function}}."
+                ) from None
+        return plain
+
+    def _check_options(self) -> None:
+        if self.kind not in get_args(Kind):
+            raise PipelineError(f"{self.kind!r} is no kind of step; use one of {get_args(Kind)}")
+        if not isinstance(self.version, int | str) or self.version == "":
+            raise PipelineError("version must be a number or text, as in version=1")
+        for option in ("uses", "measures", "lower_is_worse"):
+            names = getattr(self, option)
+            if isinstance(names, str) or not all(isinstance(name, str) for name in names):
+                raise PipelineError(f'{option} takes a list of names, as in {option}=["name"]')
+        if not isinstance(self.setup, Mapping) or not all(map(callable, self.setup.values())):
+            raise PipelineError('setup takes functions by parameter, as in setup={"model": load}')
+        if self.critical and self.kind != "check":
+            raise PipelineError("only a check can be critical; write a gate on its result instead")
+        if self.retries < 0 or (self.timeout_s is not None and self.timeout_s <= 0):
+            raise PipelineError("retries cannot be negative, and timeout_s must be more than zero")
+        for option in NOT_FOR_TRANSFORMS if self.kind == "transform" else ():
+            if getattr(self, option):
+                raise PipelineError(f"a transform runs as part of ingest, and takes no {option}")
+
+    def _check_signature(self) -> None:
+        if inspect.iscoroutinefunction(self.function) or inspect.isgeneratorfunction(self.function):
+            raise PipelineError("it must be a plain function, without async or yield")
+        first, *others = inspect.signature(self.function).parameters.values() or [None]
+        if first is None or first.kind in (first.KEYWORD_ONLY, first.VAR_KEYWORD):
+            raise PipelineError(f"it must take the episode first: def {self.name}(episode)")
+        named = {p.name: p for p in others if p and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
+        given = [*self.parameters, *self.uses, *self.setup]
+        takes_any = any(p and p.kind == p.VAR_KEYWORD for p in others)
+        for name in given:
+            if name not in named and not takes_any:
+                raise PipelineError(
+                    f"the function has no parameter {name!r}. {choices(name, named)}"
+                )
+        for name, parameter in named.items():
+            if name not in given and parameter.default is parameter.empty:
+                raise PipelineError(
+                    f"nothing supplies the parameter {name!r}. Give it a default, or a value in "
+                    f"parameters=, or write uses=[{name!r}] if it is an earlier step's evidence."
+                )
+
+
+def step(
+    kind: Kind, *, version: int | str, **options: Unpack[Options]
+) -> Callable[[Function], Step]:
+    """Make a ready-made step, which any pipeline can `add`."""
+    for option in options:
+        if option not in Options.__annotations__:
+            raise PipelineError(
+                f"{option!r} is no option. {choices(option, Options.__annotations__)}"
+            )
+
+    def make(function: Function) -> Step:
+        named: dict[str, Any] = {"name": getattr(function, "__name__", ""), **options}
+        return Step(function, kind, version, **named)
+
+    return make

@@ -1,0 +1,1 @@
+"""Pixels and codecs: whatever a camera sent, to pictures; pictures, to H.264 and signals."""

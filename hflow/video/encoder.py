@@ -1,0 +1,69 @@
+"""The H.264 encoder. For one build of x264, the same frames give the same bytes on any machine."""
+
+from collections import deque
+from dataclasses import dataclass
+from fractions import Fraction
+
+import av
+from av.video.frame import PictureType
+from av.video.reformatter import ColorRange
+
+from hflow.units import SECOND, nanoseconds
+from hflow.video.pixels import matrix_of
+from hflow.video.records import Envelope
+from hflow.video.settings import Encoding
+
+BT709_PRIMARIES = BT709_TRANSFER = 1
+FIXED_PARAMETERS = "aud=1:bframes=0:scenecut=0:repeat-headers=1:cpu-independent=1"
+
+
+@dataclass(frozen=True, slots=True)
+class AccessUnit:
+    """One picture of canonical H.264."""
+
+    envelope: Envelope
+    data: bytes
+    keyframe: bool
+
+
+def encoder_build() -> str:
+    return f"libx264 in PyAV {av.__version__}, FFmpeg {av.ffmpeg_version_info}"
+
+
+class Encoder:
+    """Takes limited-range 4:2:0 frames of one even size."""
+
+    def __init__(self, first: av.VideoFrame, encoding: Encoding, period_ns: float) -> None:
+        rate = min(max(round(SECOND / period_ns), 1), 1000)
+        self._keyframe_gap_ns = nanoseconds(encoding.keyframe_interval_s) - period_ns / 2
+        self._keyframe_time_ns = 0
+        self._count = 0
+        self._waiting: deque[Envelope] = deque()
+        self._codec = codec = av.CodecContext.create("libx264", "w")
+        codec.width, codec.height, codec.pix_fmt = first.width, first.height, "yuv420p"
+        codec.time_base, codec.framerate = Fraction(1, rate), Fraction(rate)
+        codec.color_range, codec.colorspace = ColorRange.MPEG, matrix_of(first)
+        codec.color_primaries, codec.color_trc = BT709_PRIMARIES, BT709_TRANSFER
+        codec.thread_count = 1
+        # Keyframes go by log time. The count is a backstop for clocks that stand still.
+        codec.gop_size = max(round(2 * rate * encoding.keyframe_interval_s), 1)
+        options = encoding.x264_options()
+        options["x264-params"] += f":{FIXED_PARAMETERS}"
+        codec.options = {**options, "forced-idr": "1"}
+
+    def encode(self, envelope: Envelope, frame: av.VideoFrame) -> list[AccessUnit]:
+        elapsed_ns = envelope.log_time_ns - self._keyframe_time_ns
+        keyframe = self._count == 0 or elapsed_ns >= self._keyframe_gap_ns
+        if keyframe:
+            self._keyframe_time_ns = envelope.log_time_ns
+        frame.pict_type = PictureType.I if keyframe else PictureType.NONE
+        frame.pts, frame.time_base = self._count, self._codec.time_base
+        self._count += 1
+        self._waiting.append(envelope)
+        return self._units(self._codec.encode(frame))
+
+    def flush(self) -> list[AccessUnit]:
+        return self._units(self._codec.encode(None))
+
+    def _units(self, packets: "list[av.Packet[av.VideoStream]]") -> list[AccessUnit]:
+        return [AccessUnit(self._waiting.popleft(), bytes(p), p.is_keyframe) for p in packets]

@@ -1,0 +1,42 @@
+"""Wrap canonical H.264 in MP4, keeping each frame's own time."""
+
+import itertools
+from collections.abc import Iterable
+from fractions import Fraction
+from pathlib import Path
+from typing import IO
+
+import av
+
+from hflow.errors import DecodeError
+from hflow.units import SECOND
+from hflow.video.encoder import AccessUnit
+from hflow.video.records import strict_decoder
+
+TICKS_PER_SECOND = 90_000
+LONGEST_FRAME_TICKS = 3600 * TICKS_PER_SECOND
+"""MP4 cannot hold a frame that lasts across a step of the clock."""
+
+
+def write_mp4(units: Iterable[AccessUnit], period_ns: float, target: Path | IO[bytes]) -> None:
+    """The first frame is at time zero. Frames that share a log time are set a tick apart."""
+    units = iter(units)
+    if (first := next(units, None)) is None:
+        raise DecodeError("there is no frame to write")
+    probe = strict_decoder("h264")
+    frame, *_ = probe.decode(av.Packet(first.data)) + probe.decode(None)
+    period = max(round(period_ns * TICKS_PER_SECOND / SECOND), 1)
+    # Moving the index to the front, for players that stream, means reading the file back by name.
+    options = {"movflags": "faststart"} if isinstance(target, Path) else {}
+    name = f"file:{target}" if isinstance(target, Path) else target
+    with av.open(name, "w", "mp4", options) as container:
+        stream = container.add_mux_stream("h264", width=frame.width, height=frame.height)
+        stream.time_base = time_base = Fraction(1, TICKS_PER_SECOND)
+        origin_ns, tick = first.envelope.log_time_ns, -1
+        for unit in itertools.chain([first], units):
+            wanted = round((unit.envelope.log_time_ns - origin_ns) * TICKS_PER_SECOND / SECOND)
+            tick = min(max(wanted, tick + 1), tick + LONGEST_FRAME_TICKS)
+            packet = av.Packet(unit.data)
+            packet.stream, packet.time_base, packet.is_keyframe = stream, time_base, unit.keyframe
+            packet.pts, packet.dts, packet.duration = tick, tick, period
+            container.mux(packet)

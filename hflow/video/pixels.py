@@ -1,0 +1,135 @@
+"""Conversions between pixel formats, with the same result on every processor.
+
+A picture that does not state its colours is taken as limited-range BT.601, as FFmpeg takes it.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import av
+import numpy as np
+from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
+from numpy.typing import NDArray
+
+Plane = NDArray[np.uint8]
+
+BT601 = 6  # matrices are numbered as in ITU-T H.273
+YUV_MATRICES = (1, 4, 5, BT601, 7, 9)
+BLACK, WHITE, NEUTRAL = 16, 235, 128
+EXACT = Interpolation.BITEXACT | Interpolation.ACCURATE_RND
+
+
+def planes_of(frame: av.VideoFrame) -> list[Plane]:
+    """Views of the planes of a frame that has one byte a sample."""
+    return [_rows(plane)[:, : plane.width] for plane in frame.planes]
+
+
+def frame_from_planes(planes: Sequence[Plane], width: int, height: int, name: str) -> av.VideoFrame:
+    frame = av.VideoFrame(width, height, name)
+    for rows, plane in zip(planes, frame.planes, strict=True):
+        target, used = _rows(plane), min(rows.shape[1], plane.line_size)
+        target[:, :used] = rows[:, :used]
+        target[:, used:] = NEUTRAL  # the scaler may read past the width, and must read the same
+    return frame
+
+
+def frame_from_rgb(rgb: NDArray[np.uint8]) -> av.VideoFrame:
+    height, width = rgb.shape[:2]
+    return frame_from_planes([rgb.reshape(height, -1)], width, height, "rgb24")
+
+
+def matrix_of(frame: av.VideoFrame) -> int:
+    stated = frame.colorspace in YUV_MATRICES and not frame.format.is_rgb
+    return frame.colorspace if stated else BT601
+
+
+def is_full_range(frame: av.VideoFrame) -> bool:
+    name = frame.format.name
+    if name.startswith(("yuv", "nv", "uyvy", "yuyv")) or frame.color_range == ColorRange.MPEG:
+        return frame.color_range == ColorRange.JPEG or name.startswith("yuvj")
+    return True
+
+
+class Converter:
+    """Holds the scaler's state, which is costly to set up, for one stream of pictures."""
+
+    def __init__(self) -> None:
+        self._scaler = VideoReformatter()
+
+    def to_rgb(self, frame: av.VideoFrame) -> NDArray[np.uint8]:
+        rgb = self._convert(frame, "rgb24", frame.width, frame.height, ColorRange.JPEG)
+        return _rows(rgb.planes[0])[:, : 3 * rgb.width].reshape(rgb.height, -1, 3).copy()
+
+    def to_yuv420(self, frame: av.VideoFrame, width: int, height: int) -> av.VideoFrame:
+        """Limited-range 4:2:0 of the given size, in the frame's own matrix."""
+        name = frame.format.name
+        if (frame.width, frame.height) == (width, height) and is_full_range(frame):
+            if name in ("yuvj420p", "yuv420p", "gray"):
+                return _narrowed(frame)
+        return self._convert(frame, "yuv420p", width, height, ColorRange.MPEG)
+
+    def _convert(
+        self, frame: av.VideoFrame, name: str, width: int, height: int, color_range: ColorRange
+    ) -> av.VideoFrame:
+        if not frame.format.is_rgb:
+            frame.colorspace = matrix_of(frame)
+        method = Interpolation.AREA if width < frame.width else Interpolation.BILINEAR
+        if name == "rgb24":
+            method |= Interpolation.FULL_CHR_H_INT
+        return self._scaler.reformat(
+            frame,
+            width,
+            height,
+            name,
+            dst_colorspace="ITU601" if frame.format.is_rgb else None,
+            src_color_range=ColorRange.JPEG if is_full_range(frame) else ColorRange.MPEG,
+            dst_color_range=color_range,
+            interpolation=method | EXACT,
+            threads=1,
+        )
+
+
+def padded_to_even(frame: av.VideoFrame) -> av.VideoFrame:
+    """4:2:0 H.264 needs even sides. The last row or column repeats, so no pixel moves."""
+    extra_x, extra_y = frame.width % 2, frame.height % 2
+    if not extra_x and not extra_y:
+        return frame
+    luma, *chroma = planes_of(frame)
+    luma = np.pad(luma, ((0, extra_y), (0, extra_x)), "edge")
+    padded = frame_from_planes([luma, *chroma], luma.shape[1], luma.shape[0], "yuv420p")
+    padded.colorspace, padded.color_range = frame.colorspace, frame.color_range
+    return padded
+
+
+def exact_array(frame: av.VideoFrame) -> NDArray[Any]:
+    """The frame's samples as they are: height x width, and channels if it has several."""
+    layout = frame.format
+    if len(frame.planes) > 1:
+        return frame.to_ndarray(format="rgb48le", threads=1)
+    kind = "f" if "f32" in layout.name else "u"
+    dtype = np.dtype(f"{kind}{(layout.components[0].bits + 7) // 8}")
+    plane, channels = frame.planes[0], len(layout.components)
+    stored = np.frombuffer(plane, dtype.newbyteorder(">" if layout.is_big_endian else "<"))
+    values = stored.reshape(frame.height, -1)[:, : frame.width * channels].astype(dtype)
+    return values.reshape(frame.height, frame.width, channels) if channels > 1 else values
+
+
+def _narrowed(frame: av.VideoFrame) -> av.VideoFrame:
+    """Full range to limited. Every JPEG comes this way, and NumPy takes half the scaler's time."""
+    narrow = av.VideoFrame(frame.width, frame.height, "yuv420p")
+    narrow.colorspace, narrow.color_range = matrix_of(frame), ColorRange.MPEG
+    sources, targets = planes_of(frame), planes_of(narrow)
+    # In 256ths: 219/255 from 16 for luma, 224/255 about 128 for chroma, each rounded.
+    scales = ((220, 4208), (225, 4096), (225, 4096))
+    for source, target, (gain, offset) in zip(sources, targets, scales, strict=False):
+        wide = np.multiply(source, gain, dtype=np.uint16)
+        wide += offset
+        wide >>= 8
+        target[:] = wide
+    for target in targets[len(sources) :]:
+        target[:] = NEUTRAL
+    return narrow
+
+
+def _rows(plane: av.video.plane.VideoPlane) -> Plane:
+    return np.frombuffer(plane, np.uint8).reshape(plane.height, -1)

@@ -1,0 +1,37 @@
+"""What a user can choose about the encoder."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from hflow.errors import PipelineError
+
+# Plain `superfast` turns the macroblock tree off, which nearly doubles the size of robot footage.
+PRESETS = {  # name: x264's preset, CRF, further parameters
+    "fast": ("superfast", 21.5, "mbtree=1:rc-lookahead=10:psy=0:aq-mode=0:weightp=0"),
+    "small": ("faster", 23.0, "rc-lookahead=20"),
+}
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """How cameras become H.264. A lower `crf` gives better pictures and larger files."""
+
+    preset: Literal["fast", "small"] = "fast"
+    crf: float | None = None
+    keyframe_interval_s: float = 1.0
+
+    def __post_init__(self) -> None:
+        if self.preset not in PRESETS:
+            raise PipelineError(f"preset {self.preset!r} is unknown; use {' or '.join(PRESETS)}")
+        if self.crf is not None and not 1 <= self.crf <= 51:
+            raise PipelineError(f"crf is {self.crf}; it must be from 1 to 51")
+        if not self.keyframe_interval_s > 0:
+            raise PipelineError("keyframe_interval_s must be more than zero")
+
+    def x264_options(self) -> dict[str, str]:
+        preset, crf, parameters = PRESETS[self.preset]
+        return {"preset": preset, "crf": f"{self.crf or crf:g}", "x264-params": parameters}
+
+    def describe(self) -> dict[str, str]:
+        """Everything that decides the encoder's output, spelled out."""
+        return {**self.x264_options(), "keyframe_interval_s": f"{self.keyframe_interval_s:g}"}
