@@ -1,0 +1,49 @@
+"""Duplicates across the corpus, as SQL over stored fingerprints.
+
+Episodes meet only through a hash that they share, and each is compared with just the first few
+holders of that hash. So the work grows with the number of hashes, however many copies there are.
+"""
+
+FIRST_HOLDERS = 8
+FEWEST_SHARED_MOMENTS = 3
+
+_PAIRS = f"""
+    WITH held AS NOT MATERIALIZED (
+        SELECT episode_id, name AS kind, unnest(hashes) AS hash FROM fingerprints
+        WHERE name IN ('messages', 'footage')
+    ), shared AS (
+        SELECT DISTINCT * FROM held
+        WHERE hash IN (SELECT hash FROM held GROUP BY hash HAVING count(*) > 1)
+    ), first_holders AS (
+        SELECT kind, hash, unnest(min(episode_id, {FIRST_HOLDERS})) AS other_id
+        FROM shared GROUP BY kind, hash
+    ), matches AS (
+        SELECT episode_id, other_id, kind, count(*) AS in_common
+        FROM shared JOIN first_holders USING (kind, hash)
+        WHERE other_id < episode_id GROUP BY ALL
+        HAVING kind = 'messages' OR in_common >= {FEWEST_SHARED_MOMENTS}
+    ), sizes AS (
+        SELECT episode_id, name AS kind, sum(len(hashes)) AS size FROM fingerprints GROUP BY ALL
+    )
+    SELECT DISTINCT ON (matches.episode_id, other_id)
+        matches.episode_id, other_id, kind, in_common / least(one.size, other.size) AS overlap
+    FROM matches JOIN sizes one USING (episode_id, kind) JOIN sizes other USING (kind)
+    WHERE other.episode_id = other_id
+    ORDER BY matches.episode_id, other_id, kind = 'footage'"""
+
+_GROUPS = """
+    WITH RECURSIVE links AS MATERIALIZED (
+        SELECT unnest([episode_id, other_id]) AS episode_id, unnest([other_id, episode_id]) AS other_id
+        FROM duplicate_pairs
+    ), groups(episode_id, duplicate_group) USING KEY (episode_id) AS (
+        SELECT DISTINCT episode_id, episode_id FROM links
+        UNION ALL
+        SELECT links.other_id, min(changed.duplicate_group)
+        FROM groups changed JOIN links USING (episode_id)
+        JOIN recurring.groups known ON known.episode_id = links.other_id
+        WHERE changed.duplicate_group < known.duplicate_group GROUP BY links.other_id
+    )
+    SELECT *, count(*) OVER (PARTITION BY duplicate_group) AS group_size FROM groups"""
+
+VIEWS = {"duplicate_pairs": _PAIRS, "duplicates": _GROUPS}
+"""In the order in which they must be created, after `fingerprints`."""

@@ -1,0 +1,14 @@
+"""Checks of cameras. They are NumPy over each camera's signals, and never decode a frame."""
+
+from hflow.checks.cameras.exposure import camera_exposure
+from hflow.checks.cameras.focus import camera_focus
+from hflow.checks.cameras.freezes import camera_freezes
+from hflow.checks.cameras.rate import camera_rate
+
+DEFAULT_GATES = {
+    "black_video": "black_span_s < 0.9 AND black_share < 0.9",
+    "frozen_video": "frozen_span_s < 0.9",
+}
+"""What holds for a sound episode. A fault of 1 s can measure a frame less, hence 0.9."""
+
+__all__ = ["DEFAULT_GATES", "camera_exposure", "camera_focus", "camera_freezes", "camera_rate"]

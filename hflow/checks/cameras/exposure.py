@@ -1,0 +1,56 @@
+"""Pictures that are black or burnt out."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hflow.checks.cameras.timeline import NO_CAMERA, NO_FRAMES, Timeline
+from hflow.checks.spans import runs
+from hflow.episode import Episode
+from hflow.steps import Evidence, step
+from hflow.video.signals import Signals
+
+MEASURES = ("black_span_s", "black_share", "overexposed_share")
+BLACK_LEVEL, BLACK_CONTRAST = 32, 6
+OVERLAY_CELLS = 4
+"""Cells of the grid that a burnt-in clock or label may light up in a black picture."""
+
+
+@step("check", version=1, measures=MEASURES)
+def camera_exposure(
+    episode: Episode,
+    *,
+    black_level: float = BLACK_LEVEL,
+    black_contrast: float = BLACK_CONTRAST,
+    clipped_share: float = 0.3,
+) -> Evidence:
+    """Find black frames, and frames in which `clipped_share` of the pixels are white."""
+    if not episode.cameras:
+        return Evidence.not_measurable(NO_CAMERA)
+    evidence = Evidence()
+    for topic in episode.cameras:
+        signals = episode.signals(topic)
+        if not len(signals):
+            evidence.cannot_measure(*MEASURES, because=NO_FRAMES, topic=topic)
+            continue
+        timeline = Timeline(signals.times_ns)
+        black = is_black(signals, black_level, black_contrast)
+        overexposed = signals.bright_share >= clipped_share
+        evidence.measure(
+            topic,
+            black_span_s=timeline.longest_s(*runs(black)),
+            black_share=black.mean(),
+            overexposed_share=overexposed.mean(),
+        )
+        timeline.mark(evidence, "black", topic, *runs(black))
+        timeline.mark(evidence, "overexposed", topic, *runs(overexposed))
+    return evidence
+
+
+def is_black(
+    signals: Signals, level: float = BLACK_LEVEL, contrast: float = BLACK_CONTRAST
+) -> NDArray[np.bool_]:
+    """Dark and featureless. Cells average sensor noise away, and keep a dim scene's shapes."""
+    black = np.count_nonzero(signals.grid > level, axis=1) <= OVERLAY_CELLS
+    cells = np.sort(signals.grid[black], axis=1)
+    black[black] = cells[:, -1 - OVERLAY_CELLS] - cells[:, 0] <= contrast
+    return np.asarray(black)

@@ -1,0 +1,66 @@
+"""Cameras that run slow, drop frames, or record less than the others."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from hflow.checks.cameras.timeline import NO_CADENCE, NO_CAMERA, Timeline, largest
+from hflow.episode import Episode
+from hflow.steps import Evidence, step
+from hflow.units import SECOND, plural
+
+RATES = ("frame_rate_hz", "frame_rate_ratio", "dropped_frames")
+CATCH_UP_FRAMES = 16
+"""Frames that are held up on their way to the recorder are back on time within this many."""
+
+
+@step(
+    "check",
+    version=1,
+    measures=[*RATES, "camera_shortfall_s"],
+    lower_is_worse=["frame_rate_hz", "frame_rate_ratio"],
+)
+def camera_rate(
+    episode: Episode, *, nominal_hz: float | Mapping[str, float] | None = None
+) -> Evidence:
+    """Count each camera's frames against `nominal_hz`, which is one rate or a rate by topic.
+
+    A camera without one is held to its own cadence: the rate that it keeps between drops.
+    """
+    if not episode.cameras:
+        return Evidence.not_measurable(NO_CAMERA)
+    timelines = {topic: Timeline(episode.signals(topic).times_ns) for topic in episode.cameras}
+    longest_s = max(timeline.length_s for timeline in timelines.values())
+    evidence = Evidence()
+    for topic, timeline in timelines.items():
+        evidence.measure(topic, camera_shortfall_s=longest_s - timeline.length_s)
+        if not timeline.period_ns:
+            evidence.cannot_measure(*RATES, because=NO_CADENCE, topic=topic)
+            continue
+        given_hz = nominal_hz.get(topic) if isinstance(nominal_hz, Mapping) else nominal_hz
+        rate_hz = len(timeline.times_ns) / timeline.length_s
+        dropped = _dropped_after(timeline)
+        evidence.measure(
+            topic,
+            frame_rate_hz=rate_hz,
+            frame_rate_ratio=rate_hz / (given_hz or SECOND / timeline.period_ns),
+            dropped_frames=int(dropped.sum()),
+        )
+        gaps = np.flatnonzero(dropped)
+        for frame in gaps[largest(dropped[gaps])]:
+            before_ns, after_ns = timeline.times_ns[frame : frame + 2].tolist()
+            due_ns = min(before_ns + round(timeline.period_ns), after_ns)
+            detail = plural(int(dropped[frame]), "frame")
+            evidence.add_interval("dropped_frames", due_ns, after_ns, topic=topic, detail=detail)
+    return evidence
+
+
+def _dropped_after(timeline: Timeline) -> NDArray[np.float64]:
+    """How many frames are missing after each. Late frames catch up, and a drop never does."""
+    periods_behind = np.append(0, (timeline.steps_ns / timeline.period_ns - 1).cumsum())
+    padded = np.pad(periods_behind, (0, CATCH_UP_FRAMES), "edge")
+    for_good = sliding_window_view(padded, CATCH_UP_FRAMES + 1).min(axis=1)
+    dropped: NDArray[np.float64] = np.diff(for_good).round().clip(min=0)
+    return dropped
