@@ -1,0 +1,86 @@
+"""Readings that no moving joint gives: one that leaps, and one that stops changing."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hflow.checks.joints.findings import Finding, span_of
+from hflow.checks.joints.reading import Floats, Joint
+from hflow.checks.spans import runs
+from hflow.units import SECOND
+
+NEIGHBOURS = 5
+JUMP_RATIO = 4
+SLOWEST_JUMP_RAD_S = 1.0
+FEWEST_STUCK_SAMPLES = 4
+MOST_CHANCE_REPEATS = 0.01
+"""A joint that repeats itself more often has a coarse encoder, which holds still at rest."""
+
+
+def jumps(joint: Joint, smallest_rad: float) -> list[Finding]:
+    """Steps far larger than those around them, allowing for the time that each one had."""
+    if joint.is_switch:
+        return []
+    steps = np.diff(joint.angle_rad)
+    least_rad = max(smallest_rad, SLOWEST_JUMP_RAD_S * joint.period_ns / SECOND)
+    if not (np.abs(steps) > least_rad).any():
+        return []
+    changes = np.flatnonzero(steps)  # a reading may be published many times before the next
+    periods = np.diff(joint.times_ns)[changes] / max(joint.period_ns, 1)
+    paces = steps[changes] / np.maximum(periods, 1)
+    suspects = np.flatnonzero(np.abs(paces) > least_rad)
+    sudden = np.abs(paces[suspects]) > JUMP_RATIO * _pace_around(paces, suspects)
+    return [
+        Finding(
+            *span_of(joint.times_ns, at, at + 2),
+            abs(steps[at]),
+            f"{joint.name} moves by {steps[at] / joint.rad_per_unit:+.3g}",
+        )
+        for at in changes[suspects[sudden]]
+    ]
+
+
+def stuck_spans(joint: Joint, leaps: list[Finding], shortest_s: float) -> list[Finding]:
+    """Stretches of one exact reading that the joint's being at rest does not explain.
+
+    Either the reading leaps to catch up afterwards, or it never repeats otherwise and did not
+    ease to a halt.
+    """
+    if joint.is_command or joint.is_switch:
+        return []
+    steps = np.diff(joint.position)
+    starts, ends = runs(steps == 0)
+    held_s = (joint.times_ns[ends] - joint.times_ns[starts]) / SECOND
+    long = (held_s >= shortest_s) & (ends - starts >= FEWEST_STUCK_SAMPLES)
+    if not long.any():
+        return []
+    changes = np.count_nonzero(steps)
+    is_fine = changes >= 20 and (ends - starts)[~long].sum() <= MOST_CHANCE_REPEATS * changes
+    end_stops = joint.position.min(), joint.position.max()
+    leaps_ns = {leap.start_ns for leap in leaps}
+    found = []
+    for start, end, seconds in zip(starts[long], ends[long], held_s[long], strict=True):
+        reading = joint.position[start]
+        catches_up = start > 0 and joint.times_ns[end] in leaps_ns and changes > 2 * len(leaps)
+        eases = _eases(steps[:start][::-1]) and _eases(steps[end:])
+        if catches_up or (is_fine and not eases and reading not in end_stops):
+            span = span_of(joint.times_ns, start, end + 1)
+            found.append(Finding(*span, seconds, f"{joint.name} stays at {reading:.4g}"))
+    return found
+
+
+def _pace_around(paces: Floats, suspects: NDArray[np.intp]) -> Floats:
+    """The usual step on the quicker side of each suspect, or the next step if it carries on."""
+    around = np.pad(paces, NEIGHBOURS)[suspects[:, None] + np.arange(2 * NEIGHBOURS + 1)]
+    before, after = around[:, :NEIGHBOURS], around[:, NEIGHBOURS + 1 :]
+    direction = np.sign(paces[suspects])
+    candidates = [np.median(np.abs(side), axis=1) for side in (before, after)]
+    pace: Floats = np.max([*candidates, before[:, -1] * direction, after[:, 0] * direction], axis=0)
+    return pace
+
+
+def _eases(steps_from_rest: Floats) -> bool:
+    """Whether the joint gathers speed in one direction, as it does beside a true rest."""
+    if len(steps_from_rest) < 3:
+        return True
+    first, second, third = steps_from_rest[:3] * np.sign(steps_from_rest[0])
+    return bool(first < second < third and 2 * first < third)

@@ -1,0 +1,114 @@
+"""How near the joints come to their limits. Each figure is a ratio, and 1 is at the limit."""
+
+import fnmatch
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from hflow.checks.joints.findings import Finding, above, add_largest
+from hflow.checks.joints.reading import Floats, Joint, joint_topics, joints_of, positions
+from hflow.checks.joints.urdf import Limits, descriptions_in, read_limits
+from hflow.checks.topics import Cadence, Times
+from hflow.episode import Episode, Series
+from hflow.episode.clock import typical_period_ns
+from hflow.errors import DecodeError, UsageError
+from hflow.steps import Evidence, step
+from hflow.units import MILLISECOND, SECOND
+
+Limit = TypeVar("Limit")
+
+KINDS = ("position", "velocity", "acceleration")
+SPAN_NS = 50 * MILLISECOND
+"""Rates are taken over this long, since those between single readings are mostly noise."""
+
+
+@step("check", version=1, measures=[f"{kind}_limit_ratio" for kind in KINDS])
+def joint_limits(
+    episode: Episode,
+    *,
+    position: Mapping[str, tuple[float, float]] | None = None,
+    velocity: Mapping[str, float] | None = None,
+    acceleration: Mapping[str, float] | None = None,
+    urdf: Path | None = None,
+    topics: Mapping[str, str] | None = None,
+) -> Evidence:
+    """Compare joints with their limits, given by name or pattern in the recording's own units.
+
+    What is not given comes from `urdf`, or else from a description in the episode.
+    """
+    given = Limits(dict(position or {}), dict(velocity or {}), dict(acceleration or {}))
+    _require_sense(given)
+    sources, why_not = [given], "no joint has a limit: give some, or a URDF"
+    if urdf:
+        sources.append(read_limits(Path(urdf).read_bytes()))
+    for description in () if urdf else descriptions_in(episode):
+        try:
+            sources.append(read_limits(description))
+        except DecodeError as error:
+            why_not = str(error)
+    evidence = Evidence()
+    if any(limits != Limits() for limits in sources):
+        for topic, field in joint_topics(episode, topics).items():
+            if series := positions(episode, topic, field):
+                _measure(evidence, topic, series, Cadence.of_capture(episode, topic), sources)
+    return evidence if evidence.names else Evidence.not_measurable(why_not)
+
+
+def _require_sense(given: Limits) -> None:
+    for name, bounds in given.position.items():
+        if np.shape(bounds) != (2,) or not -np.inf < bounds[0] < bounds[1] < np.inf:
+            raise UsageError(f"the position limit of {name} is {bounds}. Give (lower, upper).")
+    for name, most in [*given.velocity.items(), *given.acceleration.items()]:
+        if not most > 0:
+            raise UsageError(f"a limit of {name} is {most}. Give a number above zero.")
+
+
+def _measure(
+    evidence: Evidence, topic: str, series: Series, captured: Cadence, sources: list[Limits]
+) -> None:
+    peaks: dict[str, float] = {}
+    findings: dict[str, list[Finding]] = {kind: [] for kind in KINDS}
+    for joint in joints_of(topic, series):
+        captured_ns = captured.times_ns[joint.rows]
+        for kind, times_ns, ratios in _ratios(joint, captured_ns, sources):
+            if len(ratios):
+                peaks[kind] = max(peaks.get(kind, 0), ratios.max())
+                findings[kind] += above(times_ns, ratios, 1, f"{joint.name} reaches a ratio of")
+    for kind, peak in peaks.items():
+        evidence.measure(topic, **{f"{kind}_limit_ratio": peak})
+        add_largest(evidence, f"{kind}_limit", topic, findings[kind])
+
+
+def _ratios(
+    joint: Joint, captured_ns: Times, sources: list[Limits]
+) -> Iterator[tuple[str, Times, Floats]]:
+    if bounds := _limit_of(joint, [limits.position for limits in sources]):
+        lower, upper = bounds
+        outside = np.maximum(joint.position - upper, lower - joint.position)
+        yield "position", joint.times_ns, 1 + outside / ((upper - lower) / 2)
+    period_ns = typical_period_ns(captured_ns)
+    if joint.is_command or joint.is_switch or not period_ns:  # these may step
+        return
+    stride = max(round(SPAN_NS / period_ns), 1)
+    times_ns, values = joint.times_ns, joint.angle_rad / joint.rad_per_unit
+    seconds = (captured_ns - captured_ns[0]) / SECOND
+    for kind in KINDS[1:]:
+        # Readings that arrive in a burst were not taken in one.
+        spans = np.maximum(seconds[stride:] - seconds[:-stride], stride * period_ns / SECOND)
+        values = (values[stride:] - values[:-stride]) / spans
+        seconds = (seconds[stride:] + seconds[:-stride]) / 2
+        times_ns = times_ns[stride // 2 :][: len(values)]
+        if most := _limit_of(joint, [getattr(limits, kind) for limits in sources]):
+            yield kind, times_ns, np.abs(values) / most
+
+
+def _limit_of(joint: Joint, sources: list[dict[str, Limit]]) -> Limit | None:
+    for limits in sources:
+        if joint.name in limits:
+            return limits[joint.name]
+        for pattern, limit in limits.items():
+            if fnmatch.fnmatchcase(joint.name, pattern):
+                return limit
+    return None

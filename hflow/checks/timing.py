@@ -1,0 +1,170 @@
+"""How evenly messages come, and how their capture stamps keep time with the recorder's log."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hflow.checks.spans import runs
+from hflow.checks.topics import (
+    MOST_INTERVALS,
+    Cadence,
+    Times,
+    is_sensor,
+    periodic_topics,
+    stamps_or_zeros,
+)
+from hflow.episode import Episode
+from hflow.episode.clock import typical_period_ns
+from hflow.steps import Evidence, step
+from hflow.units import MILLISECOND, SECOND
+
+MADE_UP = "the timestamps are made up"
+OF_EVENNESS = ("longest_gap_ms", "gaps", "jitter_ms")
+OF_ORDER = ("repeated_stamps", "backward_stamps")
+OF_LATENCY = ("clock_offset_ms", "clock_drift_ppm", "clock_jump_ms")
+BETWEEN_STREAMS = ("stream_offset_ms", "stream_drift_ppm")
+
+SHORTEST_WINDOW_NS = SECOND / 4
+FEWEST_WINDOWS, MOST_WINDOWS = 6, 200
+SMALLEST_JUMP_NS = 5 * MILLISECOND
+USEFUL_DRIFT_ERROR_PPM = 25
+
+
+@step("check", version=1, measures=["rate_hz", *OF_EVENNESS], lower_is_worse=["rate_hz"])
+def topic_rates(episode: Episode) -> Evidence:
+    """Measure each periodic topic's rate and jitter, and find where it lost messages."""
+    evidence = Evidence()
+    for topic, logged in periodic_topics(episode).items():
+        if not logged.beat_ns:
+            continue
+        evidence.measure(topic, rate_hz=logged.rate_hz)
+        if _is_made_up(episode):
+            evidence.cannot_measure(*OF_EVENNESS, because=MADE_UP, topic=topic)
+            continue
+        jitter_ns = logged.waits_ns[~logged.is_gap].std()
+        is_even = jitter_ns < logged.period_ns / 20 and not logged.is_gap.any()
+        captured = logged if is_even else Cadence.of_capture(episode, topic)
+        gaps = np.flatnonzero(captured.is_gap)
+        evidence.measure(
+            topic,
+            longest_gap_ms=logged.waits_ns.max() / MILLISECOND,
+            gaps=len(gaps),
+            jitter_ms=jitter_ns / MILLISECOND,
+        )
+        for at in sorted(gaps[np.argsort(-captured.waits_ns[gaps])[:MOST_INTERVALS]]):
+            detail = f"{captured.waits_ns[at] / captured.beat_ns:,.1f} periods"
+            evidence.add_interval("gap", *logged.times_ns[at : at + 2], topic=topic, detail=detail)
+    return evidence if evidence.names else Evidence.not_measurable("no topic is periodic")
+
+
+@step("check", version=1, measures=[*OF_ORDER, *OF_LATENCY, *BETWEEN_STREAMS])
+def clocks(episode: Episode) -> Evidence:
+    """Compare each periodic topic's capture stamps with the log, and with the other topics'."""
+    if _is_made_up(episode):
+        return Evidence.not_measurable(MADE_UP)
+    evidence = Evidence()
+    offsets_ms, drifts_ppm = [], []
+    for topic, cadence in periodic_topics(episode).items():
+        stamps = stamps_or_zeros(episode, topic)
+        logged, stamps = cadence.times_ns[stamps != 0], stamps[stamps != 0]
+        if not len(stamps):
+            if is_sensor(episode.topics[topic]):
+                because = "the messages have no capture stamps"
+                evidence.cannot_measure(*OF_ORDER, *OF_LATENCY, because=because, topic=topic)
+            continue
+        _count(evidence, topic, "repeated_stamps", np.diff(stamps) == 0, logged)
+        if np.array_equal(stamps, logged):
+            because = "the log times are copies of the capture stamps"
+            evidence.cannot_measure("backward_stamps", *OF_LATENCY, because=because, topic=topic)
+            continue
+        _count(evidence, topic, "backward_stamps", np.diff(stamps) < 0, logged)
+        offsets_ms.append(np.median(logged - stamps) / MILLISECOND)
+        evidence.measure(topic, clock_offset_ms=abs(offsets_ms[-1]))
+        if (drift_ppm := _measure_trend(evidence, topic, logged, stamps)) is not None:
+            drifts_ppm.append(drift_ppm)
+    if not evidence.names:
+        return Evidence.not_measurable("no periodic topic has capture stamps")
+    for name, values in zip(BETWEEN_STREAMS, (offsets_ms, drifts_ppm), strict=True):
+        if len(values) > 1:
+            evidence.measure(**{name: max(values) - min(values)})
+        else:
+            evidence.cannot_measure(name, because="fewer than two streams can be compared")
+    return evidence
+
+
+def _is_made_up(episode: Episode) -> bool:
+    return episode.metadata.get("synthetic_timestamps", "").lower() == "true"
+
+
+def _count(
+    evidence: Evidence, topic: str, name: str, happened: NDArray[np.bool_], logged: Times
+) -> None:
+    """Record what happened between one message and the next."""
+    evidence.measure(topic, **{name: np.count_nonzero(happened)})
+    starts, ends = runs(happened)
+    for start, end in zip(starts[:MOST_INTERVALS], ends, strict=False):
+        evidence.add_interval(name, logged[start], logged[end] + 1, topic=topic)
+
+
+def _measure_trend(evidence: Evidence, topic: str, logged: Times, stamps: Times) -> float | None:
+    """Record jumps and drift, and return the drift with its sign if it can be told."""
+    floor = _LatencyFloor.of(logged, stamps)
+    if len(floor.times_ns) < FEWEST_WINDOWS:
+        because = "the stream is too short"
+        evidence.cannot_measure("clock_drift_ppm", "clock_jump_ms", because=because, topic=topic)
+        return None
+    jumps_ns = floor.jumps_ns()
+    evidence.measure(topic, clock_jump_ms=np.abs(jumps_ns).max() / MILLISECOND)
+    for at in np.flatnonzero(jumps_ns)[:MOST_INTERVALS]:
+        detail = f"the stamps move by {-jumps_ns[at] / MILLISECOND:+,.1f} ms against the log"
+        start_ns, end_ns = floor.times_ns[at : at + 2]
+        evidence.add_interval("clock_jump", start_ns, end_ns + 1, topic=topic, detail=detail)
+    drift_ppm, error_ppm = floor.drift_ppm(jumps_ns)
+    if error_ppm > max(USEFUL_DRIFT_ERROR_PPM, abs(drift_ppm) / 8):
+        because = f"delivery is too uneven for so short a stream (±{error_ppm:,.0f} ppm)"
+        evidence.cannot_measure("clock_drift_ppm", because=because, topic=topic)
+        return None
+    evidence.measure(topic, clock_drift_ppm=abs(drift_ppm))
+    return drift_ppm
+
+
+@dataclass(frozen=True)
+class _LatencyFloor:
+    """The quickest message in each window of the log.
+
+    Queues only ever add delay, so what moves the floor is a clock.
+    """
+
+    times_ns: Times
+    latency_ns: NDArray[np.float64]
+
+    @classmethod
+    def of(cls, logged: Times, stamps: Times) -> "_LatencyFloor":
+        latency = logged - stamps
+        periods = max(4, len(logged) / MOST_WINDOWS)
+        window = (logged - logged[0]) // max(
+            SHORTEST_WINDOW_NS, periods * typical_period_ns(logged)
+        )
+        quickest = np.lexsort((latency, window))[np.flatnonzero(np.diff(window, prepend=-1))]
+        quickest = quickest[:-1]  # the last window is cut short
+        return cls(logged[quickest], (latency[quickest] - latency[0]).astype(float))
+
+    def jumps_ns(self) -> NDArray[np.float64]:
+        """From each window to the next: the change that drift and noise do not explain, or 0."""
+        changes, waits = np.diff(self.latency_ns), np.diff(self.times_ns)
+        usual_waits = np.minimum(waits, 4 * np.median(waits))
+        excess = changes - np.median(changes / waits) * usual_waits
+        noise = np.quantile(np.abs(excess), 0.75, method="lower")
+        return np.where(np.abs(excess) > max(SMALLEST_JUMP_NS, 6 * noise), excess, 0)
+
+    def drift_ppm(self, jumps_ns: NDArray[np.float64]) -> tuple[float, float]:
+        """The slope that the stretches between jumps share, and its standard error."""
+        stretch = np.append(0, np.cumsum(jumps_ns != 0))
+        elapsed, latency = (
+            values - (np.bincount(stretch, values) / np.bincount(stretch))[stretch]
+            for values in ((self.times_ns - self.times_ns[0]).astype(float), self.latency_ns)
+        )
+        slope = elapsed @ latency / (elapsed @ elapsed)
+        scatter = np.sum((latency - slope * elapsed) ** 2) / (len(stretch) - stretch[-1] - 2)
+        return float(slope * 1e6), float(np.sqrt(scatter / (elapsed @ elapsed)) * 1e6)
