@@ -6,7 +6,7 @@ Names are imported on first use, so `import hflow` loads no heavy library.
 import importlib
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+from hflow.version import __version__ as __version__
 
 __all__ = [
     "Encoding",

@@ -23,5 +23,9 @@ def format_duration(seconds: float) -> str:
     return f"{seconds / 60:.1f} min" if seconds < 3600 else f"{seconds / 3600:,.1f} h"
 
 
+def format_hours(hours: float) -> str:
+    return f"{hours:,.2f} hours" + (f" ({format_duration(hours * 3600)})" if hours < 1 else "")
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

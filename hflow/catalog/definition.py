@@ -68,12 +68,11 @@ class Definition:
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Definition":
-        def steps(entries: list[dict[str, Any]]) -> tuple[StepDefinition, ...]:
-            return tuple(
-                StepDefinition(**{k: tuple(v) if isinstance(v, list) else v for k, v in e.items()})
-                for e in entries
-            )
-
+        transforms, steps = (tuple(map(_step, data[part])) for part in ("transforms", "steps"))
         gates = tuple(Gate(**gate) for gate in data["gates"])
-        transforms, files = steps(data["transforms"]), tuple(data["files"])
-        return cls(data["name"], transforms, steps(data["steps"]), gates, files, data["is_default"])
+        return cls(data["name"], transforms, steps, gates, tuple(data["files"]), data["is_default"])
+
+
+def _step(entry: dict[str, Any]) -> StepDefinition:
+    tuples: dict[str, Any] = {k: tuple(v) for k, v in entry.items() if isinstance(v, list)}
+    return StepDefinition(**entry | tuples)

@@ -45,7 +45,8 @@ def episodes(
         SELECT episode_id, source_uri, uri, sha256, status, reasons, duration_s,
             {", ".join(selected)}, recorded_at, coalesce(tags, []) AS tags, metadata
         FROM (
-            SELECT episode_id, source_uri, duration_s, make_timestamp(start_ns // 1000) AS recorded_at,
+            SELECT episode_id, source_uri, duration_s,
+                make_timestamp(start_ns // 1000) AS recorded_at,
                 map_concat(coalesce(recorded.metadata, MAP {{}}), episodes.metadata) AS metadata
             FROM stored.episodes LEFT JOIN (
                 SELECT DISTINCT ON (episode_id) * FROM stored.ingests

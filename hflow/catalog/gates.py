@@ -30,8 +30,9 @@ class BoundGate:
     def objections(self) -> str:
         """Rows of episode_id, topic and verdict, where the evidence is in and does not pass."""
         if self.problem:
-            return "SELECT episode_id, NULL::VARCHAR AS topic, 'pending' AS verdict FROM stored.episodes"
-        judged = f"SELECT episode_id, topic, TRY(({self.gate.expression}\n)) AS holds FROM ({self._values()})"
+            return "SELECT episode_id, NULL AS topic, 'pending' AS verdict FROM stored.episodes"
+        holds = f"TRY(({self.gate.expression}\n))::BOOLEAN"
+        judged = f"SELECT episode_id, topic, {holds} AS holds FROM ({self._values()})"
         otherwise = OUTCOMES.get(self.gate.if_unmeasurable)
         if otherwise is None and len(self.step_keys) == 1:
             return f"SELECT episode_id, topic, 'failed' AS verdict FROM ({judged}) WHERE NOT holds"
@@ -103,8 +104,8 @@ def bind(gate: Gate, known: dict[str, Column]) -> BoundGate:
 
 def objections_sql(gates: list[BoundGate]) -> str:
     parts = [
-        f"SELECT episode_id, {place} AS place, {literal(bound.gate.name)} AS gate, topic, verdict "
-        f"FROM ({bound.objections()})"
+        f"SELECT episode_id, {place} AS place, {literal(bound.gate.name)} AS gate, "
+        f"topic::VARCHAR AS topic, verdict FROM ({bound.objections()})"
         for place, bound in enumerate(gates)
     ]
     nothing = "SELECT '' AS episode_id, 0 AS place, '' AS gate, '' AS topic, '' AS verdict LIMIT 0"

@@ -1,7 +1,8 @@
 """One episode's story: where it came from, which code ran on it, and how it was judged."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import duckdb
 
@@ -9,11 +10,16 @@ from hflow.catalog.catalog import Catalog
 from hflow.catalog.definition import Definition
 from hflow.catalog.records import Row
 from hflow.catalog.sql import fetch, names_in
-from hflow.errors import NotFoundError, UsageError
+from hflow.errors import NotFoundError, UsageError, choices
 from hflow.store import local_path
 
+RUNS_WITH_CODE = """
+    step_runs LEFT JOIN (SELECT step_key, code_hash, parameters, code FROM steps)
+    USING (step_key, code_hash)"""
+TYPED_VALUES = 'name, topic, why_not, step_key, struct_pack(number, "integer", flag, text) AS value'
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, repr=False)
 class Lineage:
     """The lists hold rows of the catalog's views of the same names."""
 
@@ -37,6 +43,28 @@ class Lineage:
     measurements: list[Row]
     intervals: list[Row]
     artifacts: list[Row]
+    warnings: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    """Gates that cannot be judged."""
+
+    def __getitem__(self, name: str) -> Any:
+        """A measurement's value, or a dict of values if it was taken by topic."""
+        values = {row["topic"]: row["value"] for row in self.measurements if row["name"] == name}
+        if not values:
+            known = {row["name"] for row in self.measurements}
+            raise NotFoundError(f"nothing measured {name!r}. {choices(name, known)}")
+        return values[None] if set(values) == {None} else values
+
+    @property
+    def failures(self) -> list[Row]:
+        """The active steps whose latest attempt failed."""
+        latest = {row["step_key"]: row for row in self.step_runs}
+        current = {row["step_key"] for row in self.step_runs if row["current"]}
+        keys = [step.key for step in self.pipeline.steps if step.key not in current]
+        return [latest[key] for key in keys if key in latest and latest[key]["error"]]
+
+    def __repr__(self) -> str:
+        return f"<Episode {self.episode_id}: {' '.join([self.status, *self.reasons])}>"
 
 
 def find_episode(connection: duckdb.DuckDBPyConnection, name: str) -> str:
@@ -76,7 +104,6 @@ def lineage_of(catalog: Catalog, name: str) -> Lineage:
     pipeline = catalog.snapshot.pipeline
     assert pipeline is not None
     places = [gate.name for gate in pipeline.gates]
-    with_code = "step_runs LEFT JOIN (SELECT step_key, code_hash, parameters, code FROM steps) USING (step_key, code_hash)"
     return Lineage(
         **episode,
         start_ns=next((row["start_ns"] for row in rows("stored.current_ingests", "1")), None),
@@ -87,14 +114,10 @@ def lineage_of(catalog: Catalog, name: str) -> Lineage:
             row | {"measures": list(names_in(row["expression"]))}
             for row in sorted(rows("verdicts", "1"), key=lambda row: places.index(row["gate"]))
         ],
-        step_runs=rows(with_code, '"commit", started_at'),
+        step_runs=rows(RUNS_WITH_CODE, '"commit", started_at'),
         measurements=[
             {**row, "value": next((v for v in row["value"].values() if v is not None), None)}
-            for row in rows(
-                "stored.current_measurements",
-                "name, topic",
-                'name, topic, why_not, step_key, struct_pack(number, "integer", flag, text) AS value',
-            )
+            for row in rows("stored.current_measurements", "name, topic", TYPED_VALUES)
         ],
         intervals=rows("intervals", "start_ns, name"),
         artifacts=rows("artifacts", "name"),

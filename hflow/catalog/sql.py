@@ -23,7 +23,7 @@ def new_connection() -> duckdb.DuckDBPyConnection:
 
 @cache
 def _scratch() -> duckdb.DuckDBPyConnection:
-    return duckdb.connect(config={**SETTINGS, "enable_external_access": False, "threads": 1})
+    return duckdb.connect(config={"enable_external_access": False, "threads": 1})
 
 
 def literal(text: str) -> str:

@@ -6,7 +6,7 @@ belongs to the active pipeline.
 
 import json
 
-from hflow.catalog import episodes_view
+from hflow.catalog import duplicates, episodes_view
 from hflow.catalog.columns import ANY_NUMBER, columns_by_name
 from hflow.catalog.definition import Definition
 from hflow.catalog.gates import BoundGate, bind, objections_sql, with_results_of
@@ -16,6 +16,7 @@ from hflow.catalog.tables import EVIDENCE_TABLES, TABLES
 from hflow.store import Store
 
 LINK = "episode_id, step_key, run_id"
+SPAN_S = "(end_ns::HUGEINT - start_ns) / 1e9"
 
 
 def as_sql(store: Store, snapshot: Snapshot, pipeline: Definition | None) -> str:
@@ -31,6 +32,7 @@ def as_sql(store: Store, snapshot: Snapshot, pipeline: Definition | None) -> str
         "steps": _steps(snapshot, pipeline),
         "verdicts": _verdicts(gates),
         **_evidence_views(root),
+        **duplicates.VIEWS,
         **_history_views(root, pipeline),
     }
     statements = (f"CREATE VIEW {name} AS {query};" for name, query in views.items())
@@ -71,16 +73,15 @@ def _evidence_views(root: str) -> dict[str, str]:
     def current(table: str, columns: str) -> str:
         return f"""
             SELECT episode_id, {columns}, step, version, step_key, run_id, "commit"
-            FROM stored.current_{table} JOIN (SELECT step_key, step, version FROM steps WHERE active)
-            USING (step_key)"""
+            FROM stored.current_{table}
+            JOIN (SELECT step_key, step, version FROM steps WHERE active) USING (step_key)"""
 
     return {
         "measurements": current(
             "measurements", f"name, topic, {ANY_NUMBER} AS value, text, why_not"
         ),
         "intervals": current(
-            "intervals",
-            "name, topic, start_ns, end_ns, (end_ns::HUGEINT - start_ns) / 1e9 AS duration_s, detail",
+            "intervals", f"name, topic, start_ns, end_ns, {SPAN_S} AS duration_s, detail"
         ),
         "artifacts": current("artifacts", f"name, {root} || object AS uri, sha256, size_bytes"),
         "fingerprints": current("fingerprints", "name, topic, hashes"),
@@ -134,7 +135,8 @@ def _steps(snapshot: Snapshot, pipeline: Definition | None) -> str:
 
 def _verdicts(gates: list[BoundGate]) -> str:
     judged = " UNION ALL ".join(
-        f"SELECT episode_id, {literal(bound.gate.name)} AS gate FROM ({with_results_of(bound.step_keys)})"
+        f"SELECT episode_id, {literal(bound.gate.name)} AS gate "
+        f"FROM ({with_results_of(bound.step_keys)})"
         for bound in gates
     )
     listed = ", ".join(
@@ -142,10 +144,11 @@ def _verdicts(gates: list[BoundGate]) -> str:
         for place, bound in enumerate(gates)
     )
     if not gates:
-        return "SELECT '' AS episode_id, '' AS gate, '' AS expression, '' AS verdict, [''] AS topics LIMIT 0"
+        return "SELECT '' episode_id, '' gate, '' expression, '' verdict, [''] topics LIMIT 0"
     return f"""
         SELECT episode_id, gate, expression,
-            coalesce(verdict, if(judged, 'passed', 'pending')) AS verdict, coalesce(topics, []) AS topics
+            coalesce(verdict, if(judged, 'passed', 'pending')) AS verdict,
+            coalesce(topics, []) AS topics
         FROM stored.episodes CROSS JOIN (VALUES {listed}) AS gates(place, gate, expression)
         LEFT JOIN (SELECT *, true AS judged FROM ({judged})) USING (episode_id, gate)
         LEFT JOIN (

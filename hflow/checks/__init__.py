@@ -1,6 +1,37 @@
 """Built-in steps. They use the public step API alone, so each is also an example."""
 
-from hflow.steps import Step
+from hflow.checks import cameras, joints
+from hflow.checks.cameras import camera_exposure, camera_focus, camera_freezes, camera_rate
+from hflow.checks.contact_sheet import contact_sheet
+from hflow.checks.fingerprint import fingerprint
+from hflow.checks.joints import joint_health, joint_limits, joint_tracking, trim_idle
+from hflow.checks.motion_lag import motion_lag
+from hflow.checks.outcome import outcome_label
+from hflow.checks.timing import clocks, topic_rates
+from hflow.checks.topics import topic_coverage
 
-DEFAULT_CHECKS: tuple[Step, ...] = ()
-DEFAULT_GATES: dict[str, str] = {}
+__all__ = [
+    "camera_exposure",
+    "camera_focus",
+    "camera_freezes",
+    "camera_rate",
+    "clocks",
+    "contact_sheet",
+    "fingerprint",
+    "joint_health",
+    "joint_limits",
+    "joint_tracking",
+    "motion_lag",
+    "outcome_label",
+    "topic_coverage",
+    "topic_rates",
+    "trim_idle",
+]
+
+DEFAULT_CHECKS = (
+    *(camera_exposure, camera_freezes, camera_focus, camera_rate),
+    *(topic_rates, topic_coverage, clocks, motion_lag),
+    *(joint_health, joint_limits, joint_tracking),
+    *(outcome_label, fingerprint),
+)
+DEFAULT_GATES = {**cameras.DEFAULT_GATES, **joints.DEFAULT_GATES}

@@ -103,7 +103,8 @@ def heads_at(records: bytes, offsets: NDArray[np.integer]) -> NDArray[np.void]:
     if int(offsets.max()) + width > len(records):
         raise DecodeError("its index points past its end")
     windows = np.ndarray((len(records) - width + 1, width), np.uint8, records, strides=(1, 1))
-    return windows[offsets].view(MESSAGE_HEAD)[:, 0]
+    heads: NDArray[np.void] = windows[offsets].view(MESSAGE_HEAD)
+    return heads[:, 0]
 
 
 def inflate(stream: IO[bytes], compression: str) -> Iterator[bytes]:

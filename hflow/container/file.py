@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import IO
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hflow import limits
 from hflow.container.blocks import ZSTD_MAGIC, heads_at, inflate, inflate_message
@@ -81,7 +82,7 @@ class McapFile:
             start = end
 
     @cached_property
-    def _positions(self) -> dict[int, np.ndarray]:
+    def _positions(self) -> dict[int, NDArray[np.uint32]]:
         return {key: at.astype(np.uint32) for key, at in groups(self.rows["channel"])}
 
     def _gather(self, rows: Rows) -> Batch:

@@ -65,10 +65,11 @@ class _Scanner:
     def run(self) -> Contents:
         at: int | None = len(MAGIC)
         while at is not None and at < self.end:
+            start = at
             try:
-                at = self._record(at)
+                at = self._record(start)
             except DecodeError as error:
-                at = self._resynchronise(at, error)
+                at = self._resynchronise(start, error)
         if not self.has_footer and not self._reported("truncated"):
             self._report_truncation(self.end)
         return self._finish()
@@ -82,7 +83,7 @@ class _Scanner:
         if len(head) < RECORD_HEAD_BYTES:
             raise DecodeError("a record's header is cut short")
         opcode, length = RECORD_HEAD.unpack(head)
-        end = at + RECORD_HEAD_BYTES + length
+        end: int = at + RECORD_HEAD_BYTES + length
         if opcode == Opcode.CHUNK or resync.is_sound_chunk(self.blob, at):
             return self._chunk(at, opcode, end)
         if opcode == 0 or end > self.blob.size or self.end < end < self.blob.size:

@@ -108,8 +108,10 @@ def _write_metadata(
     for name, values in ours.items():
         writer.add_metadata(MetadataRecord(name, values))
     for record in episode.metadata_records:
-        name = f"source/{record.name}" if record.name in ours else record.name
-        writer.add_metadata(MetadataRecord(name, record.values))
+        if record.name not in ours:
+            writer.add_metadata(record)
+        elif not record.values.items() <= ours[record.name].items():
+            writer.add_metadata(MetadataRecord(f"source/{record.name}", record.values))
     for attachment in episode.attachments:
         writer.add_attachment(attachment)
 

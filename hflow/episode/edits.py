@@ -1,4 +1,4 @@
-"""Lazy edits. Each returns a new episode at once, and touches no data until it is read or written."""
+"""Lazy edits. Each returns a new episode at once, which does its work when it is read."""
 
 import copy
 import fnmatch

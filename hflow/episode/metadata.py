@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from hflow.container import MetadataRecord
@@ -35,14 +35,16 @@ def as_fields(values: Mapping[Any, Any], prefix: str = "") -> dict[str, str]:
     return fields
 
 
-def fields_of_records(records: Iterable[MetadataRecord]) -> dict[str, str]:
+def fields_of_records(records: Sequence[MetadataRecord]) -> dict[str, str]:
     """The fields of all records, with `episode/v1` first in rank and later records beating earlier.
 
     Where records of different names disagree, the loser's field is prefixed with its name.
     """
+    names = {record.name for record in records}
+    is_canonical = names >= {EPISODE_RECORD, PROVENANCE_RECORD}  # then episode/v1 has them all
     by_name: dict[str, dict[str, str]] = {EPISODE_RECORD: {}}
     for record in records:
-        if record.name != PROVENANCE_RECORD:
+        if record.name == EPISODE_RECORD or not is_canonical:
             by_name.setdefault(record.name, {}).update(as_fields(_values(record)))
     fields: dict[str, str] = {}
     for name, own in by_name.items():

@@ -113,7 +113,7 @@ class H264:
 
 
 def is_keyframe(unit: bytes) -> bool:
-    """For an access unit in canonical form, where only a keyframe has an SPS after its delimiter."""
+    """For a canonical access unit, where only a keyframe has an SPS after its delimiter."""
     second = unit.find(nal.START_CODE[1:], 4, 16)
     return second >= 0 and len(unit) > second + 3 and unit[second + 3] & 31 == SPS
 

@@ -4,17 +4,18 @@ A picture that does not state its colours is taken as limited-range BT.601, as F
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import av
 import numpy as np
-from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
+from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
 from numpy.typing import NDArray
 
 Plane = NDArray[np.uint8]
 
 BT601 = 6  # matrices are numbered as in ITU-T H.273
 YUV_MATRICES = (1, 4, 5, BT601, 7, 9)
+AS_420 = ("yuvj420p", "yuv420p", "gray")
 BLACK, WHITE, NEUTRAL = 16, 235, 128
 EXACT = Interpolation.BITEXACT | Interpolation.ACCURATE_RND
 
@@ -62,10 +63,9 @@ class Converter:
 
     def to_yuv420(self, frame: av.VideoFrame, width: int, height: int) -> av.VideoFrame:
         """Limited-range 4:2:0 of the given size, in the frame's own matrix."""
-        name = frame.format.name
-        if (frame.width, frame.height) == (width, height) and is_full_range(frame):
-            if name in ("yuvj420p", "yuv420p", "gray"):
-                return _narrowed(frame)
+        has_shape = (frame.width, frame.height) == (width, height) and frame.format.name in AS_420
+        if has_shape and is_full_range(frame):
+            return _narrowed(frame)
         return self._convert(frame, "yuv420p", width, height, ColorRange.MPEG)
 
     def _convert(
@@ -81,7 +81,7 @@ class Converter:
             width,
             height,
             name,
-            dst_colorspace="ITU601" if frame.format.is_rgb else None,
+            dst_colorspace=Colorspace.ITU601 if frame.format.is_rgb else None,
             src_color_range=ColorRange.JPEG if is_full_range(frame) else ColorRange.MPEG,
             dst_color_range=color_range,
             interpolation=method | EXACT,
@@ -109,8 +109,8 @@ def exact_array(frame: av.VideoFrame) -> NDArray[Any]:
     kind = "f" if "f32" in layout.name else "u"
     dtype = np.dtype(f"{kind}{(layout.components[0].bits + 7) // 8}")
     plane, channels = frame.planes[0], len(layout.components)
-    stored = np.frombuffer(plane, dtype.newbyteorder(">" if layout.is_big_endian else "<"))
-    values = stored.reshape(frame.height, -1)[:, : frame.width * channels].astype(dtype)
+    stored = _rows(plane).view(dtype.newbyteorder(">" if layout.is_big_endian else "<"))
+    values = stored[:, : frame.width * channels].astype(dtype)
     return values.reshape(frame.height, frame.width, channels) if channels > 1 else values
 
 
@@ -132,4 +132,4 @@ def _narrowed(frame: av.VideoFrame) -> av.VideoFrame:
 
 
 def _rows(plane: av.video.plane.VideoPlane) -> Plane:
-    return np.frombuffer(plane, np.uint8).reshape(plane.height, -1)
+    return np.ndarray((plane.height, plane.line_size), np.uint8, cast(bytes, plane))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hflow.errors import DecodeError
-from hflow.video.pixels import frame_from_planes
+from hflow.video.pixels import Converter, frame_from_planes, frame_from_rgb
 from hflow.video.records import Pixels, RawLayout, require_size
 
 PACKED = {  # encoding: FFmpeg's name for it, bytes per pixel
@@ -59,8 +59,8 @@ def demosaic(mosaic: NDArray[np.uint8], encoding: str) -> av.VideoFrame:
     # The converter wants whole 2x2 cells. A mirrored border keeps the pattern's phase.
     cells = np.pad(mosaic, ((2, 2 + height % 2), (2, 2 + width % 2)), "reflect")
     frame = frame_from_planes([cells], cells.shape[1], cells.shape[0], encoding)
-    rgb = frame.to_ndarray(format="rgb24", threads=1)[2 : 2 + height, 2 : 2 + width]
-    return frame_from_planes([rgb.reshape(height, -1)], width, height, "rgb24")
+    rgb = Converter().to_rgb(frame)[2 : 2 + height, 2 : 2 + width]
+    return frame_from_rgb(rgb)
 
 
 def _rows(data: bytes, layout: RawLayout, pixel_bytes: int) -> NDArray[np.uint8]:

@@ -40,7 +40,7 @@ def syntax_named(label: str) -> type[Syntax] | None:
 
 
 def syntax_of_annex_b(data: bytes) -> type[Syntax] | None:
-    """For a stream with no telling label. H.265's first header byte is even, and its second is 1."""
+    """For a stream with no telling label. An H.265 header is an even byte and then 1."""
     if not (match := re.match(rb"\0{2,3}\x01(.)(.)", data, re.DOTALL)):
         return None
     return H265 if match[2] == b"\1" and match[1][0] % 2 == 0 and match[1] != b"\6" else H264

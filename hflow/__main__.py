@@ -1,0 +1,3 @@
+from hflow.cli import main
+
+main()

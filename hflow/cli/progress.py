@@ -1,0 +1,62 @@
+"""A run's progress on stderr: a bar with the time left on a terminal, and plain lines elsewhere."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from hflow.cli.text import printable
+from hflow.run.progress import OnProgress, Progress
+from hflow.units import format_duration
+
+LINES_PER_STAGE = 100
+
+
+@contextmanager
+def progress_display() -> Iterator[OnProgress]:
+    if not sys.stderr.isatty():
+        yield _Lines()
+        return
+    from rich import progress as rich
+    from rich.console import Console
+
+    bars = rich.Progress(
+        rich.TextColumn("{task.description:12}"),
+        rich.BarColumn(),
+        rich.TextColumn("{task.fields[count]}"),
+        rich.TimeElapsedColumn(),
+        rich.TextColumn("left"),
+        rich.TimeRemainingColumn(),
+        console=Console(stderr=True),
+        speed_estimate_period=600,
+        refresh_per_second=4,
+        transient=True,
+    )
+    tasks: dict[str, rich.TaskID] = {}
+
+    def update(now: Progress) -> None:
+        count = f"{now.done:,}/{now.total:,}"
+        if now.stage not in tasks:
+            tasks[now.stage] = bars.add_task(now.stage, total=now.work_total, count=count)
+            bars.advance(tasks[now.stage], 0)  # so that the first episode gives an estimate
+        bars.update(tasks[now.stage], completed=now.work_done, count=count)
+
+    with bars:
+        yield update
+
+
+class _Lines:
+    def __init__(self) -> None:
+        self._started: dict[str, float] = {}
+
+    def __call__(self, now: Progress) -> None:
+        elapsed_s = time.monotonic() - self._started.setdefault(now.stage, time.monotonic())
+        is_due = now.done % max(now.total // LINES_PER_STAGE, 1) == 0 and (
+            now.latest or elapsed_s > 5
+        )
+        if now.done and (is_due or now.done == now.total):
+            line = f"{now.stage} {now.done:,}/{now.total:,}"
+            if now.done < now.total and now.work_done:
+                left_s = elapsed_s * (now.work_total / now.work_done - 1)
+                line += f", {format_duration(left_s)} left"
+            print(printable(f"{line}  {now.latest}".rstrip()), file=sys.stderr, flush=True)

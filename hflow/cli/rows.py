@@ -1,0 +1,79 @@
+"""Print a query's result as a table, CSV or JSON."""
+
+import csv
+import json
+import math
+import sys
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any
+
+import duckdb
+
+from hflow.catalog.sql import users_query
+from hflow.cli.text import aligned, printable, short, spreadsheet_safe
+from hflow.units import plural
+
+BATCH_ROWS = 10_000
+WIDEST_TABLE = 12
+"""With more columns than this, each row is printed as a list of names and values."""
+
+
+def print_rows(relation: duckdb.DuckDBPyRelation, style: str) -> None:
+    with users_query():
+        {"table": _table, "csv": _csv, "json": _json}[style](relation.columns, _rows(relation))
+
+
+def _rows(relation: duckdb.DuckDBPyRelation) -> Iterator[list[Any]]:
+    for batch in relation.to_arrow_reader(BATCH_ROWS):
+        columns = [column.to_pylist(maps_as_pydicts="strict") for column in batch.columns]
+        yield from (list(map(_plain, row)) for row in zip(*columns, strict=True))
+
+
+def _plain(value: Any) -> Any:
+    """As a value that JSON has."""
+    match value:
+        case float() if not math.isfinite(value):
+            return None
+        case None | bool() | int() | float() | str():
+            return value
+        case Decimal():
+            return int(value) if value == int(value) else float(value)
+        case list():
+            return list(map(_plain, value))
+        case dict():
+            return {str(key): _plain(item) for key, item in value.items()}
+        case bytes():
+            return value.hex()
+    return str(value)
+
+
+def _table(names: list[str], rows: Iterator[list[Any]]) -> None:
+    cells = [[printable(short(value)) for value in row] for row in rows]
+    if len(names) > WIDEST_TABLE:
+        for row in cells:
+            print("\n".join(aligned(list(zip(names, row, strict=True)))), end="\n\n")
+    else:
+        rule = ["-" * max(map(len, column)) for column in zip(names, *cells, strict=True)]
+        print("\n".join(aligned([names, rule, *cells])))
+    print(f"({plural(len(cells), 'row')})")
+
+
+def _csv(names: list[str], rows: Iterator[list[Any]]) -> None:
+    def cell(value: Any) -> Any:
+        if isinstance(value, list | dict | bool):
+            return json.dumps(value, ensure_ascii=False)
+        return spreadsheet_safe(value) if isinstance(value, str) else value
+
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(map(cell, names))
+    writer.writerows(map(cell, row) for row in rows)
+
+
+def _json(names: list[str], rows: Iterator[list[Any]]) -> None:
+    keys = [name if name not in names[:at] else f"{name}_{at}" for at, name in enumerate(names)]
+    opening = "[\n"
+    for row in rows:
+        sys.stdout.write(opening + json.dumps(dict(zip(keys, row, strict=True))))
+        opening = ",\n"
+    print("[]" if opening == "[\n" else "\n]")

@@ -1,0 +1,175 @@
+"""An episode's lineage as text, with the answers first: its status, and why."""
+
+import json
+from collections.abc import Iterator
+
+from hflow.catalog.definition import INGEST, StepDefinition
+from hflow.catalog.lineage import Lineage
+from hflow.catalog.records import Row
+from hflow.cli.text import aligned, short
+from hflow.units import SECOND, format_duration, plural
+
+MOST_LISTED = 8
+
+
+def story(episode: Lineage, *, recorded: bool = True, code: bool = False) -> str:
+    """Without `recorded`, what would only point into a catalog is left out."""
+    sections = {
+        f"Episode {episode.episode_id}: {episode.status}": _facts(episode),
+        "Why": list(_why(episode)),
+        "Topics": _topics(episode),
+        f"Steps of pipeline {episode.pipeline.name}": list(_steps(episode, recorded)),
+        "Earlier results": _history(episode),
+        "Code": _code(episode) if code else [],
+        "Warnings": [f"  {warning}" for warning in episode.warnings],
+        "Errors": [f"  {error}" for error in episode.errors],
+    }
+    return "\n\n".join("\n".join([title, *lines]) for title, lines in sections.items() if lines)
+
+
+def _facts(episode: Lineage) -> list[str]:
+    rows = [("source", source["uri"]) for source in episode.sources]
+    kept = next((source["kept_uri"] for source in episode.sources), None)
+    passed = [verdict["gate"] for verdict in episode.verdicts if verdict["verdict"] == "passed"]
+    others = {
+        "original kept": kept,
+        "canonical": episode.uri,
+        "duration": episode.duration_s is not None and format_duration(episode.duration_s),
+        "metadata": ", ".join(f"{k}={short(v):.60}" for k, v in sorted(episode.metadata.items())),
+        "tags": ", ".join(episode.tags),
+        "gates passed": f"{len(passed)} of {len(episode.verdicts)}",
+    }
+    return aligned(rows + [(name, text) for name, text in others.items() if text], "  ")
+
+
+def _why(episode: Lineage) -> Iterator[str]:
+    for verdict in episode.verdicts:
+        if verdict["verdict"] == "failed" or (verdict["verdict"] == "pending" and episode.sha256):
+            yield from _explain(verdict, episode)
+    for run in episode.failures:
+        yield f"  step {run['step']} failed: {run['error']}"
+        yield from (f"    {line}" for line in (run["traceback"] or "").splitlines())
+    ran = {run["step_key"] for run in episode.step_runs if run["current"] or run["error"]}
+    waiting = [
+        s.name for s in episode.pipeline.steps if s.key not in ran and s.kind in (INGEST, "check")
+    ]
+    if waiting and episode.status == "pending":
+        yield f"  still to run: {', '.join(waiting)}"
+
+
+def _explain(verdict: Row, episode: Lineage) -> Iterator[str]:
+    failed = verdict["verdict"] == "failed"
+    damage = [i for i in episode.intervals if i["step"] == INGEST and i["name"] == verdict["gate"]]
+    outcome = "fails" if failed else "cannot yet judge"
+    yield f"  {verdict['gate']}: {outcome} {verdict['expression']}"
+    if damage:
+        yield from _intervals(damage, episode, "    ")
+        return
+    topics = verdict["topics"]
+    used = [
+        row
+        for row in episode.measurements
+        if row["name"].lower() in verdict["measures"]
+        and (not topics or row["topic"] in (None, *topics))
+    ]
+    for row in used[:MOST_LISTED]:
+        yield f"    {row['name']} is {_value(row)}" + (
+            f" on {row['topic']}" if row["topic"] else ""
+        )
+    keys = {row["step_key"] for row in used}
+    related = [
+        i for i in episode.intervals if i["step_key"] in keys and i["topic"] in (None, *topics)
+    ]
+    yield from _intervals(related, episode, "    ")
+
+
+def _topics(episode: Lineage) -> list[str]:
+    def is_plain(topic: Row) -> bool:
+        return topic["treatment"] == "copied" and not topic["dropped"] and not topic["undecodable"]
+
+    rows = []
+    for topic in sorted(episode.topics, key=is_plain)[: 3 * MOST_LISTED]:
+        notes = [f"{count:,} {reason}" for reason, count in topic["dropped"].items()]
+        if topic["undecodable"]:
+            notes.append(f"{topic['undecodable']:,} do not decode: {topic['note']}")
+        flow = f"{topic['messages_in']:,} in, {topic['messages_out']:,} out"
+        rows.append((topic["topic"], topic["treatment"], flow, ", ".join(notes)))
+    hidden = len(episode.topics) - len(rows)
+    return aligned(rows, "  ") + ([f"  and {hidden:,} more"] if hidden else [])
+
+
+def _steps(episode: Lineage, recorded: bool) -> Iterator[str]:
+    current = {run["step_key"]: run for run in episode.step_runs if run["current"]}
+    failed = {run["step_key"] for run in episode.failures}
+    for step in episode.pipeline.transforms:
+        yield f"  {_title(step)}: {'applied in ingest' if episode.sha256 else 'not applied'}"
+    for step in episode.pipeline.steps:
+        if not (run := current.get(step.key)):
+            yield f"  {_title(step)}: {'failed' if step.key in failed else 'not run'}"
+            continue
+        origin = f", run {run['run_id']}, commit {run['commit']}" if recorded else ""
+        code = f", code {run['code_hash'][:8]}" if recorded and run["code_hash"] else ""
+        yield f"  {_title(step)}: {run['seconds'] * 1000:,.0f} ms{code}{origin}"
+        if run["note"]:
+            yield f"      not measurable: {run['note']}"
+        yield from _evidence(step, episode)
+
+
+def _title(step: StepDefinition) -> str:
+    shown = step.parameters if step.code and step.kind != INGEST else {}
+    given = ", ".join(f"{name}={json.dumps(value):.40}" for name, value in shown.items())
+    kind = "" if step.kind == INGEST else f"{step.kind} "
+    return f"{kind}{step.name} v{step.version}" + (f" ({given})" if given else "")
+
+
+def _evidence(step: StepDefinition, episode: Lineage) -> Iterator[str]:
+    by_topic: dict[str, list[str]] = {}
+    for row in episode.measurements:
+        if row["step_key"] == step.key and row["value"] != "":
+            by_topic.setdefault(row["topic"] or "", []).append(f"{row['name']}={_value(row)}")
+    for topic, values in sorted(by_topic.items())[:MOST_LISTED]:
+        yield "      " + (f"{topic}: " if topic else "") + ", ".join(values)
+    if len(by_topic) > MOST_LISTED:
+        yield f"      and {plural(len(by_topic) - MOST_LISTED, 'more topic')}"
+    yield from _intervals(
+        [i for i in episode.intervals if i["step_key"] == step.key], episode, " " * 6
+    )
+    for artifact in episode.artifacts:
+        if artifact["step_key"] == step.key:
+            yield f"      artifact {artifact['name']}: {artifact['uri'] or 'not kept'}"
+
+
+def _intervals(intervals: list[Row], episode: Lineage, indent: str) -> Iterator[str]:
+    for interval in intervals[:MOST_LISTED]:
+        text = interval["name"]
+        if interval["start_ns"] is not None and episode.start_ns is not None:
+            start, end = ((interval[e] - episode.start_ns) / SECOND for e in ("start_ns", "end_ns"))
+            text += (
+                f" at {start:.2f} s" if end - start < 0.01 else f" from {start:.2f} to {end:.2f} s"
+            )
+        text += f" on {interval['topic']}" if interval["topic"] else ""
+        yield indent + text + (f": {interval['detail']}" if interval["detail"] else "")
+    if len(intervals) > MOST_LISTED:
+        yield f"{indent}and {plural(len(intervals) - MOST_LISTED, 'more interval')}"
+
+
+def _value(row: Row) -> str:
+    return f"not measurable ({row['why_not']})" if row["value"] is None else short(row["value"])
+
+
+def _history(episode: Lineage) -> list[str]:
+    rows = [
+        (
+            f"{run['step']} v{run['version']}",
+            f"run {run['run_id']}",
+            short(run["error"] or run["retracted"] or "no longer in the pipeline")[:100],
+        )
+        for run in episode.step_runs
+        if not run["current"] and run not in episode.failures
+    ]
+    return aligned(rows, "  ")
+
+
+def _code(episode: Lineage) -> list[str]:
+    runs = [run for run in episode.step_runs if run["current"] or run in episode.failures]
+    return [f"  {line}" for run in runs if run["code"] for line in (*run["code"].splitlines(), "")]

@@ -1,0 +1,133 @@
+"""A run: commit what planning found, then work through the stages, committing along the way."""
+
+import socket
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+
+from hflow.catalog.definition import INGEST
+from hflow.catalog.layout import create_workspace
+from hflow.catalog.records import Result, Rows, now
+from hflow.catalog.sql import fetch
+from hflow.errors import UsageError
+from hflow.run import planner
+from hflow.run.assignment import jobs_for
+from hflow.run.executor import Executor
+from hflow.run.jobs import Job
+from hflow.run.pool import Finished, InProcess, Pool, available_cores
+from hflow.run.preparation import Preparation, Request, owners_of, prepare
+from hflow.run.progress import OnProgress, Progress
+from hflow.run.report import RunReport, report_on
+from hflow.run.result_writer import ResultWriter
+from hflow.store import Store
+from hflow.version import __version__
+
+WORK_WITHOUT_INGEST = 0.02
+"""Of a source's bytes, as a first guess at how long an episode will take."""
+
+
+@dataclass(frozen=True)
+class Execution:
+    workers: int | None = None
+    """None means one for each core, and zero means in this process."""
+    keep_sources: bool = False
+    skip_quarantined: bool = True
+    on_progress: OnProgress = lambda progress: None
+    on_error: Callable[[BaseException], None] = lambda error: None
+    """Called with a step's exception, when there are no workers."""
+
+
+def run(store: Store, request: Request, execution: Execution) -> RunReport:
+    start = time.monotonic()
+    if execution.workers is not None and execution.workers < 0:
+        raise UsageError("the number of workers cannot be negative")
+    prepared = prepare(store, request, execution.on_progress)
+    run_id = f"{now():%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:8]}"
+    began = _begin(prepared, run_id, execution)
+    writer = ResultWriter(
+        prepared.catalog, run_id, owners_of(prepared.definition, prepared.catalog.snapshot)
+    )
+    with closing(_runner(prepared, execution)) as runner:
+        try:
+            for stage, steps in planner.stages_of(prepared.definition).items():
+                jobs = jobs_for(prepared, run_id, steps, execution.skip_quarantined)
+                _work_through(stage, jobs, runner, writer, execution.on_progress)
+                writer.commit()
+        except BaseException:
+            runner.close()
+            writer.commit()  # an interrupt keeps the work that is finished
+            raise
+    return report_on(prepared, run_id if began else None, writer, time.monotonic() - start)
+
+
+def _begin(prepared: Preparation, run_id: str, execution: Execution) -> bool:
+    """Commit the new sources, the retractions and the pipeline. False if there is no change."""
+    catalog, definition, intake = prepared.catalog, prepared.definition, prepared.intake
+    rows: Rows = {t: [row | {"run_id": run_id} for row in new] for t, new in intake.rows.items()}
+    rows["retractions"] = prepared.work.retractions
+    if execution.keep_sources:
+        rows["originals"] = _keep_sources(prepared, run_id)
+    changed = definition != catalog.snapshot.pipeline
+    if not (changed or prepared.work.steps or any(rows.values())):
+        return False
+    rows["runs"] = [
+        {
+            "run_id": run_id,
+            "started_at": now(),
+            "pipeline": definition.name,
+            "hflow_version": __version__,
+            "host": socket.gethostname(),
+        }
+    ]
+    catalog.commit(run_id, rows=rows, activate=definition if changed else None)
+    return True
+
+
+def _keep_sources(prepared: Preparation, run_id: str) -> list[dict[str, str]]:
+    kept = {r["episode_id"] for r in fetch(prepared.connection, "FROM stored.originals")}
+    store = prepared.catalog.store
+    create_workspace(store)
+    return [
+        {"episode_id": episode_id, "run_id": run_id, "object": store.put(file.path, ".mcap").key}
+        for episode_id, file in prepared.intake.files.items()
+        if episode_id not in kept
+    ]
+
+
+def _runner(prepared: Preparation, execution: Execution) -> Pool | InProcess:
+    store = prepared.catalog.store
+    executor = Executor(prepared.pipeline, store, execution.on_error)
+    if execution.workers == 0:
+        return InProcess(executor)
+    pipeline = prepared.pipeline_file or prepared.pipeline
+    return Pool(execution.workers or available_cores(), pipeline, executor, store)
+
+
+def _work_through(
+    stage: str,
+    jobs: list[Job],
+    runner: Pool | InProcess,
+    writer: ResultWriter,
+    on_progress: OnProgress,
+) -> None:
+    if not jobs:
+        return
+    by_id = {job.episode_id: job for job in jobs}
+    done, work_done, work_total = 0, 0.0, sum(map(_weight, jobs))
+    on_progress(Progress(stage, 0, len(jobs), 0, work_total))
+    # The largest go first, so that no worker is left alone with one at the end.
+    for event in runner.run(sorted(jobs, key=_weight, reverse=True)):
+        if isinstance(event, Result):
+            writer.add(event)
+        elif isinstance(event, Finished):
+            job = by_id[event.episode_id]
+            done, work_done = done + 1, work_done + _weight(job)
+            on_progress(Progress(stage, done, len(jobs), work_done, work_total, job.source_uri))
+        writer.commit_if_due()
+
+
+def _weight(job: Job) -> float:
+    size = job.source.size_bytes if job.source else 0
+    return 1 + size * (1 if job.steps[0] == INGEST else WORK_WITHOUT_INGEST)

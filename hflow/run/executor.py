@@ -1,0 +1,145 @@
+"""The one routine that runs steps on an episode, whichever process or machine calls it."""
+
+import json
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+from hflow.catalog.definition import INGEST
+from hflow.catalog.records import Result
+from hflow.episode import Episode
+from hflow.episode.metadata import WatchedMetadata
+from hflow.errors import HflowError, PipelineError
+from hflow.pipeline import Pipeline, define
+from hflow.run import stored_evidence
+from hflow.run.ingest import ingest
+from hflow.run.jobs import Canonical, Job, Started, Upstream
+from hflow.steps import Step
+from hflow.steps.evidence import as_evidence
+from hflow.store import Store
+
+FIRST_RETRY_DELAY_S, LONGEST_RETRY_DELAY_S = 0.25, 30.0
+
+
+class Executor:
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        store: Store,
+        on_error: Callable[[BaseException], None] = lambda error: None,
+    ) -> None:
+        self.definition = define(pipeline)
+        self._steps, self._encoding = pipeline.steps, pipeline.encoding
+        self._store, self._on_error = store, on_error
+        self._resources: dict[Callable[[], Any], Any] = {}
+        self._used = {name for step in self.definition.steps for name in step.uses}
+
+    def run(self, job: Job) -> Iterator[Started | Result]:
+        """Yields a `Started` before each attempt, and a `Result` for each step that can run."""
+        with ExitStack() as open_files:
+            opened: list[Episode] = []
+
+            def episode() -> Episode:
+                assert job.canonical is not None
+                if not opened:
+                    opened.append(job.canonical.open(self._store, job.metadata))
+                    open_files.enter_context(opened[0])
+                return opened[0]
+
+            while job.steps:
+                if not self._can_start(job):
+                    job = replace(job, steps=job.steps[1:], attempt=1)
+                    continue
+                result = self.blank_result(job)
+                yield from self._attempt(job, result, episode)
+                job, is_final = self.after(job, result)
+                if is_final:
+                    yield result
+
+    def blank_result(self, job: Job) -> Result:
+        step = self.definition.step(job.steps[0])
+        identity = step.name, step.key, step.version, step.code_hash
+        return Result(job.episode_id, *identity, attempts=job.attempt)
+
+    def after(self, job: Job, result: Result) -> tuple[Job, bool]:
+        """The job that remains after an attempt, and whether that was the step's last."""
+        name = job.steps[0]
+        if result.error and name != INGEST and job.attempt <= self._steps[name].retries:
+            return replace(job, attempt=job.attempt + 1), False
+        job = replace(job, steps=job.steps[1:], attempt=1)
+        if not result.error and name == INGEST:
+            job = replace(job, canonical=Canonical.of(result.evidence["ingests"][0]))
+        elif not result.error and name in self._used:
+            evidence = stored_evidence.restore(vars(result), result.evidence, self._store)
+            job = replace(job, upstream={**job.upstream, name: Upstream(job.run_id, evidence)})
+        return job, True
+
+    def _can_start(self, job: Job) -> bool:
+        uses = self.definition.step(job.steps[0]).uses
+        return job.steps[0] == INGEST or bool(job.canonical and set(uses) <= set(job.upstream))
+
+    def _attempt(
+        self, job: Job, result: Result, episode: Callable[[], Episode]
+    ) -> Iterator[Started]:
+        if job.attempt > 1:
+            time.sleep(min(FIRST_RETRY_DELAY_S * 2 ** (job.attempt - 2), LONGEST_RETRY_DELAY_S))
+        step = self._steps.get(job.steps[0])
+        yield Started(job)
+        start = time.perf_counter()
+        try:
+            if step is None:
+                definition = self.definition.ingest
+                ingest(job, result, definition, self._transform, self._encoding, self._store)
+            else:
+                resources = self._set_up(step)
+                if step.timeout_s:  # a slow set-up does not count against it
+                    yield Started(job, step.timeout_s)
+                self._call(step, job, episode(), resources, result)
+        except (Exception, SystemExit) as error:
+            result.evidence, result.traceback = {}, traceback.format_exc()
+            result.error = _describe(error)
+            self._on_error(error)
+        result.seconds = time.perf_counter() - start
+
+    def _call(
+        self, step: Step, job: Job, episode: Episode, resources: dict[str, Any], result: Result
+    ) -> None:
+        metadata = episode.metadata
+        assert isinstance(metadata, WatchedMetadata)
+        metadata.read.clear()
+        upstream = {name: job.upstream[name] for name in step.uses}
+        earlier = {name: used.evidence for name, used in upstream.items()}
+        evidence = as_evidence(step(episode, **earlier, **resources))
+        stored_evidence.record(result, evidence, step, self._store)
+        if metadata.read or upstream:
+            runs = {name: used.run_id for name, used in upstream.items()}
+            result.inputs = json.dumps({"metadata": metadata.read, "uses": runs})
+
+    def _transform(self, episode: Episode) -> Episode:
+        for definition in self.definition.transforms:
+            step = self._steps[definition.name]
+            try:
+                episode = step(episode, **self._set_up(step))
+                if not isinstance(episode, Episode):
+                    raise PipelineError(
+                        f"it returned {episode!r:.40}. Edits leave an episode as it is and "
+                        "give a new one, so return that: return episode.trim(start_s=1)"
+                    )
+            except Exception as error:
+                error.add_note(f"in transform {step.name}")
+                raise
+        return episode
+
+    def _set_up(self, step: Step) -> dict[str, Any]:
+        for make in step.setup.values():
+            if make not in self._resources:
+                self._resources[make] = make()
+        return {name: self._resources[make] for name, make in step.setup.items()}
+
+
+def _describe(error: BaseException) -> str:
+    cause = str(error) if isinstance(error, HflowError) else f"{type(error).__name__}: {error}"
+    return ": ".join([*getattr(error, "__notes__", ()), cause])

@@ -1,0 +1,218 @@
+"""Places jobs on worker processes. A worker that dies or hangs costs the step it was on.
+
+Workers are fresh interpreters, not forks, so they start the same from a script with no main guard,
+a notebook or a scheduler's daemon process.
+"""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from importlib.machinery import PathFinder
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+
+import cloudpickle
+
+from hflow.catalog.records import Result
+from hflow.errors import PipelineError
+from hflow.pipeline import Pipeline
+from hflow.run.executor import Executor
+from hflow.run.jobs import Job, Started
+from hflow.store import Store
+
+TICK_S = 0.5
+STANDARD_ERROR = 2
+
+
+@dataclass(frozen=True)
+class Finished:
+    episode_id: str
+
+
+Event = Result | Finished | None
+"""None is a tick: nothing has happened for a moment."""
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+class InProcess:
+    """Runs jobs in the caller's process, where a debugger works and a timeout does not."""
+
+    def __init__(self, executor: Executor) -> None:
+        self._executor = executor
+
+    def run(self, jobs: Iterable[Job]) -> Iterator[Event]:
+        for job in jobs:
+            yield from (event for event in self._executor.run(job) if isinstance(event, Result))
+            yield Finished(job.episode_id)
+
+    def close(self) -> None:
+        pass
+
+
+class _Worker:
+    def __init__(self, greeting: object) -> None:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            self.process = subprocess.Popen(
+                [
+                    sys.executable,
+                    "-Pum",
+                    "hflow.run.worker",
+                    str(theirs.fileno()),
+                    str(os.getpid()),
+                ],
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=STANDARD_ERROR,  # a step's prints must not mix with results
+                env={"OPENBLAS_NUM_THREADS": "1", **os.environ, "PYTHONPATH": _python_path()},
+            )
+        self.connection = Connection(ours.detach())
+        self.connection.send(greeting)
+        self.is_ready = False
+        self.job: Job | None = None
+        self.timeout_s: float | None = None
+        self.since = time.monotonic()
+
+    @property
+    def is_overdue(self) -> bool:
+        return self.timeout_s is not None and time.monotonic() - self.since > self.timeout_s
+
+    def end(self) -> int:
+        self.process.kill()
+        self.connection.close()
+        return self.process.wait()
+
+
+class Pool:
+    def __init__(self, size: int, pipeline: Pipeline | Path, executor: Executor, store: Store):
+        """`executor` runs nothing here. It says what follows a step whose worker was lost."""
+        self._size, self._pipeline, self._executor, self._store = size, pipeline, executor, store
+        self._workers: list[_Worker] = []
+
+    def run(self, jobs: Iterable[Job]) -> Iterator[Event]:
+        waiting = deque(jobs)
+        while waiting or any(worker.job for worker in self._workers):
+            self._place(waiting)
+            ready = wait([worker.connection for worker in self._workers], TICK_S)
+            for worker in list(self._workers):
+                if worker.connection in ready:
+                    yield from self._receive(worker, waiting)
+                elif worker.is_overdue:
+                    yield from self._lose(worker, waiting)
+            yield None
+
+    def close(self) -> None:
+        while self._workers:
+            self._end(self._workers[-1])
+
+    def _place(self, waiting: deque[Job]) -> None:
+        for worker in self._workers:
+            if waiting and worker.is_ready and worker.job is None:
+                try:
+                    worker.connection.send(waiting[0])
+                except OSError:
+                    continue  # it has died while idle, which reading from it will show
+                worker.job, worker.since = waiting.popleft(), time.monotonic()
+        starting = sum(not worker.is_ready for worker in self._workers)
+        for _ in range(min(self._size - len(self._workers), len(waiting) - starting)):
+            self._workers.append(_Worker(self._greeting()))
+
+    def _receive(self, worker: _Worker, waiting: deque[Job]) -> Iterator[Event]:
+        try:
+            message = worker.connection.recv()
+        except (EOFError, OSError):
+            yield from self._lose(worker, waiting)
+            return
+        worker.timeout_s, worker.since = None, time.monotonic()
+        if not worker.is_ready:
+            if message is not None:
+                raise PipelineError(f"a worker could not load the pipeline: {message}")
+            worker.is_ready = True
+        elif isinstance(message, Started):
+            worker.job, worker.timeout_s = message.job, message.timeout_s
+        elif isinstance(message, Result):
+            assert worker.job is not None
+            worker.job, _ = self._executor.after(worker.job, message)
+            yield message
+        elif worker.job:
+            episode_id, worker.job = worker.job.episode_id, None
+            yield Finished(episode_id)
+
+    def _lose(self, worker: _Worker, waiting: deque[Job]) -> Iterator[Event]:
+        timed_out, job = worker.is_overdue, worker.job
+        cause = _describe_exit(self._end(worker))
+        if not worker.is_ready:
+            raise PipelineError(f"a worker {cause} while it was loading the pipeline")
+        if job and job.steps:
+            result = self._executor.blank_result(job)
+            result.seconds = time.monotonic() - worker.since
+            result.error = f"its worker {cause}"
+            if timed_out:
+                result.error = f"it ran past its timeout of {worker.timeout_s:g} s"
+            job, is_final = self._executor.after(job, result)
+            if is_final:
+                yield result
+        if job and job.steps and job.canonical:
+            waiting.appendleft(job)
+        elif job:
+            yield Finished(job.episode_id)
+
+    def _end(self, worker: _Worker) -> int:
+        self._workers.remove(worker)
+        code = worker.end()
+        self._store.discard_scratch(worker.process.pid)
+        return code
+
+    def _greeting(self) -> object:
+        pipeline = self._pipeline if isinstance(self._pipeline, Path) else _pickled(self._pipeline)
+        keys = [step.key for step in self._executor.definition.steps]
+        return sys.path, self._store.root, pipeline, keys
+
+
+def _python_path() -> str:
+    """Lets a worker find hflow itself, however this process found it."""
+    here = str(Path(__file__).parents[2])
+    given = os.environ.get("PYTHONPATH")
+    return (
+        given or "" if here.endswith("-packages") else os.pathsep.join(filter(None, [given, here]))
+    )
+
+
+def _pickled(pipeline: Pipeline) -> bytes:
+    """Steps from a module that a worker could not import are sent by value."""
+    names = {getattr(step.function, "__module__", "") for step in pipeline.steps.values()}
+    hidden = [sys.modules[n] for n in names if n in sys.modules and not _is_importable(n)]
+    for module in hidden:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        return bytes(cloudpickle.dumps(pipeline))
+    except Exception as error:
+        raise PipelineError(
+            f"the pipeline cannot be sent to worker processes ({error}). Build such objects with "
+            "a step's setup=, give the pipeline as a file, or run in this process with workers=0."
+        ) from None
+    finally:
+        for module in hidden:
+            cloudpickle.unregister_pickle_by_value(module)
+
+
+def _is_importable(module: str) -> bool:
+    package = module.partition(".")[0]
+    return package in ("hflow", "__main__") or PathFinder.find_spec(package) is not None
+
+
+def _describe_exit(code: int) -> str:
+    if code == -signal.SIGKILL:
+        return "was killed, most likely for running out of memory"
+    return (
+        f"died of a signal: {signal.strsignal(-code)}" if code < 0 else f"exited with code {code}"
+    )

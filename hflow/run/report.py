@@ -1,0 +1,161 @@
+"""What a run did, and how the episodes in its scope stand afterwards."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import PurePath
+
+import duckdb
+
+from hflow.catalog.columns import columns_by_name
+from hflow.catalog.gates import bind
+from hflow.catalog.sql import fetch
+from hflow.run.preparation import Preparation
+from hflow.run.result_writer import ResultWriter
+from hflow.units import format_bytes, format_duration, format_hours, plural
+
+MOST_LISTED = 5
+
+
+@dataclass(frozen=True)
+class Failure:
+    episode_id: str
+    source_uri: str
+    step: str
+    error: str
+
+
+@dataclass
+class RunReport:
+    run_id: str | None
+    """None if there was nothing to do, in which case nothing was written."""
+    commit: int
+    seconds: float
+    processed: int
+    """Episodes on which some step ran."""
+    statuses: Counter[str] = field(default_factory=Counter)
+    hours: float = 0.0
+    source_bytes: int = 0
+    canonical_bytes: int = 0
+    quarantined: dict[str, list[str]] = field(default_factory=dict)
+    """The reasons for each source."""
+    pending_elsewhere: int = 0
+    failures: list[Failure] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    """Files that could not be opened, and gates that could not be judged."""
+    deferred: dict[str, str] = field(default_factory=dict)
+    """Why each of these sources seems to be still in the writing."""
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def succeeded(self) -> bool:
+        """Quarantining an episode is doing the job."""
+        return not self.failures and not self.errors
+
+    def __str__(self) -> str:
+        parts = self._totals(), self._reasons(), self._left(), self._failures()
+        notes = [f"Warning: {w}" for w in self.warnings] + [f"Error: {e}" for e in self.errors]
+        return "\n".join([*(line for part in parts for line in part), *notes])
+
+    __repr__ = __str__
+
+    def _totals(self) -> list[str]:
+        did = f"Processed {plural(self.processed, 'episode')} in {format_duration(self.seconds)}."
+        if not self.processed:
+            did = "No step needed to run." if self.run_id else "Nothing to do."
+        counts = ", ".join(f"{self.statuses[s]:,} {s}" for s in ("ok", "quarantined", "pending"))
+        scope = f"{plural(self.statuses.total(), 'episode')}, {format_hours(self.hours)}"
+        lines = [did, f"{scope}: {counts}"]
+        if self.source_bytes:
+            saved = self.source_bytes - self.canonical_bytes
+            lines.append(
+                f"{format_bytes(self.source_bytes)} of recordings are "
+                f"{format_bytes(self.canonical_bytes)} in canonical form: "
+                f"{format_bytes(abs(saved))} ({abs(saved) / self.source_bytes:.0%}) "
+                f"{'saved' if saved >= 0 else 'more'}"
+            )
+        return lines
+
+    def _reasons(self) -> list[str]:
+        sources: dict[str, list[str]] = {}
+        for source, reasons in self.quarantined.items():
+            for reason in reasons:
+                sources.setdefault(reason, []).append(source)
+        width = max(map(len, sources), default=0)
+        ranked = sorted(sources.items(), key=lambda item: (-len(item[1]), item[0]))
+        lines = [f"  {reason:{width}}  {len(own):>4,}  {_names(own)}" for reason, own in ranked]
+        return ["Quarantined, and kept (`hflow show EPISODE` says more):", *lines] if lines else []
+
+    def _left(self) -> list[str]:
+        lines = []
+        if self.deferred:
+            lines.append(f"Left for the next run, as still being written: {len(self.deferred):,}")
+            lines += [f"  {path}: {why}" for path, why in list(self.deferred.items())[:MOST_LISTED]]
+        if self.pending_elsewhere:
+            lines.append(
+                f"Pending elsewhere in the workspace: {plural(self.pending_elsewhere, 'episode')}. "
+                "Run with no source to catch up."
+            )
+        return lines
+
+    def _failures(self) -> list[str]:
+        by_step: dict[str, list[Failure]] = {}
+        for failure in self.failures:
+            by_step.setdefault(failure.step, []).append(failure)
+        return [
+            f"Step {step} failed on {plural(len(own), 'episode')}: "
+            f"{_names([failure.source_uri for failure in own])}\n  {own[0].error}\n"
+            f"  See: hflow show {own[0].episode_id[:12]}"
+            for step, own in by_step.items()
+        ]
+
+
+def report_on(
+    prepared: Preparation, run_id: str | None, writer: ResultWriter, seconds: float
+) -> RunReport:
+    catalog, intake, definition = prepared.catalog, prepared.intake, prepared.definition
+    connection = catalog.connect(definition) if run_id else prepared.connection
+    report = RunReport(run_id, catalog.snapshot.commit, seconds, len(writer.episodes))
+    query = """
+        SELECT episode_id, status, reasons, duration_s, size_bytes
+        FROM stored.statuses LEFT JOIN stored.current_ingests USING (episode_id)"""
+    rows = {row["episode_id"]: row for row in fetch(connection, query)}
+    for episode_id, episode in intake.episodes.items():
+        row = rows.pop(episode_id)
+        report.statuses[row["status"]] += 1
+        report.hours += (row["duration_s"] or 0) / 3600
+        if row["size_bytes"]:
+            report.source_bytes += episode["source_bytes"]
+            report.canonical_bytes += row["size_bytes"]
+        if row["reasons"]:
+            report.quarantined[episode["source_uri"]] = row["reasons"]
+    report.pending_elsewhere = sum(row["status"] == "pending" for row in rows.values())
+    report.failures = [
+        Failure(r.episode_id, intake.episodes[r.episode_id]["source_uri"], r.step, r.error or "")
+        for r in writer.failures
+    ]
+    report.deferred, report.errors = intake.deferred, list(intake.errors)
+    report.warnings = list(prepared.warnings)
+    if run_id:
+        report.warnings += _undecodable(connection, run_id)
+    if report.statuses["pending"] and not report.failures:
+        columns = columns_by_name(catalog.snapshot, definition)
+        bound = (bind(gate, columns) for gate in definition.gates)
+        report.errors += [gate.problem for gate in bound if gate.problem]
+    return report
+
+
+def _undecodable(connection: duckdb.DuckDBPyConnection, run_id: str) -> list[str]:
+    query = f"""
+        SELECT topic, min(note) AS note, count(*) AS episodes FROM stored.current_topics
+        WHERE run_id = ? AND undecodable > 0
+        GROUP BY topic ORDER BY 3 DESC, 1 LIMIT {MOST_LISTED}"""
+    return [
+        f"{row['topic']} is copied but does not decode, in {plural(row['episodes'], 'episode')}: "
+        f"{row['note']}"
+        for row in fetch(connection, query, run_id)
+    ]
+
+
+def _names(sources: list[str]) -> str:
+    names = ", ".join(PurePath(source).name for source in sources[:3])
+    return names + (f" and {len(sources) - 3:,} more" if len(sources) > 3 else "")

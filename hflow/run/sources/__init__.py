@@ -1,0 +1,1 @@
+"""From files on disk to episodes with ids and metadata, without opening any recording."""

@@ -1,0 +1,130 @@
+"""Metadata from JSON and YAML files beside a recording, as people and their editors save them.
+
+Values stay as they were typed, so that version 1.10 does not become 1.1.
+"""
+
+import codecs
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from hflow.episode.metadata import as_fields, bag_custom_data, field_name
+from hflow.errors import DecodeError
+from hflow.run.sources.discovery import Neighbours
+
+EXTENSIONS = (".yml", ".yaml", ".json")
+FOLDER_STEMS = ("metadata", "meta", "episode_meta")
+SYNONYMS = {"user_name": "operator", "task_name": "task"}
+TAGS = "metas"
+BAG_INDEX = "rosbag2_bagfile_information"
+LARGEST_BYTES = 16 << 20
+MOST_ALIASES = 16
+"""Each alias can double what a YAML document holds."""
+
+
+class SidecarReader:
+    def __init__(self, neighbours: Neighbours) -> None:
+        self._neighbours = neighbours
+        self._read: dict[Path, dict[str, str]] = {}
+
+    def fields_for(self, recording: Path) -> dict[str, str]:
+        """A sidecar named after the recording beats one for its folder. Raises DecodeError."""
+        stem = re.sub(r"(?i)(\.mcap)?(\.zstd?)?$", "", recording.name, count=1)
+        stems = (*FOLDER_STEMS, f"{stem}.meta", f"{stem}_meta", stem, recording.name)
+        names = [stem + extension for stem in stems for extension in EXTENSIONS]
+        fields: dict[str, str] = {}
+        for path in self._neighbours.find(recording.parent, names):
+            if path not in self._read:
+                self._read[path] = read_sidecar(path)
+            fields |= self._read[path]
+        return fields
+
+
+def read_sidecar(path: Path) -> dict[str, str]:
+    try:
+        if path.stat().st_size > LARGEST_BYTES:
+            raise ValueError(f"it is larger than the limit of {LARGEST_BYTES:,} bytes")
+        text = _decode(path.read_bytes())
+        values = _from_json(text) if path.suffix.lower() == ".json" else _from_yaml(text)
+        if isinstance(values, list) and len(values) == 1:
+            values = values[0]
+        if not isinstance(values, Mapping):
+            raise ValueError('it must hold names and values, such as {"task": "fold"}')
+        return _fields(values)
+    except (OSError, ValueError, yaml.YAMLError, RecursionError) as error:
+        cause = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())
+        raise DecodeError(f"{path}: this sidecar cannot be read: {cause}") from error
+
+
+def _fields(values: Mapping[Any, Any]) -> dict[str, str]:
+    if BAG_INDEX in values:
+        return as_fields(bag_custom_data(values[BAG_INDEX]))
+    tags = [key for key in values if field_name(key) == TAGS and isinstance(values[key], Mapping)]
+    fields = as_fields({key: value for key, value in values.items() if key not in tags})
+    for key in tags:
+        fields = as_fields(values[key]) | fields
+    for spelling, name in SYNONYMS.items():
+        if spelling in fields and name not in fields:
+            fields[name] = fields.pop(spelling)
+    return fields
+
+
+def _decode(data: bytes) -> str:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16")
+    if b"\0" in data[:2]:
+        return data.decode("utf-16-be" if data[0] == 0 else "utf-16-le")
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        text = data.decode("cp1252")
+    return text.rstrip("\0\x1a")
+
+
+def _from_json(text: str) -> Any:
+    if not text.strip():
+        raise ValueError("it is empty")
+    return json.loads(
+        text,
+        parse_float=str,
+        parse_constant=lambda _: None,
+        object_pairs_hook=_unique,
+        strict=False,
+    )
+
+
+class _TextLoader(yaml.BaseLoader):
+    """Leaves every scalar as text, but for the spellings of nothing."""
+
+    def construct_scalar(self, node: Any) -> Any:
+        text = super().construct_scalar(node)
+        return None if not node.style and text in ("~", "null", "Null", "NULL") else text
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        pairs = self.construct_pairs(node, deep)
+        merged = [value for key, value in pairs if key == "<<" and isinstance(value, dict)]
+        own = _unique([(key, value) for key, value in pairs if key != "<<"])
+        return {key: value for values in (*merged, own) for key, value in values.items()}
+
+
+def _from_yaml(text: str) -> Any:
+    if text.lstrip().startswith(BAG_INDEX) and not re.search(r"custom_data:(?!\s*~)", text):
+        return {}  # parsing a bag's whole index is slow, and gives nothing
+    if "*" in text:
+        events = yaml.parse(text, _TextLoader)
+        if sum(isinstance(event, yaml.AliasEvent) for event in events) > MOST_ALIASES:
+            raise ValueError(f"it has more than the limit of {MOST_ALIASES} aliases")
+    documents = [document for document in yaml.load_all(text, _TextLoader) if document]
+    return documents or {}
+
+
+def _unique(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
+    values: dict[Any, Any] = {}
+    for key, value in pairs:
+        if values.setdefault(str(key), value) != value:
+            raise ValueError(f"it gives {key!r} twice, differently")
+    return values

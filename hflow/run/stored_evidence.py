@@ -1,0 +1,112 @@
+"""A step's evidence as catalog rows and stored artifacts, and back again."""
+
+import io
+import re
+from dataclasses import asdict
+from pathlib import Path, PurePath
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from hflow.catalog.records import VALUE_COLUMNS, Result, Row, Rows
+from hflow.errors import PipelineError, choices
+from hflow.steps import Evidence, Interval, Step
+from hflow.steps.evidence import Measurement
+from hflow.store import Store, StoredObject
+from hflow.video.thumbnails import to_jpeg, to_png
+
+
+def record(result: Result, evidence: Evidence, step: Step, store: Store) -> None:
+    """Put the evidence into the result."""
+    _require_what_was_declared(evidence, step)
+    rows = evidence_rows(evidence, store, step.prefix)
+    if evidence.verdict is not None:
+        rows["measurements"].append({"name": step.verdict_name, "flag": bool(evidence.verdict)})
+    result.evidence, result.note, result.tags = rows, evidence.why_not, evidence.tags
+
+
+def evidence_rows(evidence: Evidence, store: Store, prefix: str = "") -> Rows:
+    stored = {name: _store(name, content, store) for name, content in evidence.artifacts.items()}
+    rows: Rows = {
+        "measurements": [_measurement_row(each) for each in evidence.measurements.values()],
+        "intervals": [asdict(interval) for interval in evidence.intervals],
+        "artifacts": [
+            {"name": name, "object": kept.key, "sha256": kept.sha256, "size_bytes": kept.size_bytes}
+            for name, kept in stored.items()
+        ],
+        "fingerprints": [
+            {"name": name, "topic": topic, "hashes": hashes}
+            for (name, topic), hashes in evidence.fingerprints.items()
+        ],
+    }
+    return {t: [row | {"name": prefix + row["name"]} for row in found] for t, found in rows.items()}
+
+
+def restore(result: Row, rows: Rows, store: Store) -> Evidence:
+    """The evidence as a later step sees it, with each artifact as the path of its file."""
+    evidence = Evidence().tag(*result["tags"])
+    evidence.why_not = result["note"]
+    for row in rows.get("measurements", ()):
+        value = next((row[c] for c in VALUE_COLUMNS.values() if row.get(c) is not None), None)
+        if row["name"] == f"{result['step']}_passed":
+            evidence.verdict = value
+        found = Measurement(row["name"], row.get("topic"), value, row.get("why_not"))
+        evidence.measurements[found.name, found.topic] = found
+    for row in rows.get("intervals", ()):
+        evidence.intervals.append(Interval(**{name: row[name] for name in Interval.__match_args__}))
+    for row in rows.get("artifacts", ()):
+        evidence.attach(row["name"], store.path(row["object"]))
+    for row in rows.get("fingerprints", ()):
+        evidence.add_fingerprint(row["name"], row["hashes"], row["topic"])
+    return evidence
+
+
+def _require_what_was_declared(evidence: Evidence, step: Step) -> None:
+    if step.critical and evidence.verdict is None and evidence.why_not is None:
+        raise PipelineError(
+            "a critical check must give a verdict. "
+            "Return True or False, or hflow.Evidence(verdict=..., your_measurement=...)."
+        )
+    for name in evidence.names if step.measures else ():
+        if name not in step.measures:
+            raise PipelineError(f"{name!r} is not in its measures=. {choices(name, step.measures)}")
+
+
+def _measurement_row(measurement: Measurement) -> Row:
+    row: Row = {
+        "name": measurement.name,
+        "topic": measurement.topic,
+        "why_not": measurement.why_not,
+    }
+    for kind, column in VALUE_COLUMNS.items():  # bool comes before int, which it is a kind of
+        if isinstance(measurement.value, kind):
+            return row | {column: measurement.value}
+    return row
+
+
+def _store(name: str, content: Any, store: Store) -> StoredObject:
+    suffix = PurePath(content.name if isinstance(content, Path) else name).suffix.lower()
+    suffix = suffix if re.fullmatch(r"\.[a-z0-9]{1,10}", suffix) else ""
+    if isinstance(content, Path | bytes):
+        return store.put(content, suffix)
+    if isinstance(content, str):
+        return store.put(content.encode(), suffix or ".txt")
+    if isinstance(content, np.ndarray) and content.dtype == np.uint8 and content.shape[2:] == (3,):
+        if suffix in (".jpg", ".jpeg"):
+            return store.put(to_jpeg(content), suffix)
+        if suffix != ".npy":
+            return store.put(to_png(content), ".png")
+    buffer = io.BytesIO()
+    if isinstance(content, np.ndarray):
+        np.save(buffer, content, allow_pickle=False)
+        return store.put(buffer.getvalue(), ".npy")
+    try:
+        pq.write_table(pa.table(content), buffer, compression="zstd")
+    except (TypeError, ValueError, AttributeError) as error:
+        raise PipelineError(
+            f"artifact {name!r} is a {type(content).__name__} that cannot be stored ({error}). "
+            "Attach a Path, bytes, text, an array, a data frame or a dict of columns."
+        ) from None
+    return store.put(buffer.getvalue(), ".parquet")

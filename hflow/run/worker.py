@@ -1,0 +1,50 @@
+"""A worker process: takes jobs from its parent over a socket, and ends when the parent does."""
+
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+PARENT_CHECK_INTERVAL_S = 0.5
+
+
+def main(descriptor: int, parent: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what an interrupt means
+    threading.Thread(target=_end_with, args=[parent], daemon=True).start()
+    os.set_inheritable(descriptor, False)
+    connection = Connection(descriptor)
+    sys.path[:], root, pipeline, keys = connection.recv()
+
+    from hflow.pipeline import load_pipeline
+    from hflow.run.executor import Executor
+    from hflow.store import Store
+
+    try:
+        loaded = load_pipeline(pipeline) if isinstance(pipeline, Path) else pickle.loads(pipeline)
+        executor = Executor(loaded, Store(root))
+        same = [step.key for step in executor.definition.steps] == keys
+        connection.send(None if same else "its steps or their parameters are not the same twice")
+    except Exception as error:
+        connection.send(str(error))
+        return
+    while job := connection.recv():
+        for event in executor.run(job):
+            connection.send(event)
+        connection.send(None)
+
+
+def _end_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(PARENT_CHECK_INTERVAL_S)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    try:
+        main(*map(int, sys.argv[1:]))
+    except (EOFError, ConnectionError):
+        sys.exit(1)  # the parent has gone

@@ -1,0 +1,97 @@
+"""The development loop: start a project, and try a pipeline on one recording."""
+
+import importlib.resources
+import os
+import re
+import shutil
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hflow.catalog.catalog import Catalog
+from hflow.catalog.lineage import Lineage, lineage_of
+from hflow.errors import UsageError
+from hflow.store import Store, local_path
+from hflow.workspace.workspace import Location
+
+if TYPE_CHECKING:
+    from hflow.pipeline import Pipeline
+
+STARTER_FILES = ("pipeline.py", "test_pipeline.py")
+
+
+def init(folder: Location = ".") -> list[Path]:
+    """Write a starter pipeline and a test of it. Nothing is overwritten."""
+    root = local_path(folder)
+    for target in (root / name for name in STARTER_FILES):
+        if target.exists():
+            raise UsageError(f"{target} exists already. Start the project in another folder.")
+    root.mkdir(parents=True, exist_ok=True)
+    project = re.sub(r"[^\w-]+", "_", root.name) or "project"
+    for name in STARTER_FILES:
+        template = importlib.resources.files(__package__) / "starter" / f"{name}.txt"
+        (root / name).write_text(template.read_text().replace("PROJECT", project), "utf-8")
+    return [root / name for name in STARTER_FILES]
+
+
+def test(
+    recording: Location,
+    pipeline: "Pipeline | Location | None" = None,
+    *,
+    debug: bool = False,
+    out: Location | None = None,
+    path_pattern: str | None = None,
+) -> Lineage:
+    """Run every step on one recording, in this process, and record nothing.
+
+    With `debug`, a step that raises opens the debugger. With `out`, the canonical file and the
+    artifacts are copied to that folder.
+    """
+    from hflow.run.engine import Execution, run
+    from hflow.run.preparation import Request
+    from hflow.run.sources.intake import SourceOptions
+
+    source = local_path(recording)
+    if source.is_dir():
+        raise UsageError(f"{source} is a folder. Give one recording, or use `hflow run`.")
+    given = local_path(pipeline) if isinstance(pipeline, str | os.PathLike) else pipeline
+    request = Request([source], given, source_options=SourceOptions(path_pattern))
+    execution = Execution(0, skip_quarantined=False, on_error=_debug if debug else lambda _: None)
+    with tempfile.TemporaryDirectory(prefix="hflow-test-") as scratch:
+        store = Store(Path(scratch))
+        report = run(store, request, execution)
+        for path, why in report.deferred.items():
+            raise UsageError(f"{path} seems to be still in the writing: {why}")
+        if not report.statuses:
+            raise UsageError(report.errors[0])
+        lineage = lineage_of(Catalog(store), str(source))
+        folder = None if out is None else local_path(out)
+        return replace(
+            lineage,
+            uri=_copy(lineage.uri, folder, f"{source.stem}.canonical"),
+            artifacts=[a | {"uri": _copy(a["uri"], folder, a["name"])} for a in lineage.artifacts],
+            sources=[row | {"kept_uri": None} for row in lineage.sources],
+            warnings=report.warnings,
+            errors=report.errors,
+        )
+
+
+test.__test__ = False  # type: ignore[attr-defined]  # or pytest would collect it
+
+
+def _debug(error: BaseException) -> None:
+    import pdb
+    import traceback
+
+    traceback.print_exception(error)
+    pdb.post_mortem(error.__traceback__)
+
+
+def _copy(uri: str | None, folder: Path | None, name: str) -> str | None:
+    if uri is None or folder is None:
+        return None
+    suffix = Path(uri).suffix
+    target = folder / (re.sub(r"[^\w.-]+", "_", name).lstrip(".").removesuffix(suffix) + suffix)
+    folder.mkdir(parents=True, exist_ok=True)
+    return str(shutil.copyfile(uri, target))
