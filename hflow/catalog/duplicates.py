@@ -33,7 +33,8 @@ _PAIRS = f"""
 
 _GROUPS = """
     WITH RECURSIVE links AS MATERIALIZED (
-        SELECT unnest([episode_id, other_id]) AS episode_id, unnest([other_id, episode_id]) AS other_id
+        SELECT unnest([episode_id, other_id]) AS episode_id,
+            unnest([other_id, episode_id]) AS other_id
         FROM duplicate_pairs
     ), groups(episode_id, duplicate_group) USING KEY (episode_id) AS (
         SELECT DISTINCT episode_id, episode_id FROM links

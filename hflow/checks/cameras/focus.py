@@ -1,4 +1,4 @@
-"""Pictures that are blurred."""
+"""Pictures that are blurred, by the lens or by movement."""
 
 import numpy as np
 
@@ -12,19 +12,20 @@ MEASURES = ("sharpness", "blurred_share")
 
 
 @step("check", version=1, measures=MEASURES, lower_is_worse=["sharpness"])
-def camera_focus(episode: Episode, *, blurred_below: float = 0.5) -> Evidence:
-    """Find blurred frames."""
+def camera_focus(episode: Episode, *, blurred_below: float = 0.56) -> Evidence:
+    """Measure each camera's median sharpness, and find the frames under `blurred_below`."""
     if not episode.cameras:
         return Evidence.not_measurable(NO_CAMERA)
     evidence = Evidence()
     for topic in episode.cameras:
         signals = episode.signals(topic)
-        judged = ~is_black(signals)
+        judged = np.isfinite(signals.sharpness) & ~is_black(signals)
         if not judged.any():
             evidence.cannot_measure(*MEASURES, because="no frame shows an edge", topic=topic)
             continue
-        usual = np.median(signals.sharpness[judged])
-        blurred = judged & (signals.sharpness < blurred_below * usual)
-        evidence.measure(topic, sharpness=usual, blurred_share=blurred.mean())
+        blurred = judged & (signals.sharpness < blurred_below)
+        evidence.measure(
+            topic, sharpness=np.median(signals.sharpness[judged]), blurred_share=blurred.mean()
+        )
         Timeline(signals.times_ns).mark(evidence, "blurred", topic, *runs(blurred))
     return evidence

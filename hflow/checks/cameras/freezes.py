@@ -1,17 +1,47 @@
-"""Cameras that keep sending one picture."""
+"""Cameras that keep sending one picture.
 
-from hflow.checks.cameras.exposure import is_black
-from hflow.checks.cameras.timeline import NO_CADENCE, NO_CAMERA, Timeline
+A still scene looks much the same, and a video encoder can leave it exactly the same. So a
+motionless stretch is called frozen only on one of two proofs:
+
+- Frames that were coded apart from each other are identical, which a sensor's noise never allows.
+- It ends with a jump to where the moving scene has got to. This proof outlasts further coding.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hflow.checks.cameras.exposure import OVERLAY_CELLS, is_black
+from hflow.checks.cameras.timeline import NO_CADENCE, NO_CAMERA, Positions, Timeline
 from hflow.checks.spans import runs
 from hflow.episode import Episode
 from hflow.steps import Evidence, step
+from hflow.units import MILLISECOND
+from hflow.video.signals import Signals
 
-MEASURES = ("frozen_span_s", "repeated_frame_share")
+Mask = NDArray[np.bool_]
+
+MEASURES = ("frozen_span_s", "motionless_span_s", "repeated_frame_share")
+SHORTEST_INTERVAL_S = 0.2
+KEYFRAME_CHANGE = 1.5
+"""The mean change, in levels, that a keyframe can bring to a picture that has not changed."""
+SMALLEST_JUMP = 0.5
+"""The mean change of the grid's cells, in levels."""
+LONGEST_PERIOD_NS = 110 * MILLISECOND
+"""With frames further apart, an ordinary movement can look like a jump."""
+NEARBY = np.arange(1, 4)
+MOVING_SHARE = 0.02
+"""Of one of the frames nearby. A sudden change amid stillness may be a lamp or a screen."""
 
 
 @step("check", version=1, measures=MEASURES)
-def camera_freezes(episode: Episode) -> Evidence:
-    """Find the stretches in which a camera shows one picture."""
+def camera_freezes(
+    episode: Episode, *, motionless_share: float = 0.01, jump_ratio: float = 2.0
+) -> Evidence:
+    """Find the stretches in which a camera shows one picture. Black ones do not count.
+
+    A frame is motionless if at most `motionless_share` of it changed, as under a burnt-in clock.
+    A jump is `jump_ratio` times the largest change between the frames around the stretch.
+    """
     if not episode.cameras:
         return Evidence.not_measurable(NO_CAMERA)
     evidence = Evidence()
@@ -21,12 +51,74 @@ def camera_freezes(episode: Episode) -> Evidence:
         if not timeline.period_ns:
             evidence.cannot_measure(*MEASURES, because=NO_CADENCE, topic=topic)
             continue
-        repeated = signals.repeat & ~is_black(signals)
-        starts, ends = runs(repeated)
+        lit = ~is_black(signals)
+        motionless = lit & _motionless(signals, motionless_share)
+        frozen = motionless & _repeated(signals)
+        for start, end in _ended_by_a_jump(signals, timeline, motionless, jump_ratio):
+            frozen[start + 1 : end] = True
+        starts, ends = _showings(frozen)
         evidence.measure(
             topic,
-            frozen_span_s=timeline.longest_s(starts - 1, ends),
-            repeated_frame_share=repeated.mean(),
+            frozen_span_s=timeline.longest_s(starts, ends),
+            motionless_span_s=timeline.longest_s(*_showings(motionless)),
+            repeated_frame_share=np.mean(lit & (signals.change == 0)),
         )
-        timeline.mark(evidence, "frozen", topic, starts - 1, ends)
+        notable = timeline.durations_s(starts, ends) >= SHORTEST_INTERVAL_S
+        timeline.mark(evidence, "frozen", topic, starts[notable], ends[notable])
     return evidence
+
+
+def _showings(unchanged: Mask) -> tuple[Positions, Positions]:
+    """Runs of frames that are like the one before, each with the frame that began it."""
+    starts, ends = runs(unchanged[1:])
+    return starts, ends + 1
+
+
+def _motionless(signals: Signals, share: float) -> Mask:
+    """Frames that are like the one before, and like the last of their run: a creep is motion."""
+    keyframe = ~signals.predicted & signals.predicted.any()
+    quiet = (signals.changed_share <= share) | (keyframe & (signals.change <= KEYFRAME_CHANGE))
+    starts, ends = runs(quiet)
+    last = np.repeat(ends - 1, ends - starts)
+    creep = np.abs(signals.grid[quiet].astype(np.int16) - signals.grid[last])
+    quiet[quiet] = np.count_nonzero(creep > 1, axis=1) <= OVERLAY_CELLS
+    return np.asarray(quiet)
+
+
+def _repeated(signals: Signals) -> Mask:
+    """Repeats, and in video the predicted frames between a keyframe and its repeat."""
+    standalone = np.flatnonzero(~signals.predicted)
+    following = np.searchsorted(standalone, np.arange(len(signals)))
+    return np.asarray(np.append(signals.repeat[standalone], False)[following])
+
+
+def _ended_by_a_jump(
+    signals: Signals, timeline: Timeline, motionless: Mask, ratio: float
+) -> list[tuple[int, int]]:
+    """A change of light or exposure is no jump, nor is what happened during dropped frames."""
+    if timeline.period_ns > LONGEST_PERIOD_NS:
+        return []
+    starts, ends = _showings(motionless)
+    starts, ends = starts[ends < len(signals)], ends[ends < len(signals)]
+    before, after = signals.grid[ends - 1].astype(float), signals.grid[ends].astype(float)
+    jump = np.abs(after - before).mean(axis=1)
+
+    around = np.hstack([starts[:, None] + 1 - NEARBY, ends[:, None] + NEARBY])
+    around = np.where((around > 0) & (around < len(signals)), around, starts[:, None] + 1)
+    pace = np.abs(signals.grid[around].astype(np.int16) - signals.grid[around - 1]).mean(axis=2)
+    jumped = (
+        (jump >= np.maximum(ratio * pace.max(axis=1), SMALLEST_JUMP))
+        & (signals.changed_share[around].max(axis=1) >= MOVING_SHARE)
+        & (_beyond_lighting(before, after) >= jump / 4)
+        & (timeline.steps_ns[ends - 1] < 2.5 * timeline.period_ns)
+    )
+    return list(zip(starts[jumped].tolist(), ends[jumped].tolist(), strict=True))
+
+
+def _beyond_lighting(
+    before: NDArray[np.float64], after: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """The mean change of each grid that no gain and offset explain."""
+    before, after = (grid - grid.mean(axis=1, keepdims=True) for grid in (before, after))
+    gain = (before * after).sum(axis=1) / np.square(before).sum(axis=1).clip(min=1)
+    return np.asarray(np.abs(after - gain[:, None] * before).mean(axis=1))
