@@ -1,9 +1,9 @@
 """Hashes by which copies of an episode find each other, through equality alone.
 
 Two takes on one rig show the same things, so footage is hashed by how it changes. A *moment* is a
-few successive changes of the picture's grid, and each bit of its hash says on which side of a fixed
-plane one change lies. Only the moments furthest from all their planes are kept: coding noise flips
-none of their bits, and a trimmed copy picks the same ones.
+few successive changes of the picture's grid, and each of its bits says on which side of a fixed
+plane one change lies. Only the moments furthest from all their planes are kept: coding noise seldom
+flips their bits, and a trimmed copy picks the same ones.
 """
 
 import hashlib
@@ -11,6 +11,7 @@ import hashlib
 import numpy as np
 from numpy.typing import NDArray
 
+from hflow.checks.cameras.exposure import BLACK_LEVEL, OVERLAY_CELLS
 from hflow.checks.cameras.timeline import Timeline
 from hflow.episode import Episode
 from hflow.steps import Evidence, step
@@ -19,11 +20,17 @@ from hflow.video.signals import GRID, Signals
 
 BYTES_HASHED_PER_TOPIC = 4 << 20
 
-BITS, CHANGES = 64, 4
+CHANGES, BITS_PER_CHANGE = 5, 14
 CHANGE_NS = 400 * MILLISECOND
 """A whole number of frames at most common rates."""
-MOST_MOMENTS = 48
-PLANES = np.frombuffer(hashlib.shake_128(b"footage").digest(GRID * GRID * BITS), np.int8)
+VISIBLE_CHANGE = 1 / 128
+"""Of a cell, as a share of the picture's brightness."""
+MOMENTS_KEPT = 48
+"""For each camera, or one for each second if that is more."""
+PLANES = np.frombuffer(
+    hashlib.shake_128(b"footage").digest(CHANGES * GRID * GRID * BITS_PER_CHANGE), np.int8
+).reshape(CHANGES, GRID * GRID, BITS_PER_CHANGE)
+"""Random, and the same in every version of NumPy."""
 
 
 @step("check", version=1)
@@ -33,8 +40,7 @@ def fingerprint(episode: Episode) -> Evidence:
     if not topics:
         return Evidence.not_measurable("the episode has no messages")
     digests = sorted(_digest_of_topic(episode, topic) for topic in topics)
-    whole = hashlib.sha256(b"".join(digests)).digest()
-    evidence = Evidence().add_fingerprint("messages", [int.from_bytes(whole[:8])])
+    evidence = Evidence().add_fingerprint("messages", [_hash(b"".join(digests))])
     for topic in episode.cameras:
         if hashes := _hashes_of_footage(episode.signals(topic)):
             evidence.add_fingerprint("footage", hashes, topic)
@@ -56,17 +62,39 @@ def _digest_of_topic(episode: Episode, topic: str) -> bytes:
 
 
 def _hashes_of_footage(signals: Signals) -> list[int]:
-    period_ns = Timeline(signals.times_ns).period_ns
-    lag = max(round(CHANGE_NS / period_ns), 1) if period_ns else len(signals)
-    count = len(signals) - (CHANGES + 1) * lag + 1
-    if count <= 0 or not period_ns:
+    timeline = Timeline(signals.times_ns)
+    if not timeline.period_ns:
         return []
-    sums = np.cumsum(np.pad(signals.grid, ((1, 0), (0, 0))), axis=0, dtype=np.float64)
+    bits, margins = _moments(signals.grid, lag=max(round(CHANGE_NS / timeline.period_ns), 1))
+    wanted = max(MOMENTS_KEPT, min(timeline.length_s, len(signals)))
+    hashes: set[int] = set()
+    for moment in np.argsort(-margins, kind="stable"):
+        if len(hashes) >= wanted or not margins[moment]:
+            break
+        hashes.add(_hash(bits[moment].tobytes()))
+    return sorted(hashes)
+
+
+def _moments(grid: NDArray[np.uint8], lag: int) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
+    """The bits of the moment that starts at each frame, and its distance from the nearest plane.
+
+    That is zero where the picture rests, since idle cameras all rest alike.
+    """
+    changes = _changes(grid, lag)
+    changes[np.count_nonzero(np.abs(changes) > VISIBLE_CHANGE, axis=1) <= OVERLAY_CELLS] = 0
+    count = max(len(changes) - (CHANGES - 1) * lag, 0)
+    sides = np.hstack([changes[n * lag :][:count] @ planes for n, planes in enumerate(PLANES)])
+    return sides > 0, np.abs(sides).min(axis=1)
+
+
+def _changes(grid: NDArray[np.uint8], lag: int) -> NDArray[np.float64]:
+    """From the mean of `lag` frames to the mean of the next, with changes of exposure taken out."""
+    sums = np.vstack([np.zeros(GRID * GRID), grid]).cumsum(axis=0)
     means = (sums[lag:] - sums[:-lag]) / lag
-    changes = (means[lag:] - means[:-lag]) @ PLANES.reshape(-1, BITS)
-    parts = np.split(changes, CHANGES, axis=1)
-    sides: NDArray[np.float64] = np.hstack([p[n * lag :][:count] for n, p in enumerate(parts)])
-    hashes = np.packbits(sides > 0, axis=1).view("<u8").ravel()
-    margins = np.abs(sides).min(axis=1)
-    best = np.argsort(-margins, kind="stable")[:MOST_MOMENTS]
-    return sorted(set(hashes[best[margins[best] > 10]].tolist()))
+    brightness = means.mean(axis=1, keepdims=True)
+    shapes = (means - brightness) / brightness.clip(min=BLACK_LEVEL)
+    return np.asarray(shapes[lag:] - shapes[:-lag])
+
+
+def _hash(data: bytes) -> int:
+    return int.from_bytes(hashlib.sha256(data).digest()[:8])
