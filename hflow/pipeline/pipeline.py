@@ -113,6 +113,7 @@ class Pipeline:
         return register
 
     def _register(self, new: Step) -> None:
+        new.require_all_parameters()
         old = self._steps.get(new.name)
         reconfigures = old and new.name in self._default_steps and old.function is new.function
         if (old and not reconfigures) or new.name == INGEST:

@@ -92,6 +92,18 @@ class Step:
                 ) from None
         return plain
 
+    def require_all_parameters(self) -> None:
+        """A ready-made step may leave some for the pipeline that adds it."""
+        _, *others = inspect.signature(self.function).parameters.values()
+        given = {*self.parameters, *self.uses, *self.setup}
+        for p in others:
+            is_named = p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+            if is_named and p.default is p.empty and p.name not in given:
+                raise PipelineError(
+                    f"step {self.name}: nothing supplies the parameter {p.name!r}. Give it a "
+                    f"default or a value, or write uses=[{p.name!r}] if it is an earlier step."
+                )
+
     def _check_options(self) -> None:
         if self.kind not in get_args(Kind):
             raise PipelineError(f"{self.kind!r} is no kind of step; use one of {get_args(Kind)}")
@@ -124,12 +136,6 @@ class Step:
             if name not in named and not takes_any:
                 raise PipelineError(
                     f"the function has no parameter {name!r}. {choices(name, named)}"
-                )
-        for name, parameter in named.items():
-            if name not in given and parameter.default is parameter.empty:
-                raise PipelineError(
-                    f"nothing supplies the parameter {name!r}. Give it a default, or a value in "
-                    f"parameters=, or write uses=[{name!r}] if it is an earlier step's evidence."
                 )
 
 
