@@ -7,21 +7,18 @@ falls of the two agree best.
 from collections.abc import Mapping
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hflow.checks.joints.motion import Motion
-from hflow.checks.joints.reading import NO_JOINTS, robot_joints
+from hflow.checks.joints.reading import NO_JOINTS, Floats, robot_joints
 from hflow.checks.topics import Times
 from hflow.episode import Episode
 from hflow.episode.clock import typical_period_ns
 from hflow.steps import Evidence, step
 from hflow.units import MILLISECOND, SECOND, nanoseconds
 
-Floats = NDArray[np.float64]
-
 BY_CAMERA = ("motion_lag_ms", "motion_lag_confidence")
 FEWEST_FRAMES = 30
-MOST_FRAMES = 4000
+MOST_FRAMES = 3000
 LEAST_MOTION_S = 2.0
 TREND_NS = SECOND
 LAG_STEP_NS = 20 * MILLISECOND
@@ -38,7 +35,7 @@ def motion_lag(
     *,
     topics: Mapping[str, str] | None = None,
     longest_lag_s: float = 1.0,
-    least_confidence: float = 0.3,
+    least_confidence: float = 0.2,
 ) -> Evidence:
     """Measure how long each camera's pictures trail the joints. A lead is negative."""
     if not episode.cameras:
@@ -47,19 +44,17 @@ def motion_lag(
     if not joints:
         return Evidence.not_measurable(NO_JOINTS)
     motion = Motion.of(joints)
-    if motion.moving_s < LEAST_MOTION_S:
-        return Evidence.not_measurable("the joints move too little")
     reach = max(nanoseconds(longest_lag_s) // LAG_STEP_NS, 1) + 1
     lags_ns = np.arange(-reach, reach + 1) * LAG_STEP_NS
     evidence, sizes_ms = Evidence(), []
     for camera in episode.cameras:
-        signals = episode.signals(camera)
-        agreement = _agreement(signals.times_ns, signals.change, motion, lags_ns)
-        if agreement is None:
-            because = "too few frames were taken while the joints were recorded"
+        times_ns, change = _picture_change(episode, camera, motion)
+        moving_s = motion.moving_s(*times_ns[[0, -1]]) if len(change) >= FEWEST_FRAMES else 0
+        if moving_s < LEAST_MOTION_S:
+            because = "the camera sees too little of the joints' motion"
             evidence.cannot_measure(*BY_CAMERA, because=because, topic=camera)
             continue
-        lag_ns, confidence = _peak(lags_ns, agreement)
+        lag_ns, confidence = _peak(lags_ns, _agreement(times_ns, change, motion, lags_ns), moving_s)
         evidence.measure(camera, motion_lag_confidence=confidence)
         if confidence > 0 and confidence >= least_confidence:
             evidence.measure(camera, motion_lag_ms=lag_ns / MILLISECOND)
@@ -72,27 +67,28 @@ def motion_lag(
     return evidence.measure(largest_motion_lag_ms=max(sizes_ms))
 
 
-def _agreement(
-    times_ns: Times, change: NDArray[np.float32], motion: Motion, lags_ns: Times
-) -> Floats | None:
-    """For each lag, the correlation between the picture's change and the joints' speed."""
-    middles_ns = times_ns[:-1] + np.diff(times_ns) // 2
-    usable = np.isfinite(change[1:]) & (middles_ns >= motion.times_ns[0])
-    usable &= middles_ns <= motion.times_ns[-1]
-    middles_ns, seen = middles_ns[usable], change[1:][usable].astype(float)
-    if len(seen) < FEWEST_FRAMES:
-        return None
+def _picture_change(episode: Episode, camera: str, motion: Motion) -> tuple[Times, Floats]:
+    """Half-way between each frame and the next, for as long as the joints are recorded."""
+    signals = episode.signals(camera)
+    times_ns, change = signals.times_ns[:-1] + np.diff(signals.times_ns) // 2, signals.change[1:]
+    usable = np.isfinite(change) & (times_ns >= motion.times_ns[0])
+    usable &= times_ns <= motion.times_ns[-1]
+    change = change[usable]
     # A keyframe of the source, or a repeated frame, is a spike of one frame.
-    seen[1:-1] = np.median([seen[:-2], seen[1:-1], seen[2:]], axis=0)
-    seen = _detail(middles_ns, np.sqrt(seen))
-    moved = _detail(motion.times_ns, np.sqrt(motion.speed))
-    stride = -(-len(seen) // MOST_FRAMES)
-    seen, elapsed = seen[::stride], middles_ns[::stride] - motion.times_ns[0]
+    change[1:-1] = np.median([change[:-2], change[1:-1], change[2:]], axis=0)
+    return times_ns[usable], change.astype(float)
+
+
+def _agreement(times_ns: Times, change: Floats, motion: Motion, lags_ns: Times) -> Floats:
+    """For each lag, the correlation between the picture's change and the joints' activity."""
+    stride = len(change) // MOST_FRAMES + 1
+    seen = _detail(times_ns, np.sqrt(change))[::stride]
+    moved = _detail(motion.times_ns, np.sqrt(motion.activity))
+    elapsed = times_ns[::stride] - motion.times_ns[0]
     probes = (motion.times_ns - motion.times_ns[0]).astype(float)
-    agreement = np.zeros(len(lags_ns))
-    for at, lag_ns in enumerate(lags_ns):
-        shifted = np.interp(elapsed - lag_ns, probes, moved, left=0, right=0)
-        agreement[at] = seen @ shifted / (np.sqrt((seen @ seen) * (shifted @ shifted)) or np.inf)
+    shifted = np.interp(elapsed - lags_ns[:, None], probes, moved, left=0, right=0)
+    scale = np.linalg.norm(shifted, axis=1) * np.linalg.norm(seen)
+    agreement: Floats = shifted @ seen / np.where(scale > 0, scale, np.inf)
     return agreement
 
 
@@ -106,8 +102,12 @@ def _detail(times_ns: Times, values: Floats) -> Floats:
     return detail
 
 
-def _peak(lags_ns: Times, agreement: Floats) -> tuple[float, float]:
-    """The best lag, between the steps, and by how much it beats any other peak."""
+def _peak(lags_ns: Times, agreement: Floats, moving_s: float) -> tuple[float, float]:
+    """The best lag, between the steps, and the confidence in it.
+
+    That is its lead over what chance gives in so long a motion, or twice its lead over the next
+    peak if that is less: a motion that repeats fits at several lags.
+    """
     best = int(agreement.argmax())
     if best in (0, len(agreement) - 1):
         return 0.0, 0.0
@@ -116,4 +116,5 @@ def _peak(lags_ns: Times, agreement: Floats) -> tuple[float, float]:
     is_rival = (agreement > padded[:-2]) & (agreement >= padded[2:])
     is_rival[best] = False
     shift = (after - before) / (2 * (2 * top - before - after))
-    return lags_ns[best] + shift * LAG_STEP_NS, max(top - agreement[is_rival].max(initial=0), 0)
+    lead = min(top - moving_s**-0.5, 2 * (top - agreement[is_rival].max(initial=0)))
+    return lags_ns[best] + shift * LAG_STEP_NS, max(lead, 0.0)

@@ -1,6 +1,7 @@
 """How evenly messages come, and how their capture stamps keep time with the recorder's log."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +27,7 @@ OF_LATENCY = ("clock_offset_ms", "clock_drift_ppm", "clock_jump_ms")
 BETWEEN_STREAMS = ("stream_offset_ms", "stream_drift_ppm")
 
 SHORTEST_WINDOW_NS = SECOND / 4
-FEWEST_WINDOWS, MOST_WINDOWS = 6, 200
+FEWEST_WINDOWS, MOST_WINDOWS = 8, 200
 SMALLEST_JUMP_NS = 5 * MILLISECOND
 USEFUL_DRIFT_ERROR_PPM = 25
 
@@ -110,7 +111,7 @@ def _count(
 def _measure_trend(evidence: Evidence, topic: str, logged: Times, stamps: Times) -> float | None:
     """Record jumps and drift, and return the drift with its sign if it can be told."""
     floor = _LatencyFloor.of(logged, stamps)
-    if len(floor.times_ns) < FEWEST_WINDOWS:
+    if floor is None:
         because = "the stream is too short"
         evidence.cannot_measure("clock_drift_ppm", "clock_jump_ms", because=because, topic=topic)
         return None
@@ -138,25 +139,26 @@ class _LatencyFloor:
 
     times_ns: Times
     latency_ns: NDArray[np.float64]
+    """With any lone window that is out of line put back in."""
+    noise_ns: float
 
     @classmethod
-    def of(cls, logged: Times, stamps: Times) -> "_LatencyFloor":
+    def of(cls, logged: Times, stamps: Times) -> Self | None:
         latency = logged - stamps
         periods = max(4, len(logged) / MOST_WINDOWS)
-        window = (logged - logged[0]) // max(
-            SHORTEST_WINDOW_NS, periods * typical_period_ns(logged)
-        )
+        window_ns = max(SHORTEST_WINDOW_NS, periods * typical_period_ns(logged))
+        window = (logged - logged[0]) // window_ns
         quickest = np.lexsort((latency, window))[np.flatnonzero(np.diff(window, prepend=-1))]
-        quickest = quickest[:-1]  # the last window is cut short
-        return cls(logged[quickest], (latency[quickest] - latency[0]).astype(float))
+        if len(quickest) < FEWEST_WINDOWS:
+            return None
+        times_ns, floor = logged[quickest], (latency[quickest] - latency[0]).astype(float)
+        noise_ns = np.quantile(np.abs(_beyond_drift(times_ns, floor)), 0.75, method="lower")
+        return cls(times_ns[1:-1], np.median([floor[:-2], floor[1:-1], floor[2:]], 0), noise_ns)
 
     def jumps_ns(self) -> NDArray[np.float64]:
         """From each window to the next: the change that drift and noise do not explain, or 0."""
-        changes, waits = np.diff(self.latency_ns), np.diff(self.times_ns)
-        usual_waits = np.minimum(waits, 4 * np.median(waits))
-        excess = changes - np.median(changes / waits) * usual_waits
-        noise = np.quantile(np.abs(excess), 0.75, method="lower")
-        return np.where(np.abs(excess) > max(SMALLEST_JUMP_NS, 6 * noise), excess, 0)
+        excess = _beyond_drift(self.times_ns, self.latency_ns)
+        return np.where(np.abs(excess) > max(SMALLEST_JUMP_NS, 6 * self.noise_ns), excess, 0)
 
     def drift_ppm(self, jumps_ns: NDArray[np.float64]) -> tuple[float, float]:
         """The slope that the stretches between jumps share, and its standard error."""
@@ -165,6 +167,19 @@ class _LatencyFloor:
             values - (np.bincount(stretch, values) / np.bincount(stretch))[stretch]
             for values in ((self.times_ns - self.times_ns[0]).astype(float), self.latency_ns)
         )
-        slope = elapsed @ latency / (elapsed @ elapsed)
-        scatter = np.sum((latency - slope * elapsed) ** 2) / (len(stretch) - stretch[-1] - 2)
-        return float(slope * 1e6), float(np.sqrt(scatter / (elapsed @ elapsed)) * 1e6)
+        spread = elapsed @ elapsed or 1
+        slope = elapsed @ latency / spread
+        misses = latency - slope * elapsed
+        # Latency wanders, so neighbouring windows are not independent witnesses.
+        alike = np.clip(misses[1:] @ misses[:-1] / (misses @ misses or 1), 0, 0.9)
+        witnesses = max(len(stretch) - stretch[-1] - 2, 1) * (1 - alike) / (1 + alike)
+        error = np.sqrt(misses @ misses / witnesses / spread)
+        return float(slope * 1e6), float(error * 1e6)
+
+
+def _beyond_drift(times_ns: Times, latency_ns: NDArray[np.float64]) -> NDArray[np.float64]:
+    """A long silence may be the log's own clock being set, so drift is not carried across it."""
+    changes, waits = np.diff(latency_ns), np.diff(times_ns)
+    drifted = np.median(changes / waits) * np.minimum(waits, 4 * np.median(waits))
+    excess: NDArray[np.float64] = changes - drifted
+    return excess

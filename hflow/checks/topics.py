@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from hflow.episode import Episode, Topic
 from hflow.episode.clock import typical_period_ns
-from hflow.errors import DecodeError
+from hflow.errors import DecodeError, UsageError
 from hflow.steps import Evidence, step
 from hflow.units import DAY, SECOND
 
@@ -19,7 +19,7 @@ SENSOR_SCHEMAS = (
     *("Image", "CompressedVideo", "FFMPEGPacket", "JointState", "JointStates"),
     *("Imu", "Odometry", "LaserScan", "PointCloud", "PointCloud2"),
 )
-EVENT_SCHEMAS = ("/Log", ".Log", "Event", "DiagnosticArray")
+EVENT_SCHEMAS = ("/Log", "Event", "DiagnosticArray")
 FEWEST_BEATS = 8
 GAP_PERIODS = 2.5
 RATE_TOLERANCE = 0.02
@@ -132,6 +132,8 @@ def _measure_ends(evidence: Evidence, episode: Episode) -> None:
 def _check_required(
     evidence: Evidence, episode: Episode, required: Mapping[str, float | None]
 ) -> None:
+    if not isinstance(required, Mapping):
+        raise UsageError('required takes a least rate or None for each topic: {"/imu": 100}')
     heard = [name for name, topic in episode.topics.items() if topic.count]
     missing, slow = {}, {}
     for pattern, least_hz in required.items():

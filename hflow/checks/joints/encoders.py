@@ -10,7 +10,7 @@ from hflow.units import SECOND
 
 NEIGHBOURS = 5
 JUMP_RATIO = 4
-SLOWEST_JUMP_RAD_S = 1.0
+SLOWEST_JUMP_RAD_S = 1.5
 FEWEST_STUCK_SAMPLES = 4
 MOST_CHANCE_REPEATS = 0.01
 """A joint that repeats itself more often has a coarse encoder, which holds still at rest."""
@@ -18,16 +18,16 @@ MOST_CHANCE_REPEATS = 0.01
 
 def jumps(joint: Joint, smallest_rad: float) -> list[Finding]:
     """Steps far larger than those around them, allowing for the time that each one had."""
-    if joint.is_switch:
-        return []
     steps = np.diff(joint.angle_rad)
-    least_rad = max(smallest_rad, SLOWEST_JUMP_RAD_S * joint.period_ns / SECOND)
-    if not (np.abs(steps) > least_rad).any():
+    if np.abs(steps).max() <= smallest_rad or joint.is_switch:
         return []
+    least_rad = max(smallest_rad, SLOWEST_JUMP_RAD_S * joint.period_ns / SECOND)
     changes = np.flatnonzero(steps)  # a reading may be published many times before the next
     periods = np.diff(joint.times_ns)[changes] / max(joint.period_ns, 1)
     paces = steps[changes] / np.maximum(periods, 1)
     suspects = np.flatnonzero(np.abs(paces) > least_rad)
+    if not len(suspects):
+        return []
     sudden = np.abs(paces[suspects]) > JUMP_RATIO * _pace_around(paces, suspects)
     return [
         Finding(
@@ -45,9 +45,9 @@ def stuck_spans(joint: Joint, leaps: list[Finding], shortest_s: float) -> list[F
     Either the reading leaps to catch up afterwards, or it never repeats otherwise and did not
     ease to a halt.
     """
-    if joint.is_command or joint.is_switch:
-        return []
     steps = np.diff(joint.position)
+    if joint.is_command or steps.all() or joint.is_switch:
+        return []
     starts, ends = runs(steps == 0)
     held_s = (joint.times_ns[ends] - joint.times_ns[starts]) / SECOND
     long = (held_s >= shortest_s) & (ends - starts >= FEWEST_STUCK_SAMPLES)

@@ -112,7 +112,7 @@ def _measure_motion(evidence: Evidence, motion: Motion) -> None:
     if motion.smoothness is None:
         evidence.cannot_measure("smoothness", because="the joints do not move")
     else:
-        evidence.measure(smoothness=float(motion.smoothness))
+        evidence.measure(smoothness=motion.smoothness)
     rests = [
         Finding(*span_of(motion.times_ns, start, end), end - start, "no joint moves")
         for start, end in zip(*runs(~motion.is_moving), strict=True)

@@ -38,7 +38,7 @@ def joint_limits(
 
     What is not given comes from `urdf`, or else from a description in the episode.
     """
-    given = Limits(dict(position or {}), dict(velocity or {}), dict(acceleration or {}))
+    given = Limits(position or {}, velocity or {}, acceleration or {})
     _require_sense(given)
     sources, why_not = [given], "no joint has a limit: give some, or a URDF"
     if urdf:
@@ -49,7 +49,7 @@ def joint_limits(
         except DecodeError as error:
             why_not = str(error)
     evidence = Evidence()
-    if any(limits != Limits() for limits in sources):
+    if any(map(any, sources)):
         for topic, field in joint_topics(episode, topics).items():
             if series := positions(episode, topic, field):
                 _measure(evidence, topic, series, Cadence.of_capture(episode, topic), sources)
@@ -57,6 +57,8 @@ def joint_limits(
 
 
 def _require_sense(given: Limits) -> None:
+    if not all(isinstance(limits, Mapping) for limits in given):
+        raise UsageError('limits go by joint name or pattern, as in velocity={"*": 2.5}')
     for name, bounds in given.position.items():
         if np.shape(bounds) != (2,) or not -np.inf < bounds[0] < bounds[1] < np.inf:
             raise UsageError(f"the position limit of {name} is {bounds}. Give (lower, upper).")
@@ -104,7 +106,7 @@ def _ratios(
             yield kind, times_ns, np.abs(values) / most
 
 
-def _limit_of(joint: Joint, sources: list[dict[str, Limit]]) -> Limit | None:
+def _limit_of(joint: Joint, sources: list[Mapping[str, Limit]]) -> Limit | None:
     for limits in sources:
         if joint.name in limits:
             return limits[joint.name]

@@ -22,40 +22,36 @@ LONGEST_HOLE_TICKS = 20
 
 @dataclass(frozen=True, eq=False)
 class Motion:
-    """Speeds in rad/s on a clock of its own, so that robots of any rate compare."""
+    """On ticks of its own, so that robots of any rate compare."""
 
     times_ns: Times
-    speed: Floats
-    """Of all joints together, over one tick."""
-    steady_speed: Floats
-    """The same over several ticks, in which noise and shaking cancel out."""
     is_moving: NDArray[np.bool_]
+    activity: Floats
+    """The sum of the joints' speeds, each against its usual one, so that no joint dominates."""
+    smoothness: float | None
+    """The share of the motion's energy that is left after averaging over a few ticks."""
 
     @classmethod
     def of(cls, joints: Sequence[Joint], idle_rad_s: float = IDLE_RAD_S) -> Self:
         times_ns = _ticks(joints)
-        squares, steady_squares = np.zeros((2, len(times_ns)))
-        is_moving = np.zeros(len(times_ns), bool)
         edges_ns = np.append(times_ns - TICK_NS // 2, times_ns[-1] + TICK_NS // 2)
+        is_moving, activity = np.zeros(len(times_ns), bool), np.zeros(len(times_ns))
+        energy = steady_energy = 0.0
         for joint in joints:
             velocity = np.diff(joint.angle_at(edges_ns)) * SECOND / np.diff(edges_ns)
             sums = np.convolve(velocity, np.ones(STEADY_TICKS))
             steady = sums[STEADY_TICKS // 2 :][: len(velocity)] / STEADY_TICKS
-            is_moving |= np.abs(steady) > idle_rad_s
-            if not joint.is_switch:
-                squares += velocity**2
-                steady_squares += steady**2
-        return cls(times_ns, np.sqrt(squares), np.sqrt(steady_squares), is_moving)
+            moves = np.abs(steady) > idle_rad_s
+            is_moving |= moves
+            if moves.any() and not joint.is_switch:
+                activity += np.abs(velocity) / np.sqrt(np.mean(velocity**2))
+                energy += float(velocity @ velocity)
+                steady_energy += float(steady @ steady)
+        return cls(times_ns, is_moving, activity, steady_energy / energy if energy else None)
 
-    @property
-    def moving_s(self) -> float:
-        return int(self.is_moving.sum()) * TICK_NS / SECOND
-
-    @property
-    def smoothness(self) -> float | None:
-        """The share of the motion's energy that is steady: near 1 if fluent, near 0 if shaking."""
-        energy = np.sum(self.speed[self.is_moving] ** 2)
-        return min(np.sum(self.steady_speed[self.is_moving] ** 2) / energy, 1) if energy else None
+    def moving_s(self, start_ns: int, end_ns: int) -> float:
+        start, end = np.searchsorted(self.times_ns, [start_ns, end_ns])
+        return int(self.is_moving[start:end].sum()) * TICK_NS / SECOND
 
 
 @step("transform", version=1)

@@ -19,7 +19,7 @@ Floats = NDArray[np.float64]
 NO_JOINTS = "there are no joint positions"
 POSITION_FIELDS = {
     "sensor_msgs/JointState": "position",
-    "foxglove.JointStates": "joints.position",
+    "foxglove/JointStates": "joints.position",
     "foxglove_msgs/JointStates": "joints.position",
 }
 COMMAND_WORDS = frozenset(
@@ -27,8 +27,9 @@ COMMAND_WORDS = frozenset(
     | {"master", "leader", "desired", "goal", "setpoint", "reference", "traj"}
 )
 GRIPPER = re.compile("grip|finger|jaw|claw|suction", re.IGNORECASE)
-SWITCH_LEVELS = (-1, 0, 1, 100, 255)
+SWITCH_LEVELS = frozenset({-1, 0, 1, 100, 255})
 DEGREES, TICKS = 360, 4096
+WRAP_TOLERANCE_RAD = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,18 +55,18 @@ class Joint:
     @cached_property
     def is_switch(self) -> bool:
         """Whether it is only ever open or shut, with nothing between."""
-        levels = self.position.min(), self.position.max()
-        has_two = ((self.position == levels[0]) | (self.position == levels[1])).all()
-        by_design = self.is_command or self.is_gripper or set(levels) <= set(SWITCH_LEVELS)
-        return bool(has_two and by_design)
+        others = self.position[self.position != self.position[0]]
+        levels = {self.position[0], *others[:1]}
+        by_design = self.is_command or self.is_gripper or levels <= SWITCH_LEVELS
+        return bool(by_design and (others == others[:1]).all())
 
     @cached_property
     def angle_rad(self) -> Floats:
         """The position in radians, running on where the reading wraps around."""
         angle: Floats = self.position * self.rad_per_unit
-        steps = np.diff(angle, prepend=angle[0])
-        wraps = np.abs(np.abs(steps) - math.tau) < 1
-        if wraps.any() and not self.is_switch:
+        if np.ptp(angle) > math.tau - WRAP_TOLERANCE_RAD and not self.is_switch:
+            steps = np.diff(angle, prepend=angle[0])
+            wraps = np.abs(np.abs(steps) - math.tau) < WRAP_TOLERANCE_RAD
             angle -= math.tau * np.cumsum(np.sign(steps) * wraps)
         return angle
 
@@ -74,13 +75,18 @@ class Joint:
         return typical_period_ns(self.times_ns)
 
     def angle_at(self, times_ns: Times) -> Floats:
-        """Between readings. Of those logged in one burst, only the last was fresh."""
-        is_fresh = np.append(np.diff(self.times_ns) > self.period_ns / 4, True)
-        start_ns, fresh = self.times_ns[0], slice(None) if is_fresh.all() else is_fresh
-        angle: Floats = np.interp(
-            times_ns - start_ns, self.times_ns[fresh] - start_ns, self.angle_rad[fresh]
-        )
+        start_ns = self.times_ns[0]
+        known_ns, known_rad = self.times_ns[self._fresh], self.angle_rad[self._fresh]
+        angle: Floats = np.interp(times_ns - start_ns, known_ns - start_ns, known_rad)
         return angle
+
+    @cached_property
+    def _fresh(self) -> slice | NDArray[np.bool_]:
+        """Of readings that were logged in one burst, only the last was taken at that time."""
+        waits_ns = np.diff(self.times_ns)
+        if not len(waits_ns) or waits_ns.min() > waits_ns.max() / 4:
+            return slice(None)
+        return np.append(waits_ns > self.period_ns / 4, True)
 
 
 def words_of(topic: str) -> set[str]:
@@ -93,6 +99,8 @@ def is_command(topic: str) -> bool:
 
 def joint_topics(episode: Episode, given: Mapping[str, str] | None) -> dict[str, str]:
     """The field that holds the positions, for each joint topic that has messages."""
+    if given and not isinstance(given, Mapping):
+        raise UsageError('topics takes a field for each topic, as in {"/arm": "position"}')
     known = {name: POSITION_FIELDS.get(topic.schema) for name, topic in episode.topics.items()}
     return {
         name: field
@@ -117,14 +125,14 @@ def positions(episode: Episode, topic: str, field: str) -> Series | None:
 def joints_of(topic: str, series: Series, full_turn: float | None = None) -> Iterator[Joint]:
     if full_turn is not None and full_turn <= 0:
         raise UsageError(f"full_turn is {full_turn}. Give what one turn reads: 360 for degrees.")
-    full_turn = full_turn or _guess_full_turn(series)
+    full_turn, commanded = full_turn or _guess_full_turn(series), is_command(topic)
     for name in series.names:
         position = series[name]
         usable = np.abs(position) < 1e30  # not NaN or infinity, and safe to square
         if usable.any():
             rows = slice(None) if usable.all() else usable
             times_ns = series.times_ns[rows]
-            yield Joint(name, rows, times_ns, position[rows], full_turn, is_command(topic))
+            yield Joint(name, rows, times_ns, position[rows], full_turn, commanded)
 
 
 def robot_joints(

@@ -26,7 +26,9 @@ Joints = dict[str, Joint]
 DELAYS_NS = np.arange(-250, 1001, 50) * MILLISECOND
 REFINEMENTS_NS = (np.arange(-4, 5) * 10 * MILLISECOND, np.arange(-5, 6) * MILLISECOND)
 FEWEST_PROBES, MOST_PROBES = 8, 300
+MOST_JOINTS_TIMED = 6
 LEAST_TRAVEL_RAD = 0.02
+WORST_MISFIT = 0.5
 SIDES = frozenset({"left", "right"})
 
 
@@ -130,20 +132,28 @@ def _errors(pair: _Pair, delay_ns: int) -> tuple[Times, Floats]:
 
 
 def _delay_ns(pairs: list[_Pair]) -> int | None:
-    moving = [pair for pair in pairs if np.ptp(pair.command.angle_rad) > LEAST_TRAVEL_RAD]
-    if not moving:
+    misfits: dict[_Pair, Floats] = {}
+    for pair in sorted(pairs, key=lambda pair: -np.ptp(pair.command.angle_rad)):
+        if len(misfits) == MOST_JOINTS_TIMED or np.ptp(pair.command.angle_rad) < LEAST_TRAVEL_RAD:
+            break
+        if (misfit := _misfit(pair, DELAYS_NS)).min() < WORST_MISFIT:
+            misfits[pair] = misfit
+    if not misfits:
         return None
-    misfits = np.array([_misfit(pair, DELAYS_NS) for pair in moving])
-    following = [pair for pair, misfit in zip(moving, misfits, strict=True) if misfit.min() < 0.5]
-    best = np.log(misfits[misfits.min(axis=1) < 0.5]).sum(axis=0).argmin()
+    best = _best_fit(list(misfits.values()))
     if best in (0, len(DELAYS_NS) - 1):
         return None
     delay_ns = DELAYS_NS[best]
     for offsets_ns in REFINEMENTS_NS:
-        # Logarithms, so that one joint with a fault of its own cannot outweigh the rest.
-        costs = np.log([_misfit(pair, delay_ns + offsets_ns) for pair in following]).sum(axis=0)
-        delay_ns += offsets_ns[costs.argmin()]
+        delay_ns += offsets_ns[
+            _best_fit([_misfit(pair, delay_ns + offsets_ns) for pair in misfits])
+        ]
     return int(delay_ns)
+
+
+def _best_fit(misfits: list[Floats]) -> int:
+    """By logarithms, so that one joint with a fault of its own cannot outweigh the rest."""
+    return int(np.log(misfits).sum(axis=0).argmin())
 
 
 def _misfit(pair: _Pair, delays_ns: Times) -> Floats:

@@ -1,21 +1,20 @@
 """Joint limits from a robot description, wherever the episode keeps one."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 from xml.parsers import expat
 
 from hflow.episode import Episode
 from hflow.errors import DecodeError
 
 
-@dataclass
-class Limits:
+class Limits(NamedTuple):
     """Each kind by joint name."""
 
-    position: dict[str, tuple[float, float]] = field(default_factory=dict)
-    velocity: dict[str, float] = field(default_factory=dict)
-    acceleration: dict[str, float] = field(default_factory=dict)
+    position: Mapping[str, tuple[float, float]]
+    velocity: Mapping[str, float]
+    acceleration: Mapping[str, float]
 
 
 def descriptions_in(episode: Episode) -> Iterator[bytes | str]:
@@ -34,16 +33,17 @@ def descriptions_in(episode: Episode) -> Iterator[bytes | str]:
 
 def read_limits(urdf: bytes | str) -> Limits:
     """A limit of zero, or a range of no width, is how exporters write "unknown"."""
-    limits = Limits()
+    position, velocity, acceleration = {}, {}, {}
     for joint, limit in _limit_elements(urdf):
         name = joint.get("name", "")
         lower, upper = _number(limit, "lower"), _number(limit, "upper")
         if lower < upper and joint.get("type") != "continuous":
-            limits.position[name] = lower, upper
-        for kind, most in (("velocity", limits.velocity), ("acceleration", limits.acceleration)):
-            if _number(limit, kind) > 0:
-                most[name] = _number(limit, kind)
-    return limits
+            position[name] = lower, upper
+        if (most := _number(limit, "velocity")) > 0:
+            velocity[name] = most
+        if (most := _number(limit, "acceleration")) > 0:
+            acceleration[name] = most
+    return Limits(position, velocity, acceleration)
 
 
 def _limit_elements(urdf: bytes | str) -> list[tuple[dict[str, str], dict[str, str]]]:
