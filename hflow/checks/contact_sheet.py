@@ -17,10 +17,10 @@ TOLERANCE_S = 1.0
 
 
 @step("enrich", version=1)
-def contact_sheet(episode: Episode, *, columns: int = 6, tile_width_px: int = 240) -> Evidence:
+def contact_sheet(episode: Episode, *, columns: int = 6, tile_px: int = 240) -> Evidence:
     """Attach `contact_sheet.jpg`, and an interval that says what each of its tiles shows."""
-    if columns < 1 or tile_width_px < 1:
-        raise UsageError("a contact sheet needs columns and tile_width_px of 1 or more")
+    if columns < 1 or tile_px < 1:
+        raise UsageError("a contact sheet needs columns and tile_px of 1 or more")
     if not episode.cameras:
         return Evidence.not_measurable(NO_CAMERA)
     start_ns, length_ns = episode.start_ns, episode.end_ns - episode.start_ns
@@ -31,10 +31,10 @@ def contact_sheet(episode: Episode, *, columns: int = 6, tile_width_px: int = 24
         tiles = {}
         for column, frame in enumerate(episode.frames_at(topic, times_ns, "nearest", TOLERANCE_S)):
             if frame:
-                tiles[column] = _scaled(frame.array, tile_width_px)
+                tiles[column] = _scaled(frame.array, tile_px)
                 at_ns, place = frame.time_ns, f"row {row}, column {column + 1}"
                 evidence.add_interval("tile", at_ns, at_ns + 1, topic=topic, detail=place)
-        rows.append(_side_by_side(tiles, columns, tile_width_px))
+        rows.append(_side_by_side(tiles, columns, tile_px))
     if not evidence.intervals:
         return Evidence.not_measurable("no camera has a frame at the times of the columns")
     margins = (MARGIN_PX, 0), (MARGIN_PX, 0), (0, 0)
@@ -46,14 +46,14 @@ def _side_by_side(tiles: dict[int, Image], columns: int, width: int) -> Image:
     height = max(map(len, tiles.values()), default=width // 2)
     row = np.full((height + MARGIN_PX, columns, width + MARGIN_PX, 3), BACKGROUND, np.uint8)
     for column, tile in tiles.items():
-        row[: len(tile), column, :width] = tile
+        row[: tile.shape[0], column, : tile.shape[1]] = tile
     return row.reshape(len(row), -1, 3)
 
 
-def _scaled(image: Image, width: int) -> Image:
+def _scaled(image: Image, longer_side: int) -> Image:
     """Each new pixel is the mean of those that it covers."""
-    height = max(round(image.shape[0] * width / image.shape[1]), 1)
-    for size in (height, width):
+    sides = image.shape[:2]
+    for size in (max(round(side * longer_side / max(sides)), 1) for side in sides):
         edges = np.arange(size + 1) * len(image) // size
         sums = np.add.reduceat(image, edges[:-1], dtype=np.uint32)
         image = (sums // np.diff(edges).clip(min=1)[:, None, None]).astype(np.uint8).swapaxes(0, 1)

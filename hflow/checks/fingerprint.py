@@ -23,8 +23,8 @@ BYTES_HASHED_PER_TOPIC = 4 << 20
 CHANGES, BITS_PER_CHANGE = 5, 14
 CHANGE_NS = 400 * MILLISECOND
 """A whole number of frames at most common rates."""
-VISIBLE_CHANGE = 1 / 128
-"""Of a cell, as a share of the picture's brightness."""
+VISIBLE_CHANGE = 1
+"""Of a cell, in levels."""
 MOMENTS_KEPT = 48
 """For each camera, or one for each second if that is more."""
 PLANES = np.frombuffer(
@@ -76,24 +76,27 @@ def _hashes_of_footage(signals: Signals) -> list[int]:
 
 
 def _moments(grid: NDArray[np.uint8], lag: int) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
-    """The bits of the moment that starts at each frame, and its distance from the nearest plane.
-
-    That is zero where the picture rests, since idle cameras all rest alike.
-    """
+    """The bits of the moment that starts at each frame, and its distance from the nearest plane."""
     changes = _changes(grid, lag)
-    changes[np.count_nonzero(np.abs(changes) > VISIBLE_CHANGE, axis=1) <= OVERLAY_CELLS] = 0
     count = max(len(changes) - (CHANGES - 1) * lag, 0)
     sides = np.hstack([changes[n * lag :][:count] @ planes for n, planes in enumerate(PLANES)])
     return sides > 0, np.abs(sides).min(axis=1)
 
 
 def _changes(grid: NDArray[np.uint8], lag: int) -> NDArray[np.float64]:
-    """From the mean of `lag` frames to the mean of the next, with changes of exposure taken out."""
+    """From the mean of `lag` frames to the mean of the next, with changes of exposure taken out.
+
+    They are zero where the picture rests, since idle cameras all rest alike.
+    """
     sums = np.vstack([np.zeros(GRID * GRID), grid]).cumsum(axis=0)
     means = (sums[lag:] - sums[:-lag]) / lag
     brightness = means.mean(axis=1, keepdims=True)
-    shapes = (means - brightness) / brightness.clip(min=BLACK_LEVEL)
-    return np.asarray(shapes[lag:] - shapes[:-lag])
+    scale = brightness.clip(min=BLACK_LEVEL)
+    shapes = (means - brightness) / scale
+    changes: NDArray[np.float64] = shapes[lag:] - shapes[:-lag]
+    visible = np.abs(changes) > VISIBLE_CHANGE / scale[lag:]
+    changes[np.count_nonzero(visible, axis=1) <= OVERLAY_CELLS] = 0
+    return changes
 
 
 def _hash(data: bytes) -> int:

@@ -22,8 +22,6 @@ Mask = NDArray[np.bool_]
 
 MEASURES = ("frozen_span_s", "motionless_span_s", "repeated_frame_share")
 SHORTEST_INTERVAL_S = 0.2
-KEYFRAME_CHANGE = 1.5
-"""The mean change, in levels, that a keyframe can bring to a picture that has not changed."""
 SMALLEST_JUMP = 0.5
 """The mean change of the grid's cells, in levels."""
 LONGEST_PERIOD_NS = 110 * MILLISECOND
@@ -76,13 +74,18 @@ def _showings(unchanged: Mask) -> tuple[Positions, Positions]:
 
 def _motionless(signals: Signals, share: float) -> Mask:
     """Frames that are like the one before, and like the last of their run: a creep is motion."""
-    keyframe = ~signals.predicted & signals.predicted.any()
-    quiet = (signals.changed_share <= share) | (keyframe & (signals.change <= KEYFRAME_CHANGE))
+    quiet = signals.changed_share <= share
+    if signals.predicted.any():  # a keyframe renews every pixel's noise, which the grid evens out
+        keyframes = np.flatnonzero(~signals.predicted[1:]) + 1
+        quiet[keyframes] |= _alike(signals.grid[keyframes], signals.grid[keyframes - 1])
     starts, ends = runs(quiet)
-    last = np.repeat(ends - 1, ends - starts)
-    creep = np.abs(signals.grid[quiet].astype(np.int16) - signals.grid[last])
-    quiet[quiet] = np.count_nonzero(creep > 1, axis=1) <= OVERLAY_CELLS
-    return np.asarray(quiet)
+    quiet[quiet] = _alike(signals.grid[quiet], signals.grid[np.repeat(ends - 1, ends - starts)])
+    return quiet
+
+
+def _alike(grids: NDArray[np.uint8], others: NDArray[np.uint8]) -> Mask:
+    differing = np.abs(grids.astype(np.int16) - others) > 1
+    return np.asarray(np.count_nonzero(differing, axis=1) <= OVERLAY_CELLS)
 
 
 def _repeated(signals: Signals) -> Mask:

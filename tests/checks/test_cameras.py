@@ -1,0 +1,299 @@
+import base64
+import io
+import json
+
+import av
+import duckdb
+import numpy as np
+import pytest
+from mcap.writer import Writer
+from PIL import Image
+from support import CAMERA, ROOT, record
+
+from hflow import Episode, testing
+from hflow.checks import contact_sheet, fingerprint
+from hflow.checks.cameras import (
+    DEFAULT_GATES,
+    camera_exposure,
+    camera_focus,
+    camera_freezes,
+    camera_rate,
+)
+from hflow.checks.cameras.timeline import MOST_INTERVALS
+from hflow.checks.spans import runs
+from hflow.units import DAY, MILLISECOND, SECOND
+
+CHECKS = camera_exposure, camera_freezes, camera_focus, camera_rate
+FOOTAGE = ROOT.parent / "shared/data/footage"
+WRIST = "/camera/wrist/compressed"
+PERIOD_NS = SECOND // 30
+
+
+class Findings:
+    """What all the camera checks say of one camera."""
+
+    def __init__(self, path, topic=CAMERA):
+        with Episode.open(path) as episode:
+            self._start_ns = episode.start_ns
+            found = [check(episode) for check in CHECKS]
+        self.values = {name: each[name][topic] for each in found for name in each.names}
+        self._intervals = [i for each in found for i in each.intervals if i.topic == topic]
+
+    def __getitem__(self, name):
+        return self.values[name]
+
+    def spans(self, name):
+        return [
+            (round((i.start_ns - self._start_ns) / 1e9, 1), round((i.end_ns - i.start_ns) / 1e9, 1))
+            for i in self._intervals
+            if i.name == name
+        ]
+
+    @property
+    def failed_gates(self):
+        row = ", ".join(f"${name}::DOUBLE AS {name}" for name in self.values)
+        query = f"SELECT {', '.join(DEFAULT_GATES.values())} FROM (SELECT {row})"
+        verdicts = duckdb.execute(query, self.values).fetchone()
+        return [gate for gate, holds in zip(DEFAULT_GATES, verdicts, strict=True) if holds is False]
+
+
+@pytest.fixture
+def simulate(tmp_path):
+    def simulate(*faults, topic=CAMERA, **options):
+        return Findings(record(tmp_path / "a.mcap", faults=faults, joint_hz=0, **options), topic)
+
+    return simulate
+
+
+@pytest.fixture
+def film(tmp_path):
+    """Records one camera, from coded frames."""
+
+    def film(coded, times_ns=None):
+        label, packets = coded
+        times_ns = PERIOD_NS * np.arange(len(packets)) if times_ns is None else times_ns
+        with (tmp_path / "film.mcap").open("wb") as file:
+            writer = Writer(file)
+            writer.start()
+            schema = writer.register_schema("foxglove.CompressedImage", "jsonschema", b"{}")
+            channel = writer.register_channel(CAMERA, "json", schema)
+            for time_ns, packet in zip(map(int, times_ns), packets, strict=True):
+                message = {"format": label, "data": base64.b64encode(packet).decode()}
+                writer.add_message(channel, time_ns, json.dumps(message).encode(), time_ns)
+            writer.finish()
+        return tmp_path / "film.mcap"
+
+    return film
+
+
+def jpeg(pictures):
+    files = [io.BytesIO() for _ in pictures]
+    for picture, file in zip(pictures, files, strict=True):
+        Image.fromarray(picture).save(file, "jpeg", quality=85)
+    return "jpeg", [file.getvalue() for file in files]
+
+
+def h264(pictures):
+    encoder = av.CodecContext.create("libx264", "w")
+    encoder.height, encoder.width = pictures[0].shape
+    encoder.pix_fmt, encoder.framerate, encoder.thread_count = "yuv420p", 30, 1
+    encoder.options = {"preset": "veryfast", "x264-params": "keyint=30:bframes=0:scenecut=0"}
+    packets = []
+    for number, picture in enumerate(pictures):
+        planes = np.vstack([picture, np.full_like(picture[::2], 128)])
+        frame = av.VideoFrame.from_ndarray(planes, "yuv420p")
+        frame.pts = number
+        packets += encoder.encode(frame)
+    return "h264", [bytes(packet) for packet in packets + encoder.encode(None)]
+
+
+def noisy(pictures, sigma=1.0):
+    noise = np.random.default_rng(0).normal(0, sigma, np.shape(pictures))
+    return (pictures + noise).round().clip(0, 255).astype(np.uint8)
+
+
+def pan(positions):
+    """A view of a tiled wall, from each of some positions in pixels."""
+    wall = np.random.default_rng(1).integers(40, 200, (6, 40)).repeat(16, 0).repeat(16, 1)
+    return np.array([wall[:, x : x + 128] for x in positions], float)
+
+
+def test_runs_are_half_open():
+    starts, ends = runs(np.array([1, 1, 0, 0, 1, 0, 1], bool))
+    assert (starts.tolist(), ends.tolist()) == ([0, 4, 6], [2, 5, 7])
+    assert [len(edges) for edges in runs(np.zeros(0, bool))] == [0, 0]
+
+
+@pytest.mark.parametrize("topic", [CAMERA, WRIST])
+def test_a_sound_camera_raises_no_alarm(simulate, topic):
+    found = simulate(cameras=("front", "wrist"), size=(320, 240), duration_s=2, topic=topic)
+    assert found.failed_gates == []
+    for name in ("black_share", "overexposed_share", "blurred_share", "dropped_frames"):
+        assert found[name] == 0
+    assert found["frozen_span_s"] == found["repeated_frame_share"] == 0
+    assert found["frame_rate_hz"] == pytest.approx(15, rel=0.01)
+
+
+@pytest.mark.parametrize("fps", [4, 7.5, 10, 15, 24, 29.97, 60])
+def test_a_fault_of_one_second_fails_its_own_gate_at_any_rate(simulate, fps):
+    assert simulate(testing.Black(1.01, 1), fps=fps).failed_gates == ["black_video"]
+    assert simulate(testing.Frozen(1.01, 1), fps=fps).failed_gates == ["frozen_video"]
+
+
+def test_short_faults_are_marked_and_pass(simulate):
+    faults = testing.Black(0.2, 0.4), testing.Frozen(1, 0.6), testing.OverExposed(1.8, 0.4)
+    found = simulate(*faults, testing.Blurred(2.4, 0.4), size=(320, 240))
+    assert found.spans("black") == [(0.2, 0.4)]
+    assert found.spans("frozen") == [(1.0, 0.6)]
+    assert found.spans("overexposed") == [(1.8, 0.4)]
+    assert found.spans("blurred") == [(2.4, 0.4)]
+    assert found.failed_gates == []
+
+
+def test_a_short_episode_that_is_all_black_fails(simulate):
+    assert simulate(testing.Black(0, 0.4), duration_s=0.4).failed_gates == ["black_video"]
+
+
+@pytest.mark.parametrize(("level", "sigma"), [(0, 0), (16, 0), (16, 3), (10, 8)])
+def test_a_lens_cap_is_black_and_not_frozen(film, level, sigma):
+    pictures = noisy(np.full((40, 96, 128), level), sigma)
+    pictures[:, 2:8, 4:40] = 255  # a burnt-in label
+    assert Findings(film(jpeg(pictures))).failed_gates == ["black_video"]
+
+
+def test_a_dim_scene_is_not_black(film):
+    assert Findings(film(jpeg(noisy(pan(range(40)) / 8))))["black_share"] == 0
+
+
+def test_a_gap_after_a_black_frame_is_not_black(film):
+    pictures = noisy(pan(range(40)))
+    pictures[19] = 0
+    times_ns = PERIOD_NS * np.arange(40) + 5 * SECOND * (np.arange(40) >= 20)
+    assert Findings(film(jpeg(pictures), times_ns)).failed_gates == []
+
+
+def test_intervals_are_capped(film):
+    pictures = noisy(pan(range(100)))
+    pictures[::2] = 0
+    assert len(Findings(film(jpeg(pictures))).spans("black")) == MOST_INTERVALS
+
+
+@pytest.mark.parametrize("coding", [jpeg, h264])
+def test_a_still_scene_is_not_frozen(film, coding):
+    positions = [*range(20), *[20] * 100, *range(20, 40)]
+    assert Findings(film(coding(noisy(pan(positions)))))["frozen_span_s"] == 0
+
+
+def test_a_still_scene_that_video_coding_repeats_exactly_is_only_motionless(film):
+    texture = noisy(pan([0]), 10)
+    found = Findings(film(h264(noisy(texture[[0] * 100], 0.5))))
+    assert found["repeated_frame_share"] > 0.8
+    assert found["motionless_span_s"] > 3
+    assert found["frozen_span_s"] == 0
+
+
+def test_a_light_that_comes_on_does_not_end_a_freeze(film):
+    scene = pan([*range(10), *[10] * 80])
+    scene[:60] *= 0.6
+    assert Findings(film(h264(noisy(scene))))["frozen_span_s"] == 0
+
+
+def test_a_freeze_before_a_video_encoder_shows_by_its_jump(film):
+    pictures = noisy(pan(range(90)))
+    pictures[20:53] = pictures[20]
+    found = Findings(film(h264(pictures)))
+    assert found.spans("frozen") == [(0.7, 1.1)]
+    assert found.failed_gates == ["frozen_video"]
+
+
+def test_video_that_never_thaws_shows_by_its_keyframes(film):
+    pictures = noisy(pan([0]))[[0] * 150]
+    assert Findings(film(h264(pictures))).failed_gates == ["frozen_video"]
+
+
+def test_a_freeze_under_a_running_clock_shows_by_its_jump(film):
+    pictures = noisy(pan(range(90)))
+    pictures[20:50] = pictures[20]
+    pictures[:, :8, :8] = np.random.default_rng(2).choice([0, 255], (90, 8, 8))
+    assert Findings(film(jpeg(pictures))).spans("frozen") == [(0.7, 1.0)]
+
+
+def test_sharpness_ignores_contrast_and_noise(film):
+    scene = pan(range(5))
+    crisp = Findings(film(jpeg(noisy(scene))))["sharpness"]
+    assert Findings(film(jpeg(noisy(scene / 3, 3))))["sharpness"] == pytest.approx(crisp, rel=0.1)
+
+
+def test_a_camera_that_is_never_in_focus_is_blurred_throughout(simulate):
+    found = simulate(testing.Blurred(0, 1), duration_s=1, size=(320, 240))
+    assert found["blurred_share"] == 1
+
+
+def test_dropped_frames_are_counted_and_marked(simulate):
+    found = simulate(testing.Gap(1, 0.1, CAMERA), testing.Gap(2, 0.3, CAMERA), fps=10)
+    assert found["dropped_frames"] == 4
+    assert found.spans("dropped_frames") == [(1.0, 0.1), (2.0, 0.3)]
+    assert found["frame_rate_ratio"] == pytest.approx(26 / 30, rel=0.01)
+
+
+TICKS = np.arange(90)
+LOG_TIMES = {
+    "a stall that catches up": np.where((TICKS >= 40) & (TICKS < 48), 48, TICKS) * PERIOD_NS,
+    "a coarse simulated clock": TICKS // 3 * 100 * MILLISECOND,
+    "jitter": ((TICKS + np.random.default_rng(3).random(90) * 0.6) * PERIOD_NS).astype(int),
+    "a clock that is set": TICKS * PERIOD_NS + (TICKS >= 40) * 20_000 * DAY,
+}
+
+
+@pytest.mark.parametrize("times_ns", LOG_TIMES.values(), ids=LOG_TIMES)
+def test_uneven_log_times_are_not_drops(film, times_ns):
+    pictures = noisy(pan(range(90)))
+    pictures[30:60] = 0
+    found = Findings(film(jpeg(pictures), times_ns))
+    assert found["dropped_frames"] == 0
+    assert found["frame_rate_hz"] == pytest.approx(30, rel=0.03)
+    assert found["black_span_s"] == pytest.approx(1, abs=0.06)
+
+
+def test_rates_are_held_to_the_nominal_and_lengths_to_the_longest(tmp_path):
+    fault = testing.Gap(2, 1, WRIST)
+    path = record(tmp_path / "a.mcap", cameras=("front", "wrist"), faults=[fault])
+    with Episode.open(path) as episode:
+        for_all = camera_rate(episode, nominal_hz=30)
+        by_topic = camera_rate(episode, nominal_hz={WRIST: 60})
+    assert for_all["frame_rate_ratio"] == pytest.approx({CAMERA: 0.5, WRIST: 0.5}, abs=0.01)
+    assert by_topic["frame_rate_ratio"] == pytest.approx({CAMERA: 1, WRIST: 0.25}, abs=0.01)
+    assert for_all["camera_shortfall_s"] == pytest.approx({CAMERA: 0, WRIST: 1}, abs=0.01)
+
+
+def test_nothing_is_measurable_without_a_camera(tmp_path):
+    with Episode.open(record(tmp_path / "a.mcap", cameras=())) as episode:
+        assert {check(episode).why_not for check in CHECKS} == {"the episode has no camera"}
+
+
+ODD_TIMES = [[0], [5, 5], [0, PERIOD_NS], [7] * 40, [0, 20_000 * DAY], [0, 1, 2], [0, 0, 0, SECOND]]
+
+
+@pytest.mark.parametrize("shape", [(2, 2), (1, 700), (700, 3), (33, 47)])
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_odd_cameras_get_every_measurement_or_a_reason(film, shape):
+    for times_ns in ODD_TIMES:
+        path = film(jpeg(noisy(np.full((len(times_ns), *shape), 100), 30)), times_ns)
+        with Episode.open(path) as episode:
+            for cut in (episode, episode.trim(start_s=1e5)):
+                for step in (*CHECKS, fingerprint, contact_sheet):
+                    assert set(step(cut).names) in (set(step.measures), set())
+        assert Findings(path).failed_gates == []
+
+
+@pytest.mark.skipif(not FOOTAGE.is_dir(), reason="needs the real footage in ../shared/data")
+@pytest.mark.parametrize("coding", [jpeg, h264])
+@pytest.mark.parametrize("clip", sorted(FOOTAGE.glob("*.mp4")), ids=lambda clip: clip.stem)
+def test_real_footage_passes_the_default_gates(film, clip, coding):
+    """The first seconds, in which arms rest. The accuracy benchmark takes the remainder."""
+    with av.open(str(clip)) as container:
+        period_ns = round(SECOND / container.streams.video[0].average_rate)
+        frames = zip(range(120), container.decode(video=0), strict=False)
+        lumas = [frame.to_ndarray(format="gray") for _, frame in frames]
+    pictures = [np.ascontiguousarray(luma[: len(luma) // 4 * 4 : 2, ::2]) for luma in lumas]
+    assert Findings(film(coding(pictures), period_ns * np.arange(len(pictures)))).failed_gates == []
