@@ -1,5 +1,7 @@
 """Mistakes in a pipeline are reported at the earliest moment, with the remedy."""
 
+from pathlib import Path
+
 import pytest
 from support import column, write_pipeline
 
@@ -80,7 +82,7 @@ def test_a_mistake_across_steps_stops_a_run_before_it_starts(
     build(pipeline)
     with pytest.raises(PipelineError, match=remedy):
         workspace.run(originals, pipeline)
-    assert not workspace.path.exists()
+    assert not Path(workspace.uri).exists()
 
 
 def test_a_gate_on_a_name_that_no_step_turns_out_to_measure(originals, workspace, pipeline):

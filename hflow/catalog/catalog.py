@@ -4,21 +4,19 @@ Writers never lock. When two finish the same step on the same episode, the first
 the other's result is left out, so an episode has at most one live result for each step key.
 """
 
-import uuid
+import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 
-import duckdb
-import pyarrow.parquet as pq
-
-from hflow.catalog import views
+from hflow.catalog import compaction
+from hflow.catalog.columns import traits_of
 from hflow.catalog.definition import Definition
 from hflow.catalog.layout import create_workspace
-from hflow.catalog.log import Entry, Log
-from hflow.catalog.records import VALUE_COLUMNS, Result, Rows, now
-from hflow.catalog.sql import new_connection
-from hflow.catalog.tables import to_parquet
-from hflow.errors import WorkspaceError
+from hflow.catalog.log import DataFile, Entry, Log
+from hflow.catalog.reader import Reader
+from hflow.catalog.records import Result, Rows, now_as_text
+from hflow.catalog.tables import from_parquet, to_parquet
 from hflow.store import Store
 
 
@@ -29,18 +27,9 @@ class Catalog:
         self.snapshot = self._log.snapshot(as_of)
         self._done_by_others: set[tuple[str, str]] = set()
 
-    def connect(self, pipeline: Definition | None = None) -> duckdb.DuckDBPyConnection:
-        """A connection with the views, as they are or as they would be under another pipeline."""
-        connection = new_connection()
-        pipeline = pipeline or self.snapshot.pipeline
-        try:
-            connection.execute(views.as_sql(self.store, self.snapshot, pipeline))
-        except (duckdb.IOException, duckdb.InvalidInputException) as error:
-            raise WorkspaceError(
-                f"{self.store.root}: a catalog file cannot be read ({error}). "
-                "Restore it from a backup or copy of the workspace."
-            ) from error
-        return connection
+    def reader(self, pipeline: Definition | None = None) -> Reader:
+        """The views as they are now, or as they would be under another pipeline."""
+        return Reader(self.store, self.snapshot, pipeline or self.snapshot.pipeline)
 
     def commit(
         self,
@@ -50,7 +39,7 @@ class Catalog:
         results: Sequence[Result] = (),
         activate: Definition | None = None,
     ) -> None:
-        create_workspace(self.store)
+        """Append all of it or none, and then merge small files if that is due."""
         entry, included = None, -1
         while True:
             self._catch_up()
@@ -59,22 +48,39 @@ class Catalog:
                 return
             if entry is None or len(fresh) != included:
                 entry, included = self._prepare(run_id, rows or {}, fresh, activate), len(fresh)
-            if self._log.claim(self.snapshot.commit + 1, entry):
-                self.snapshot.apply(entry)
-                return
+            if self._log.claim(self.snapshot, entry):
+                break
+        while files := compaction.next_merge(self.snapshot):
+            self._compact(run_id, files)
+
+    @cached_property
+    def writable_store(self) -> Store:
+        create_workspace(self.store)
+        return self.store
+
+    def _compact(self, run_id: str, files: list[DataFile]) -> None:
+        """If another writer merges any of the same files first, this merge is abandoned."""
+        merged = compaction.merge(self.store, files)
+        entry = Entry(now_as_text(), run_id, [merged], [file.key for file in files])
+        while set(entry.replaces) <= self.snapshot.files.keys():
+            if not self._log.claim(self.snapshot, entry):
+                self._catch_up()
 
     def _catch_up(self) -> None:
         while entry := self._log.read(self.snapshot.commit + 1):
             self.snapshot.apply(entry)
-            self._done_by_others -= self._results_in(entry, "retractions")
-            self._done_by_others |= self._results_in(entry, "results")
+            if not entry.replaces:
+                self._done_by_others -= self._results_in(entry, "retractions")
+                self._done_by_others |= self._results_in(entry, "results")
 
     def _results_in(self, entry: Entry, table: str) -> set[tuple[str, str]]:
-        if table not in entry.adds:
-            return set()
-        file = pq.ParquetFile(self.store.path(entry.adds[table]))
-        rows = file.read(["episode_id", "step_key", "error"]).to_pylist()
-        return {(row["episode_id"], row["step_key"]) for row in rows if row.get("error") is None}
+        return {
+            (row["episode_id"], row["step_key"])
+            for file in entry.adds
+            if file.table == table
+            for row in from_parquet(self.store.cached(file.key), "episode_id", "step_key", "error")
+            if row.get("error") is None
+        }
 
     def _prepare(
         self, run_id: str, rows: Rows, results: Sequence[Result], activate: Definition | None
@@ -83,33 +89,25 @@ class Catalog:
         for result in results:
             for table, found in result.rows(run_id).items():
                 tables[table] += found
-        adds = {}
+        adds = []
         for table in sorted(table for table in tables if tables[table]):
-            adds[table] = f"catalog/{table}/{uuid.uuid4().hex}.parquet"
-            self.store.create(adds[table], to_parquet(table, tables[table]))
+            key, data = compaction.new_key(table), to_parquet(table, tables[table])
+            self.writable_store.create(key, data)
+            adds.append(DataFile(table, key, len(tables[table]), hashlib.sha256(data).hexdigest()))
         described = tables["registrations"] + tables["ingests"]
-        fields = {name for row in described for name in row["metadata"]} - self.snapshot.fields
+        fields = {name for row in described for name in row["metadata"]}
+        fields |= {row["field"] for row in tables["labels"]}
+        used = {(r["step_key"], r["name"], t) for r in tables["measurements"] for t in traits_of(r)}
+        known = self.snapshot.measurements
         return Entry(
-            time=now().isoformat(timespec="seconds") + "Z",
+            time=now_as_text(),
             run_id=run_id,
             adds=adds,
-            measurements=self._new_measurements(tables),
-            fields=sorted(fields),
+            measurements=[
+                [key, name, trait]
+                for key, name, trait in sorted(used)
+                if trait not in known.get(key, {}).get(name, ())
+            ],
+            fields=sorted(fields - self.snapshot.fields),
             activates=activate.to_json() if activate else None,
         )
-
-    def _new_measurements(self, tables: Rows) -> list[list[str]]:
-        used = {
-            (
-                row["step_key"],
-                row["name"],
-                next((c for c in VALUE_COLUMNS.values() if c in row), ""),
-            )
-            for row in tables["measurements"]
-        }
-        known = self.snapshot.measurements
-        return [
-            [key, name, column]
-            for key, name, column in sorted(used)
-            if column not in known.get(key, {}).get(name, ())
-        ]

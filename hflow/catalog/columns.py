@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 from hflow.catalog.definition import Definition, StepDefinition
 from hflow.catalog.log import Snapshot
+from hflow.catalog.records import Row
 from hflow.catalog.sql import literal
 
 TYPES = {"flag": "BOOLEAN", "integer": "BIGINT", "number": "DOUBLE", "text": "VARCHAR"}
+PER_TOPIC, WHOLE = "per_topic", "whole"
 ANY_NUMBER = 'coalesce(number, "integer", flag::DOUBLE)'
 ANY_TEXT = 'coalesce(text, number::VARCHAR, "integer"::VARCHAR, flag::VARCHAR)'
 
@@ -16,8 +18,12 @@ ANY_TEXT = 'coalesce(text, number::VARCHAR, "integer"::VARCHAR, flag::VARCHAR)'
 class Column:
     name: str
     step: StepDefinition
-    stored_in: frozenset[str]
-    """The value columns used so far. Mixed types widen, to a number or else to text."""
+    traits: frozenset[str]
+
+    @property
+    def stored_in(self) -> frozenset[str]:
+        """The value columns used so far. Mixed types widen, to a number or else to text."""
+        return self.traits - {PER_TOPIC, WHOLE}
 
     @property
     def type(self) -> str | None:
@@ -33,10 +39,6 @@ class Column:
         return next((f'"{column}"' for column in self.stored_in), "NULL")
 
     @property
-    def is_this(self) -> str:
-        return f"(name = {literal(self.name)} AND step_key = {literal(self.step.key)})"
-
-    @property
     def worst(self) -> str:
         """An aggregate over the episode's topics."""
         only = f"FILTER (WHERE name = {literal(self.name)})"
@@ -46,11 +48,17 @@ class Column:
         return f"{function}({self.value if self.type else 'number'}) {only}"
 
 
+def traits_of(measurement: Row) -> list[str]:
+    """What the log notes of a measurement: its scope, and the column that holds its value."""
+    scope = WHOLE if measurement.get("topic") is None else PER_TOPIC
+    return [scope, *(column for column in TYPES if column in measurement)]
+
+
 def columns_of(snapshot: Snapshot, pipeline: Definition | None) -> Iterator[Column]:
     for step in pipeline.steps if pipeline else ():
         stored = snapshot.measurements.get(step.key, {})
         for name in dict.fromkeys([*step.measures, *stored]):
-            yield Column(name, step, frozenset(stored.get(name, set()) - {""}))
+            yield Column(name, step, frozenset(stored.get(name, ())))
 
 
 def columns_by_name(snapshot: Snapshot, pipeline: Definition | None) -> dict[str, Column]:

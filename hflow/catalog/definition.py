@@ -7,6 +7,9 @@ from typing import Any, Literal
 INGEST = "ingest"
 """The name and kind of the step that reads a source, transforms it and writes it canonically."""
 
+REJECTED = "rejected"
+"""The reason for quarantine that a person gives, and no gate."""
+
 STANDARD_FIELDS = ("task", "operator", "success", "embodiment", "robot_software_version")
 RESERVED_COLUMNS = (
     *("episode_id", "source_uri", "uri", "sha256", "status", "reasons", "duration_s"),

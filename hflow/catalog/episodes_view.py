@@ -1,86 +1,85 @@
 """The `episodes` view: a row for each episode, with its status, metadata and measurements."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Collection
 
 from hflow.catalog.columns import Column
-from hflow.catalog.definition import INGEST, RESERVED_COLUMNS, STANDARD_FIELDS, Definition
-from hflow.catalog.gates import BoundGate, with_results_of
-from hflow.catalog.log import Snapshot
+from hflow.catalog.definition import RESERVED_COLUMNS, STANDARD_FIELDS
 from hflow.catalog.sql import identifier, literal, literals
 
-
-def statuses(pipeline: Definition | None, gates: list[BoundGate]) -> str:
-    """`ok` takes a canonical file, a result of every check, and every gate passed."""
-    steps = pipeline.steps if pipeline else ()
-    required = {step.key for step in steps if step.kind in (INGEST, "check")}
-    required |= {key for bound in gates for key in bound.step_keys}
-    return f"""
-        SELECT episode_id, coalesce(reasons, []) AS reasons,
-            CASE WHEN len(reasons) > 0 THEN 'quarantined'
-                 WHEN checked AND written AND objected IS NULL THEN 'ok'
-                 ELSE 'pending' END AS status
-        FROM (SELECT DISTINCT episode_id FROM stored.registrations)
-        LEFT JOIN (SELECT *, true AS checked FROM ({with_results_of(required)})) USING (episode_id)
-        LEFT JOIN (
-            SELECT episode_id, object IS NOT NULL AS written FROM stored.current_ingests
-        ) USING (episode_id)
-        LEFT JOIN (
-            SELECT episode_id, true AS objected,
-                list(gate ORDER BY place) FILTER (WHERE verdict = 'failed') AS reasons
-            FROM (SELECT DISTINCT episode_id, place, gate, verdict FROM stored.objections)
-            GROUP BY episode_id
-        ) USING (episode_id)"""
+RANKED = {"labelled": "stored.labelled", "outside": "stored.episodes", "own": "stored.last_ingests"}
+"""Where metadata comes from, the first that has a field winning."""
+ALL_FIELDS = "map_concat(" + ", ".join(f"{alias}.metadata" for alias in reversed(RANKED)) + ")"
 
 
-def episodes(
-    root: str, snapshot: Snapshot, pipeline: Definition | None, columns: dict[str, Column]
+def episodes_sql(
+    root: str,
+    active_keys: str,
+    fields: Collection[str],
+    measurements: dict[str, Column],
+    wanted: set[str] | None,
 ) -> str:
-    """While a changed ingest is awaited, an episode keeps the metadata of its last one."""
-    keys = literals(step.key for step in pipeline.steps) if pipeline else "(NULL)"
-    by_step = itertools.groupby(columns.values(), lambda column: column.step.key)
-    joins = [_measured_by(key, list(own)) for key, own in by_step]
-    selected = [*_fields(snapshot, columns), *(identifier(c.name) for c in columns.values())]
-    return f"""
-        SELECT episode_id, source_uri, uri, sha256, status, reasons, duration_s,
-            {", ".join(selected)}, recorded_at, coalesce(tags, []) AS tags, metadata
-        FROM (
-            SELECT episode_id, source_uri, duration_s,
-                make_timestamp(start_ns // 1000) AS recorded_at,
-                map_concat(coalesce(recorded.metadata, MAP {{}}), episodes.metadata) AS metadata
-            FROM stored.episodes LEFT JOIN (
-                SELECT DISTINCT ON (episode_id) * FROM stored.ingests
-                ORDER BY episode_id, step_key IN {keys} DESC, "commit" DESC
-            ) AS recorded USING (episode_id)
-        )
-        JOIN stored.statuses USING (episode_id)
-        LEFT JOIN (
-            SELECT episode_id, {root} || object AS uri, sha256 FROM stored.current_ingests
-        ) USING (episode_id)
-        LEFT JOIN (
+    """With `wanted`, it has only the columns of those lower-case names, and joins no more."""
+    named = {
+        n: f for n, f in field_columns(fields, measurements).items() if not wanted or n in wanted
+    }
+    measured = [column for name, column in measurements.items() if not wanted or name in wanted]
+    columns = {
+        "episode_id": "episode_id",
+        "source_uri": "outside.source_uri",
+        "uri": f"{root} || file.object",
+        "sha256": "file.sha256",
+        "status": "judged.status",
+        "reasons": "judged.reasons",
+        "duration_s": "own.duration_s",
+        **{name: _field(field, number) for number, (name, field) in enumerate(named.items())},
+        **{column.name: identifier(column.name) for column in measured},
+        "recorded_at": "make_timestamp(own.start_ns // 1000)",
+        "tags": "coalesce(tagged.tags, [])",
+        "metadata": ALL_FIELDS,
+    }
+    if wanted:
+        columns = {n: v for n, v in columns.items() if n.lower() in wanted or n == "episode_id"}
+    picked = "".join(f', metadata[{literal(f)}] AS "#{n}"' for n, f in enumerate(named.values()))
+    parts = {
+        **{alias: f"SELECT *{picked} FROM {view}" for alias, view in RANKED.items()},
+        "file": "FROM stored.current_ingests",
+        "judged": "FROM stored.statuses",
+        "tagged": f"""
             SELECT episode_id, list_sort(list_distinct(flatten(list(tags)))) AS tags
-            FROM stored.live_results WHERE len(tags) > 0 AND step_key IN {keys} GROUP BY episode_id
-        ) USING (episode_id)
-        {" ".join(joins)}"""
+            FROM stored.live_results WHERE len(tags) > 0 AND step_key IN {active_keys}
+            GROUP BY episode_id""",
+    }
+    selected = ", ".join(f"{value} AS {identifier(name)}" for name, value in columns.items())
+    base = f"({parts.pop('outside')}) AS outside"
+    joined = [f"({query}) AS {alias}" for alias, query in parts.items() if f"{alias}." in selected]
+    for key, own in itertools.groupby(measured, lambda column: column.step.key):
+        joined.append(f"({_measured_by(key, list(own))}) AS step_{key}")
+    joins = "".join(f"\nLEFT JOIN {part} USING (episode_id)" for part in joined)
+    return f"SELECT {selected} FROM {base}{joins}"
+
+
+def field_columns(fields: Collection[str], measurements: Collection[str]) -> dict[str, str]:
+    """Metadata fields by the name of their column. One whose name is taken gets `meta_` first."""
+    columns: dict[str, str] = {}
+    taken = {*RESERVED_COLUMNS, *measurements}
+    for field in dict.fromkeys([*STANDARD_FIELDS, *sorted(fields)]):
+        name = field
+        while name in taken or name in columns or (name != field and name in fields):
+            name = f"meta_{name}"
+        columns[name] = field
+    return columns
+
+
+def _field(field: str, number: int) -> str:
+    """Fields are text, except `success`."""
+    value = "coalesce(" + ", ".join(f'{alias}."#{number}"' for alias in RANKED) + ")"
+    return f"TRY_CAST({value} AS BOOLEAN)" if field == "success" else value
 
 
 def _measured_by(step_key: str, columns: list[Column]) -> str:
     return f"""
-        LEFT JOIN (
-            SELECT episode_id, {", ".join(f"{c.worst} AS {identifier(c.name)}" for c in columns)}
-            FROM stored.current_measurements
-            WHERE step_key = {literal(step_key)} AND name IN {literals(c.name for c in columns)}
-            GROUP BY episode_id
-        ) USING (episode_id)"""
-
-
-def _fields(snapshot: Snapshot, columns: dict[str, Column]) -> Iterator[str]:
-    """Fields are text, except `success`. One whose name is taken gets `meta_` before it."""
-    taken = {*RESERVED_COLUMNS, *columns}
-    for field in dict.fromkeys([*STANDARD_FIELDS, *sorted(snapshot.fields)]):
-        name, value = field, f"metadata[{literal(field)}]"
-        while name in taken or (name != field and name in snapshot.fields):
-            name = f"meta_{name}"
-        taken.add(name)
-        typed = f"TRY_CAST({value} AS BOOLEAN)" if field == "success" else value
-        yield f"{typed} AS {identifier(name)}"
+        SELECT episode_id, {", ".join(f"{c.worst} AS {identifier(c.name)}" for c in columns)}
+        FROM stored.current_measurements
+        WHERE step_key = {literal(step_key)} AND name IN {literals(c.name for c in columns)}
+        GROUP BY episode_id"""

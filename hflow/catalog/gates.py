@@ -5,7 +5,7 @@ Only TRUE passes. A gate on per-topic measurements must hold for every topic.
 
 from dataclasses import dataclass
 
-from hflow.catalog.columns import Column
+from hflow.catalog.columns import PER_TOPIC, WHOLE, Column
 from hflow.catalog.definition import Gate
 from hflow.catalog.sql import identifier, literal, literals, names_in, type_of
 from hflow.errors import PipelineError, QueryError, choices
@@ -27,12 +27,12 @@ class BoundGate:
     def step_keys(self) -> set[str]:
         return {column.step.key for column in self.columns}
 
-    def objections(self) -> str:
+    def objections(self, values: str) -> str:
         """Rows of episode_id, topic and verdict, where the evidence is in and does not pass."""
         if self.problem:
             return "SELECT episode_id, NULL AS topic, 'pending' AS verdict FROM stored.episodes"
         holds = f"TRY(({self.gate.expression}\n))::BOOLEAN"
-        judged = f"SELECT episode_id, topic, {holds} AS holds FROM ({self._values()})"
+        judged = f"SELECT episode_id, topic, {holds} AS holds FROM {values}"
         otherwise = OUTCOMES.get(self.gate.if_unmeasurable)
         if otherwise is None and len(self.step_keys) == 1:
             return f"SELECT episode_id, topic, 'failed' AS verdict FROM ({judged}) WHERE NOT holds"
@@ -41,27 +41,28 @@ class BoundGate:
             FROM ({with_results_of(self.step_keys)}) LEFT JOIN ({judged}) USING (episode_id)
             WHERE {"holds IS NOT TRUE" if otherwise else "NOT holds"}"""
 
-    def _values(self) -> str:
+    def values(self) -> str:
         """A row for each topic, in which a measurement of the whole episode is repeated."""
-        rows = f"stored.current_measurements WHERE {' OR '.join(c.is_this for c in self.columns)}"
+        names, keys = literals(c.name for c in self.columns), literals(sorted(self.step_keys))
+        rows = f"stored.current_measurements WHERE name IN {names} AND step_key IN {keys}"
         if len(self.columns) == 1:
-            (column,) = self.columns
-            return (
-                f"SELECT episode_id, topic, {column.value} AS {identifier(column.name)} FROM {rows}"
-            )
+            (only,) = self.columns
+            return f"SELECT episode_id, topic, {only.value} AS {identifier(only.name)} FROM {rows}"
+        is_mixed = {PER_TOPIC, WHOLE} <= {trait for c in self.columns for trait in c.traits}
         pivoted, spread = [], []
         for number, column in enumerate(self.columns):
-            pivoted.append(
-                f"any_value({column.value}) FILTER (WHERE {column.is_this}) AS v{number}"
-            )
-            whole = f"any_value(v{number}) FILTER (WHERE topic IS NULL) OVER episode"
-            value = f"coalesce(v{number}, {whole})" if column.type else "NULL"
-            spread.append(f"{value} AS {identifier(column.name)}")
+            value = f"v{number}"
+            pivoted.append(f"max({column.value}) FILTER (name = {literal(column.name)}) AS {value}")
+            if is_mixed:
+                value = f"coalesce({value}, max({value}) FILTER (topic IS NULL) OVER episode)"
+            spread.append(f"{value if column.type else 'NULL'} AS {identifier(column.name)}")
+        window = """
+            WINDOW episode AS (PARTITION BY episode_id)
+            QUALIFY topic IS NOT NULL OR count(*) OVER episode = 1"""
         return f"""
             SELECT episode_id, topic, {", ".join(spread)}
             FROM (SELECT episode_id, topic, {", ".join(pivoted)} FROM {rows} GROUP BY ALL)
-            WINDOW episode AS (PARTITION BY episode_id)
-            QUALIFY topic IS NOT NULL OR count(*) OVER episode = 1"""
+            {window if is_mixed else ""}"""
 
 
 def with_results_of(step_keys: set[str]) -> str:
@@ -92,7 +93,7 @@ def bind(gate: Gate, known: dict[str, Column]) -> BoundGate:
         problem = f"no step measures {unknown[0]!r}. {choices(unknown[0], spelled)}"
         return BoundGate(gate, columns, unknown, f"gate {gate.name}: {problem}")
     try:
-        kind = type_of(gate.expression, {column.name: column.type for column in columns})
+        kind = type_of(gate.expression, tuple((column.name, column.type) for column in columns))
     except QueryError as error:
         problem = str(error).splitlines()[0]
     else:
@@ -103,10 +104,16 @@ def bind(gate: Gate, known: dict[str, Column]) -> BoundGate:
 
 
 def objections_sql(gates: list[BoundGate]) -> str:
+    """Gates on the same measurements share one reading of them."""
+    readings: dict[str, str] = {}
     parts = [
-        f"SELECT episode_id, {place} AS place, {literal(bound.gate.name)} AS gate, "
-        f"topic::VARCHAR AS topic, verdict FROM ({bound.objections()})"
-        for place, bound in enumerate(gates)
+        "SELECT '' AS episode_id, 0 AS place, '' AS gate, '' AS topic, '' AS verdict WHERE false"
     ]
-    nothing = "SELECT '' AS episode_id, 0 AS place, '' AS gate, '' AS topic, '' AS verdict LIMIT 0"
-    return "\nUNION ALL ".join(parts) or nothing
+    for place, bound in enumerate(gates):
+        values = "" if bound.problem else readings.setdefault(bound.values(), f"values_{place}")
+        parts.append(
+            f"SELECT episode_id, {place}, {literal(bound.gate.name)}, topic, verdict "
+            f"FROM ({bound.objections(values)})"
+        )
+    shared = ", ".join(f"{name} AS ({query})" for query, name in readings.items())
+    return (f"WITH {shared}\n" if shared else "") + "\nUNION ALL ".join(parts)

@@ -4,20 +4,19 @@ import json
 
 from hflow.errors import UsageError, WorkspaceError
 from hflow.store import Store
-from hflow.store.local import SCRATCH
+from hflow.store.store import SCRATCH
 
 MARKER = "workspace.json"
 FORMAT = 1
+HARMLESS = (SCRATCH, "lost+found")
 
 
 def is_workspace(store: Store) -> bool:
     """False for a place where one could be made. Raises for a place where it must not be."""
-    if store.root.exists() and not store.root.is_dir():
+    if store.root.is_file():
         raise UsageError(f"{store.root} is a file. A workspace is a folder.")
     # The marker comes before all else, so listing first is safe against another run's creating it.
-    others = [
-        name for name in store.names("") if name[0] != "." and name not in (SCRATCH, "lost+found")
-    ]
+    others = [name for name in store.root.names() if name[0] != "." and name not in HARMLESS]
     marker = store.read(MARKER)
     if marker is None:
         if others:
@@ -29,7 +28,7 @@ def is_workspace(store: Store) -> bool:
     try:
         version = int(json.loads(marker)["format"])
     except (ValueError, KeyError, TypeError) as error:
-        raise WorkspaceError(f"{store.path(MARKER)} is damaged. Restore it from a copy.") from error
+        raise WorkspaceError(f"{store / MARKER} is damaged. Restore it from a copy.") from error
     if version > FORMAT:
         raise WorkspaceError(
             f"{store.root} has format {version}, and this hflow reads up to format {FORMAT}. "
@@ -47,5 +46,12 @@ def require_workspace(store: Store) -> None:
 
 
 def create_workspace(store: Store) -> None:
+    """Make it if need be, and prove that its store will not let two writers take one commit."""
+    marker = json.dumps({"format": FORMAT}).encode() + b"\n"
     if not is_workspace(store):
-        store.create(MARKER, json.dumps({"format": FORMAT}).encode() + b"\n")
+        store.create(MARKER, marker)
+    if store.create(MARKER, marker):
+        raise WorkspaceError(
+            f"{store.root}: the store overwrote an object that it was told to create only if "
+            "absent. Without conditional puts, commits could be lost. Upgrade it, or use another."
+        )

@@ -1,17 +1,15 @@
 """One episode's story: where it came from, which code ran on it, and how it was judged."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
-
-import duckdb
 
 from hflow.catalog.catalog import Catalog
 from hflow.catalog.definition import Definition
+from hflow.catalog.reader import Reader
 from hflow.catalog.records import Row
-from hflow.catalog.sql import fetch, names_in
+from hflow.catalog.sql import names_in
 from hflow.errors import NotFoundError, UsageError, choices
-from hflow.store import local_path
+from hflow.store import locate
 
 RUNS_WITH_CODE = """
     step_runs LEFT JOIN (SELECT step_key, code_hash, parameters, code FROM steps)
@@ -43,6 +41,8 @@ class Lineage:
     measurements: list[Row]
     intervals: list[Row]
     artifacts: list[Row]
+    labels: list[Row]
+    decisions: list[Row]
     warnings: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     """Gates that cannot be judged."""
@@ -67,19 +67,20 @@ class Lineage:
         return f"<Episode {self.episode_id}: {' '.join([self.status, *self.reasons])}>"
 
 
-def find_episode(connection: duckdb.DuckDBPyConnection, name: str) -> str:
+def find_episode(reader: Reader, name: str) -> str:
     """The id of the episode with this prefix, or of the one whose source has this path or name."""
     queries = (
-        ("uri = ?", str(local_path(name)) if Path(name).is_file() else ""),
+        ("uri = ?", locate(name).uri),
         ("starts_with(episode_id, ?)", name.lower() or "?"),
         ("ends_with(uri, ?)", f"/{name}"),
         ("ends_with(uri, ?)", f"/{name}.mcap"),
     )
     for condition, value in queries:
-        query = (
-            f'SELECT DISTINCT ON (uri) * FROM sources WHERE {condition} ORDER BY uri, "commit" DESC'
-        )
-        found = {row["episode_id"]: row["uri"] for row in fetch(connection, query, value)}
+        query = f"""
+            SELECT DISTINCT ON ({"uri" if condition.startswith("uri") else "episode_id"})
+                episode_id, uri
+            FROM stored.sources WHERE {condition} ORDER BY "commit" DESC"""
+        found = {row["episode_id"]: row["uri"] for row in reader.fetch(query, value)}
         if len(found) > 1:
             examples = "".join(f"\n  {id_}  {uri}" for id_, uri in sorted(found.items())[:5])
             raise UsageError(f"{name!r} fits {len(found):,} episodes; give more of it:{examples}")
@@ -92,12 +93,12 @@ def find_episode(connection: duckdb.DuckDBPyConnection, name: str) -> str:
 
 
 def lineage_of(catalog: Catalog, name: str) -> Lineage:
-    connection = catalog.connect()
-    episode_id = find_episode(connection, name)
+    reader = catalog.reader()
+    episode_id = find_episode(reader, name)
 
     def rows(view: str, order: str, columns: str = "*") -> list[Row]:
         query = f"SELECT {columns} FROM {view} WHERE episode_id = ? ORDER BY {order}"
-        return fetch(connection, query, episode_id)
+        return reader.fetch(query, episode_id)
 
     facts = "episode_id, status, reasons, source_uri, uri, sha256, duration_s, metadata, tags"
     (episode,) = rows("episodes", "1", facts)
@@ -121,4 +122,6 @@ def lineage_of(catalog: Catalog, name: str) -> Lineage:
         ],
         intervals=rows("intervals", "start_ns, name"),
         artifacts=rows("artifacts", "name"),
+        labels=rows("labels", '"commit", field'),
+        decisions=rows("decisions", '"commit", reason'),
     )

@@ -2,30 +2,42 @@
 
 A writer stores its Parquet files under fresh names, then claims the next number with a
 create-if-absent. Readers open only files that the log names, so they see a commit whole or not
-at all.
+at all. A checkpoint sums up the log so far; it saves reading, and can always be made again.
 """
 
 import json
 from collections import defaultdict
-from dataclasses import dataclass, field
-from functools import cached_property
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hflow.catalog.definition import Definition
 from hflow.errors import UsageError, WorkspaceError
 from hflow.store import Store
 
-FOLDER = "catalog/log"
+ENTRIES, CHECKPOINTS = "catalog/log", "catalog/checkpoints"
+CHECKPOINT_INTERVAL = 32
+
+
+@dataclass(frozen=True)
+class DataFile:
+    table: str
+    key: str
+    rows: int
+    sha256: str
+    commit: int = 0
+    """The one that added it, which only a snapshot knows."""
 
 
 @dataclass(frozen=True)
 class Entry:
     time: str
     run_id: str
-    adds: dict[str, str]
-    """A Parquet file for each table that gains rows."""
+    adds: list[DataFile]
+    replaces: list[str] = field(default_factory=list)
+    """Files whose rows a compaction has moved into those that it adds."""
     measurements: list[list[str]] = field(default_factory=list)
-    """Step key, name and value column, for those that no earlier commit had."""
+    """Step key, name and trait, for those that no earlier commit had."""
     fields: list[str] = field(default_factory=list)
     """Metadata fields that no earlier commit had."""
     activates: dict[str, Any] | None = None
@@ -36,62 +48,108 @@ class Snapshot:
     """The catalog as of one commit: enough to write its views without opening a table."""
 
     commit: int = 0
-    files: dict[str, list[tuple[int, str]]] = field(default_factory=lambda: defaultdict(list))
+    files: dict[str, DataFile] = field(default_factory=dict)
     measurements: dict[str, dict[str, set[str]]] = field(default_factory=dict)
-    """For each step key, the value columns that each name has used."""
+    """For each step key, the traits that each name has shown."""
     fields: set[str] = field(default_factory=set)
-    activations: list[tuple[int, Definition]] = field(default_factory=list)
+    activations: list[Definition] = field(default_factory=list)
 
     @property
     def pipeline(self) -> Definition | None:
-        return self.activations[-1][1] if self.activations else None
+        return self.activations[-1] if self.activations else None
+
+    def tables(self) -> dict[str, list[DataFile]]:
+        tables = defaultdict(list)
+        for file in self.files.values():
+            tables[file.table].append(file)
+        return dict(tables)
 
     def apply(self, entry: Entry) -> None:
         self.commit += 1
-        for table, key in entry.adds.items():
-            self.files[table].append((self.commit, key))
-        for step_key, name, column in entry.measurements:
-            self.measurements.setdefault(step_key, {}).setdefault(name, set()).add(column)
+        for key in entry.replaces:
+            del self.files[key]
+        for file in entry.adds:
+            self.files[file.key] = replace(file, commit=self.commit)
+        for step_key, name, trait in entry.measurements:
+            self.measurements.setdefault(step_key, {}).setdefault(name, set()).add(trait)
         self.fields.update(entry.fields)
         if entry.activates:
-            self.activations.append((self.commit, Definition.from_json(entry.activates)))
+            active = Definition.from_json(entry.activates)
+            self.activations = [*(past for past in self.activations if past != active), active]
 
 
 class Log:
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    @cached_property
-    def _last_listed(self) -> int:
-        numbers = [name.removesuffix(".json") for name in self._store.names(FOLDER)]
-        return max((int(number) for number in numbers if number.isdecimal()), default=0)
-
     def read(self, commit: int) -> Entry | None:
         """None if the log has not got that far."""
-        last_listed, path = self._last_listed, self._store.path(_key(commit))
-        data = self._store.read(_key(commit))
-        if data is None and commit > last_listed:
+        data = self._store.read(_key(ENTRIES, commit))
+        if data is None and not (self._store / _key(ENTRIES, commit + 1)).is_file():
             return None
+        data = data or self._store.read(_key(ENTRIES, commit))  # both may have just been written
         try:
-            return Entry(**json.loads(data or b""))
-        except (ValueError, TypeError) as error:
+            stored = json.loads(data or b"")
+            return Entry(**stored | {"adds": [DataFile(**file) for file in stored["adds"]]})
+        except (ValueError, TypeError, KeyError) as error:
             raise WorkspaceError(
-                f"{path}: this commit is {'missing' if data is None else 'damaged'}, so the "
-                "catalog cannot be read. Restore the file from a backup or copy of the workspace."
+                f"{self._store / _key(ENTRIES, commit)}: this commit is "
+                f"{'missing' if data is None else 'damaged'}, so the catalog cannot be read. "
+                "Restore the file from a backup or copy of the workspace."
             ) from error
 
-    def claim(self, commit: int, entry: Entry) -> bool:
-        """Says whether the number was still free."""
-        return self._store.create(_key(commit), json.dumps(vars(entry), indent=1).encode())
+    def claim(self, snapshot: Snapshot, entry: Entry) -> bool:
+        """Make `entry` the snapshot's next commit, unless another writer has taken that number."""
+        key, data = _key(ENTRIES, snapshot.commit + 1), _to_json(entry, indent=1)
+        try:
+            # A put that timed out may have landed, and its repeat then finds the slot taken.
+            claimed = self._store.create(key, data) or self._store.read(key) == data
+        except OSError:
+            if (found := self._store.read(key)) is None:
+                raise
+            claimed = found == data
+        if claimed:
+            snapshot.apply(entry)
+            if snapshot.commit % CHECKPOINT_INTERVAL == 0:
+                self._store.create(_key(CHECKPOINTS, snapshot.commit), _to_json(snapshot))
+        return claimed
 
     def snapshot(self, as_of: int | None = None) -> Snapshot:
-        snapshot = Snapshot()
+        snapshot = self._checkpoint(as_of)
         while snapshot.commit != as_of and (entry := self.read(snapshot.commit + 1)):
             snapshot.apply(entry)
         if as_of is not None and snapshot.commit != as_of:
             raise UsageError(f"there is no commit {as_of}; the latest is {snapshot.commit}")
         return snapshot
 
+    def _checkpoint(self, as_of: int | None) -> Snapshot:
+        stems = (name.removesuffix(".json") for name in (self._store / CHECKPOINTS).names())
+        for commit in sorted(map(int, filter(str.isdecimal, stems)), reverse=True):
+            if as_of is None or commit <= as_of:
+                with suppress(ValueError, TypeError, KeyError):  # an earlier one will do
+                    return _snapshot(json.loads(self._store.read(_key(CHECKPOINTS, commit)) or b""))
+        return Snapshot()
 
-def _key(commit: int) -> str:
-    return f"{FOLDER}/{commit:012d}.json"
+
+def _snapshot(stored: dict[str, Any]) -> Snapshot:
+    return Snapshot(
+        stored["commit"],
+        {key: DataFile(**file) for key, file in stored["files"].items()},
+        {
+            step_key: {name: set(traits) for name, traits in names.items()}
+            for step_key, names in stored["measurements"].items()
+        },
+        set(stored["fields"]),
+        [Definition.from_json(definition) for definition in stored["activations"]],
+    )
+
+
+def _to_json(record: Entry | Snapshot, indent: int | None = None) -> bytes:
+    def plain(value: Any) -> Any:
+        return sorted(value) if isinstance(value, set) else vars(value)
+
+    return json.dumps(record, default=plain, indent=indent).encode()
+
+
+def _key(folder: str, commit: int) -> str:
+    return f"{folder}/{commit:012d}.json"

@@ -17,6 +17,10 @@ def now() -> datetime:
     return datetime.now(UTC).replace(tzinfo=None)
 
 
+def now_as_text() -> str:
+    return now().isoformat(timespec="seconds") + "Z"
+
+
 @dataclass
 class Result:
     """One step's attempt at one episode: a row of `results`, and its evidence in other tables."""

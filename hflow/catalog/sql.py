@@ -2,14 +2,13 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 import duckdb
 
-from hflow.catalog.records import Row
 from hflow.errors import QueryError
 
 SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": ""}
@@ -17,7 +16,10 @@ SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directo
 
 def new_connection() -> duckdb.DuckDBPyConnection:
     connection = duckdb.connect(config=SETTINGS)
-    connection.execute("SET enable_progress_bar = false; SET python_enable_replacements = false")
+    connection.execute("""
+        SET enable_progress_bar = false;
+        SET python_enable_replacements = false;
+        SET parquet_metadata_cache = true""")
     return connection
 
 
@@ -39,15 +41,22 @@ def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def file_literal(path: str) -> str:
-    """A path that DuckDB will not take for a pattern."""
-    return literal(re.sub(r"([*?[])", r"[\1]", path))
+def rows_of_files(files: Sequence[tuple[str, int]]) -> str:
+    """A query for the rows of Parquet files, given with the commits that added them."""
+    unpatterned = (re.sub(r"([*?[])", r"[\1]", place) for place, _ in files)
+    added_by = f"{[commit for _, commit in files]}[file_index::BIGINT + 1]"
+    return (
+        f'SELECT * REPLACE (coalesce("commit", {added_by}) AS "commit") '
+        f"FROM read_parquet([{', '.join(map(literal, unpatterned))}], hive_partitioning = false)"
+    )
 
 
-def fetch(connection: duckdb.DuckDBPyConnection, query: str, *parameters: object) -> list[Row]:
-    cursor = connection.execute(query, parameters)
-    names = [column[0] for column in cursor.description]
-    return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
+def latest(view: str, rank: str = '"commit"') -> str:
+    """A query for each episode's row of highest rank. It is quick where most have only one."""
+    return f"""
+        SELECT * FROM {view} AS each ANTI JOIN (
+            SELECT episode_id AS id, max({rank}) AS best FROM {view} GROUP BY 1 HAVING count(*) > 1
+        ) ON episode_id = id AND {rank} < best"""
 
 
 @contextmanager
@@ -59,36 +68,52 @@ def users_query() -> Iterator[None]:
         raise QueryError(str(error).strip()) from None
 
 
-def select(connection: duckdb.DuckDBPyConnection, query: str) -> duckdb.DuckDBPyRelation:
-    with users_query():
-        relation = connection.sql(query)
-    if relation is None:
-        raise QueryError("the SQL gives no rows; end it with a SELECT")
-    return relation
+def syntax_of(sql: str) -> list[dict[str, Any]]:
+    """Every node of the syntax trees of some SELECT statements, parents first."""
+    query = f"SELECT json_serialize_sql({literal(sql)})"
+    tree = json.loads(_scratch().cursor().execute(query).fetchall()[0][0])
+    if tree.get("error"):
+        raise QueryError(tree["error_message"])
+    return list(_nodes(tree))
+
+
+def columns_named(query: str) -> set[str] | None:
+    """The words that could name a column, or None if the query may use others too."""
+    try:
+        nodes = syntax_of(query)
+    except QueryError:
+        return None
+    tables = [node for node in nodes if node.get("table_name", "").lower() == "episodes"]
+    whole_rows = {"episodes", *(table["alias"].lower() for table in tables)}
+    for node in nodes:
+        if (
+            node.get("class") in ("STAR", "POSITIONAL_REFERENCE")
+            or node.get("type") in ("PIVOT", "SHOW_REF")
+            or node.get("ref_type") == "NATURAL"
+            or node.get("column_name_alias")
+            or node.get("column_names", [""])[-1].lower() in whole_rows
+        ):
+            return None
+    return set(re.findall(r"\w+", query.lower())) if tables else None
 
 
 @cache
 def names_in(expression: str) -> tuple[str, ...]:
     """The columns that one scalar expression refers to, in lower case."""
     # Only a single expression parses both bare and in brackets.
-    query = f"SELECT {expression}\n; SELECT ({expression}\n)"
-    (row,) = _scratch().cursor().execute("SELECT json_serialize_sql(?)", [query]).fetchall()
-    tree = json.loads(row[0])
-    if tree.get("error"):
-        raise QueryError(tree["error_message"])
-    nodes = list(_nodes(tree))
+    nodes = syntax_of(f"SELECT {expression}\n; SELECT ({expression}\n)")
     if any(node.get("class") in ("SUBQUERY", "WINDOW", "STAR") for node in nodes):
         raise QueryError("it may look at one episode only, with no subquery or window")
     references = (node["column_names"] for node in nodes if node.get("class") == "COLUMN_REF")
     return tuple(dict.fromkeys(".".join(parts).lower() for parts in references))
 
 
-def type_of(expression: str, columns: dict[str, str | None]) -> str:
+@cache
+def type_of(expression: str, columns: tuple[tuple[str, str | None], ...]) -> str:
     """The type of a scalar expression over columns of these types, None being any type."""
     with users_query():
         typed = ", ".join(
-            f"{f'NULL::{kind}' if kind else 'NULL'} AS {identifier(name)}"
-            for name, kind in columns.items()
+            f"{f'NULL::{kind}' if kind else 'NULL'} AS {identifier(name)}" for name, kind in columns
         )
         query = f"SELECT ({expression}\n) FROM (SELECT {typed}) WHERE ({expression}\n) IS NULL"
         return str(_scratch().cursor().sql(query).types[0])

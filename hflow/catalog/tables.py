@@ -1,10 +1,9 @@
 """The stored tables. Rows are only ever added; `retractions` says which results no longer count."""
 
 import io
+from operator import itemgetter
+from pathlib import Path
 from typing import Any
-
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from hflow.catalog.records import Row
 
@@ -19,7 +18,9 @@ FIELDS, COUNTS, TEXTS, HASHES = (
 _LINK = {"episode_id": TEXT, "step_key": TEXT, "run_id": TEXT}
 """Names one result."""
 
-TABLES: dict[str, dict[str, str]] = {
+_SIGNED = {"author": TEXT, "time": TIME}
+
+_COLUMNS: dict[str, dict[str, str]] = {
     "runs": {
         "run_id": TEXT,
         "started_at": TIME,
@@ -34,6 +35,7 @@ TABLES: dict[str, dict[str, str]] = {
         "sha256": TEXT,
         "size_bytes": INTEGER,
         "modified_ns": INTEGER,
+        "etag": TEXT,
         "path_metadata": FIELDS,
         "sidecar_metadata": FIELDS,
     },
@@ -103,26 +105,44 @@ TABLES: dict[str, dict[str, str]] = {
     },
     "artifacts": {**_LINK, "name": TEXT, "object": TEXT, "sha256": TEXT, "size_bytes": INTEGER},
     "fingerprints": {**_LINK, "name": TEXT, "topic": TEXT, "hashes": HASHES},
+    "labels": {"episode_id": TEXT, "field": TEXT, "value": TEXT, **_SIGNED},
+    "decisions": {"episode_id": TEXT, "reason": TEXT, "released": FLAG, "why": TEXT, **_SIGNED},
 }
+TABLES = {table: columns | {"commit": INTEGER} for table, columns in _COLUMNS.items()}
+"""A writer learns its commit's number after its files are written, so it leaves `commit` NULL and
+the log supplies it. A compaction writes it out."""
 EVIDENCE_TABLES = ("ingests", "topics", "measurements", "intervals", "artifacts", "fingerprints")
 
-_ARROW = {
-    TEXT: pa.utf8(),
-    INTEGER: pa.int64(),
-    NUMBER: pa.float64(),
-    FLAG: pa.bool_(),
-    TIME: pa.timestamp("us"),
-    FIELDS: pa.map_(pa.utf8(), pa.utf8()),
-    COUNTS: pa.map_(pa.utf8(), pa.int64()),
-    TEXTS: pa.list_(pa.utf8()),
-    HASHES: pa.list_(pa.uint64()),
-}
+
+def sort_order(table: str) -> tuple[str, ...]:
+    """So that a query skips the names and the steps that it does not use."""
+    leading = {"measurements": ("name", "step_key"), "results": ("step_key",)}.get(table, ())
+    return (*leading, "run_id" if table == "runs" else "episode_id")
+
+
+def from_parquet(path: Path, *columns: str) -> list[Row]:
+    import pyarrow.parquet as pq
+
+    return list(pq.ParquetFile(path).read(list(columns)).to_pylist())
 
 
 def to_parquet(table: str, rows: list[Row]) -> bytes:
-    schema = pa.schema({name: _ARROW[kind] for name, kind in TABLES[table].items()})
-    if table == "measurements":  # so that a query can skip the names that it does not use
-        rows = sorted(rows, key=lambda row: row["name"])
+    import pyarrow as pa  # only a writer pays for loading it
+    import pyarrow.parquet as pq
+
+    types = {
+        TEXT: pa.utf8(),
+        INTEGER: pa.int64(),
+        NUMBER: pa.float64(),
+        FLAG: pa.bool_(),
+        TIME: pa.timestamp("us"),
+        FIELDS: pa.map_(pa.utf8(), pa.utf8()),
+        COUNTS: pa.map_(pa.utf8(), pa.int64()),
+        TEXTS: pa.list_(pa.utf8()),
+        HASHES: pa.list_(pa.uint64()),
+    }
+    schema = pa.schema({name: types[kind] for name, kind in TABLES[table].items()})
+    rows = sorted(rows, key=itemgetter(*sort_order(table)))
     try:
         data = pa.Table.from_pylist(rows, schema)
     except UnicodeEncodeError:

@@ -5,158 +5,209 @@ belongs to the active pipeline.
 """
 
 import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 
-from hflow.catalog import duplicates, episodes_view
+from hflow.catalog import duplicates, statuses
 from hflow.catalog.columns import ANY_NUMBER, columns_by_name
 from hflow.catalog.definition import Definition
-from hflow.catalog.gates import BoundGate, bind, objections_sql, with_results_of
+from hflow.catalog.episodes_view import episodes_sql
+from hflow.catalog.gates import BoundGate, bind, objections_sql
 from hflow.catalog.log import Snapshot
-from hflow.catalog.sql import file_literal, identifier, literal, literals
+from hflow.catalog.sql import identifier, latest, literal, literals, rows_of_files
 from hflow.catalog.tables import EVIDENCE_TABLES, TABLES
 from hflow.store import Store
 
 LINK = "episode_id, step_key, run_id"
+VALUE = f"name, topic, {ANY_NUMBER} AS value, text, why_not"
 SPAN_S = "(end_ns::HUGEINT - start_ns) / 1e9"
+READS = re.compile(r"\b(?:FROM|JOIN)\s+(?:main\.)?([\w.]+)")
+DOWNLOAD_THREADS = 16
+
+_NUMBERS = r"regexp_extract(v::VARCHAR, '\d+(\.\d+)*')"
+_PRERELEASE = r"'^\D*[\d.]+[-_~]?([A-Za-z]+)[-_.]?(\d*)'"
+MACROS = f"""
+    CREATE OR REPLACE MACRO as_version(v) AS CASE WHEN {_NUMBERS} <> '' THEN struct_pack(
+        numbers := list_resize(string_split({_NUMBERS}, '.')::HUGEINT[], 6, 0),
+        released := NOT regexp_matches(v::VARCHAR, {_PRERELEASE}),
+        stage := lower(regexp_extract(v::VARCHAR, {_PRERELEASE}, 1)),
+        serial := ('0' || regexp_extract(v::VARCHAR, {_PRERELEASE}, 2))::HUGEINT
+    ) END;"""
 
 
-def as_sql(store: Store, snapshot: Snapshot, pipeline: Definition | None) -> str:
-    columns = columns_by_name(snapshot, pipeline)
-    gates = [bind(gate, columns) for gate in (pipeline.gates if pipeline else ())]
-    root = literal(f"{store.root}/")
-    views = {
-        **{f"stored.{table}": _stored(store, snapshot, table) for table in TABLES},
-        **_workings(snapshot, pipeline),
-        "stored.objections": objections_sql(gates),
-        "stored.statuses": episodes_view.statuses(pipeline, gates),
-        "episodes": episodes_view.episodes(root, snapshot, pipeline, columns),
-        "steps": _steps(snapshot, pipeline),
-        "verdicts": _verdicts(gates),
-        **_evidence_views(root),
-        **duplicates.VIEWS,
-        **_history_views(root, pipeline),
-    }
-    statements = (f"CREATE VIEW {name} AS {query};" for name, query in views.items())
-    return "\n".join(["CREATE SCHEMA stored;", *statements])
+class Views:
+    def __init__(
+        self,
+        store: Store,
+        snapshot: Snapshot,
+        pipeline: Definition | None,
+        place_of: Callable[[str], object],
+    ) -> None:
+        """`place_of` says where DuckDB is to read a catalog file."""
+        self._snapshot, self._pipeline, self._place_of = snapshot, pipeline, place_of
+        self._tables = snapshot.tables()
+        self._root = literal(f"{store.root.uri.rstrip('/')}/")
+        self._keys = literals(step.key for step in pipeline.steps) if pipeline else "('')"
+        self._columns = columns_by_name(snapshot, pipeline)
+        self._plain = self._workings() | self._evidence() | self._history() | duplicates.VIEWS
+        self._made: dict[str, Callable[[], str]] = {
+            "stored.objections": lambda: objections_sql(self._gates),
+            "stored.statuses": lambda: statuses.statuses_sql(pipeline, self._gates),
+            "verdicts": lambda: statuses.verdicts_sql(self._gates),
+            "steps": self._steps,
+        }
+        self.names = [
+            *(f"stored.{table}" for table in TABLES),
+            *self._plain,
+            *self._made,
+            "episodes",
+        ]
 
+    def in_order(
+        self, names: Iterable[str], columns: set[str] | None, existing: set[str]
+    ) -> Iterator[tuple[str, str]]:
+        """Names and definitions, each after the views that it reads.
 
-def _stored(store: Store, snapshot: Snapshot, table: str) -> str:
-    """A writer learns its commit's number only after its files are written, so the log adds it."""
-    if not (files := snapshot.files.get(table)):
-        typed = (f"NULL::{kind} AS {identifier(name)}" for name, kind in TABLES[table].items())
-        return f'SELECT {", ".join(typed)}, 0 AS "commit" WHERE false'
-    paths = ", ".join(file_literal(str(store.path(key))) for _, key in files)
-    return (
-        f'SELECT *, {[commit for commit, _ in files]}[file_index::BIGINT + 1] AS "commit" '
-        f"FROM read_parquet([{paths}], hive_partitioning = false)"
-    )
+        `episodes` gets only these `columns`, or all if that is None.
+        """
+        seen = set(existing)
 
+        def visit(name: str) -> Iterator[tuple[str, str]]:
+            if name in self.names and name not in seen:
+                seen.add(name)
+                definition = self._definition(name, columns)
+                for other in READS.findall(definition):
+                    yield from visit(other)
+                yield name, definition
 
-def _workings(snapshot: Snapshot, pipeline: Definition | None) -> dict[str, str]:
-    live = (
-        f"ANTI JOIN stored.retractions USING ({LINK})" if snapshot.files.get("retractions") else ""
-    )
-    return {
-        "stored.episodes": """
-            SELECT DISTINCT ON (episode_id) * FROM stored.registrations
-            ORDER BY episode_id, "commit" DESC""",
-        "stored.live_results": f"SELECT * FROM stored.results {live} WHERE error IS NULL",
-        **{
-            f"stored.current_{table}": (
-                f"SELECT * FROM stored.{table} {live} WHERE step_key IN {_keys(pipeline)}"
+        for name in names:
+            yield from visit(name)
+
+    def _definition(self, name: str, columns: set[str] | None) -> str:
+        if name == "episodes":
+            return episodes_sql(
+                self._root, self._keys, self._snapshot.fields, self._columns, columns
             )
-            for table in EVIDENCE_TABLES
-        },
-    }
+        if name in self._made:
+            return self._made[name]()
+        return self._plain.get(name) or self._table(name.removeprefix("stored."))
 
+    @cached_property
+    def _gates(self) -> list[BoundGate]:
+        return [
+            bind(gate, self._columns) for gate in (self._pipeline.gates if self._pipeline else ())
+        ]
 
-def _evidence_views(root: str) -> dict[str, str]:
-    def current(table: str, columns: str) -> str:
-        return f"""
-            SELECT episode_id, {columns}, step, version, step_key, run_id, "commit"
-            FROM stored.current_{table}
-            JOIN (SELECT step_key, step, version FROM steps WHERE active) USING (step_key)"""
+    def _table(self, table: str) -> str:
+        if not (files := self._tables.get(table)):
+            typed = (f"NULL::{kind} AS {identifier(name)}" for name, kind in TABLES[table].items())
+            return f"SELECT {', '.join(typed)} WHERE false"
+        with ThreadPoolExecutor(DOWNLOAD_THREADS) as threads:
+            places = threads.map(self._place_of, [file.key for file in files])
+        return rows_of_files([(str(p), file.commit) for p, file in zip(places, files, strict=True)])
 
-    return {
-        "measurements": current(
-            "measurements", f"name, topic, {ANY_NUMBER} AS value, text, why_not"
-        ),
-        "intervals": current(
-            "intervals", f"name, topic, start_ns, end_ns, {SPAN_S} AS duration_s, detail"
-        ),
-        "artifacts": current("artifacts", f"name, {root} || object AS uri, sha256, size_bytes"),
-        "fingerprints": current("fingerprints", "name, topic, hashes"),
-        "topics": 'SELECT * EXCLUDE (step_key, run_id, "commit") FROM stored.current_topics',
-    }
+    def _workings(self) -> dict[str, str]:
+        live = f"ANTI JOIN stored.retractions USING ({LINK})" * ("retractions" in self._tables)
+        is_active = f"step_key IN {self._keys}"
+        return {
+            "stored.episodes": f"""
+                SELECT * EXCLUDE (run_id, "commit") FROM ({latest("stored.registrations")})""",
+            # While a changed ingest is awaited, an episode keeps what its last one found.
+            "stored.last_ingests": latest("stored.ingests", f'"commit" + if({is_active}, 1e12, 0)'),
+            "stored.labelled": """
+                SELECT episode_id, map(list(field), list(value)) AS metadata
+                FROM main.labels WHERE current GROUP BY episode_id""",
+            "stored.live_results": f"SELECT * FROM stored.results {live} WHERE error IS NULL",
+            **{
+                f"stored.current_{table}": f"SELECT * FROM stored.{table} {live} WHERE {is_active}"
+                for table in EVIDENCE_TABLES
+            },
+        }
 
+    def _evidence(self) -> dict[str, str]:
+        def current(table: str, columns: str) -> str:
+            return f"""
+                SELECT episode_id, {columns}, step, version, step_key, run_id, "commit"
+                FROM stored.current_{table}
+                JOIN (SELECT step_key, step, version FROM steps WHERE active) USING (step_key)"""
 
-def _history_views(root: str, pipeline: Definition | None) -> dict[str, str]:
-    return {
-        "sources": f"""
-            SELECT DISTINCT ON (episode_id, uri)
-                episode_id, uri, sha256, size_bytes, path_metadata, sidecar_metadata,
-                (SELECT {root} || any_value(object) FROM stored.originals kept
-                 WHERE kept.episode_id = seen.episode_id) AS kept_uri,
-                run_id, "commit"
-            FROM stored.sources seen ORDER BY episode_id, uri, "commit" DESC""",
-        "step_runs": f"""
-            SELECT episode_id, step, version, if(error IS NULL, 'done', 'failed') AS outcome,
-                error IS NULL AND retracted IS NULL AND step_key IN {_keys(pipeline)} AS current,
-                started_at, seconds, attempts, error, traceback, note, retracted, code_hash,
-                step_key, run_id, "commit"
-            FROM stored.results LEFT JOIN (
-                SELECT {LINK}, min(reason) AS retracted FROM stored.retractions GROUP BY ALL
-            ) USING ({LINK})""",
-        "runs": """
-            SELECT * EXCLUDE (episodes, step_runs, failures), coalesce(episodes, 0) AS episodes,
-                coalesce(step_runs, 0) AS step_runs, coalesce(failures, 0) AS failures
-            FROM stored.runs LEFT JOIN (
-                SELECT run_id, count(DISTINCT episode_id) AS episodes, count(*) AS step_runs,
-                    count(error) AS failures
-                FROM stored.results GROUP BY run_id
-            ) USING (run_id)""",
-    }
+        artifact = f"name, {self._root} || object AS uri, sha256, size_bytes"
+        interval = f"name, topic, start_ns, end_ns, {SPAN_S} AS duration_s, detail"
+        return {
+            "measurements": current("measurements", VALUE),
+            "intervals": current("intervals", interval),
+            "artifacts": current("artifacts", artifact),
+            "fingerprints": current("fingerprints", "name, topic, hashes"),
+            "topics": 'SELECT * EXCLUDE (step_key, run_id, "commit") FROM stored.current_topics',
+            "coverage": """
+                SELECT step, kind, version, episodes, coalesce(done, 0) AS done,
+                    coalesce(not_measurable, 0) AS not_measurable, coalesce(failed, 0) AS failed,
+                    episodes - coalesce(done + failed, 0) AS not_run
+                FROM steps CROSS JOIN (SELECT count(*) AS episodes FROM stored.episodes)
+                LEFT JOIN (
+                    SELECT step_key, count(*) FILTER (is_done) AS done,
+                        count(*) FILTER (has_note) AS not_measurable,
+                        count(*) FILTER (has_failed AND NOT is_done) AS failed
+                    FROM (
+                        SELECT step_key, episode_id, bool_or(current) AS is_done,
+                            bool_or(current AND note IS NOT NULL) AS has_note,
+                            arg_max(outcome = 'failed', "commit") AS has_failed
+                        FROM step_runs GROUP BY ALL
+                    ) GROUP BY step_key
+                ) USING (step_key) WHERE active AND kind <> 'transform'""",
+        }
 
+    def _history(self) -> dict[str, str]:
+        def is_latest(*keys: str) -> str:
+            return f'"commit" = max("commit") OVER (PARTITION BY episode_id, {", ".join(keys)})'
 
-def _steps(snapshot: Snapshot, pipeline: Definition | None) -> str:
-    """Every version of every step's code that a pipeline of this workspace has had."""
-    rows = {}
-    for definition in [
-        *(past for _, past in snapshot.activations),
-        *([pipeline] if pipeline else []),
-    ]:
-        for step in (*definition.transforms, *definition.steps):
-            texts = step.name, step.kind, step.version, json.dumps(step.parameters), step.key
-            values = ", ".join(map(literal, (*texts, step.code_hash, step.code, definition.name)))
-            rows[step.key, step.code_hash] = f"({values}, {definition is pipeline})"
-    names = "step, kind, version, parameters, step_key, code_hash, code, pipeline, active"
-    values = ", ".join(rows.values()) or "('', '', '', '', '', '', '', '', false)"
-    return f"SELECT * FROM (VALUES {values}) AS steps({names}) WHERE step <> ''"
+        return {
+            "sources": f"""
+                SELECT episode_id, uri, sha256, size_bytes, path_metadata, sidecar_metadata,
+                    {self._root} || object AS kept_uri, run_id, "commit"
+                FROM stored.sources
+                LEFT JOIN (SELECT DISTINCT episode_id, object FROM stored.originals)
+                USING (episode_id) QUALIFY {is_latest("uri")}""",
+            "step_runs": f"""
+                SELECT episode_id, step, version, if(error IS NULL, 'done', 'failed') AS outcome,
+                    error IS NULL AND retracted IS NULL AND step_key IN {self._keys} AS current,
+                    started_at, seconds, attempts, error, traceback, note, retracted, code_hash,
+                    step_key, run_id, "commit"
+                FROM stored.results LEFT JOIN (
+                    SELECT {LINK}, min(reason) AS retracted FROM stored.retractions GROUP BY ALL
+                ) USING ({LINK})""",
+            "measurement_history": f"""
+                SELECT episode_id, {VALUE}, step, version, current, step_key, run_id, "commit"
+                FROM stored.measurements JOIN (
+                    SELECT {LINK}, step, version, current FROM step_runs WHERE outcome = 'done'
+                ) USING ({LINK})""",
+            "runs": """
+                SELECT * REPLACE (
+                    coalesce(episodes, 0) AS episodes, coalesce(step_runs, 0) AS step_runs,
+                    coalesce(failures, 0) AS failures
+                ) FROM stored.runs LEFT JOIN (
+                    SELECT run_id, count(DISTINCT episode_id) AS episodes, count(*) AS step_runs,
+                        count(error) AS failures
+                    FROM stored.results GROUP BY run_id
+                ) USING (run_id)""",
+            "labels": f"""
+                SELECT *, value IS NOT NULL AND {is_latest("field")} AS current
+                FROM stored.labels""",
+            "decisions": f"SELECT *, {is_latest('reason')} AS current FROM stored.decisions",
+        }
 
-
-def _verdicts(gates: list[BoundGate]) -> str:
-    judged = " UNION ALL ".join(
-        f"SELECT episode_id, {literal(bound.gate.name)} AS gate "
-        f"FROM ({with_results_of(bound.step_keys)})"
-        for bound in gates
-    )
-    listed = ", ".join(
-        f"({place}, {literal(bound.gate.name)}, {literal(bound.gate.expression)})"
-        for place, bound in enumerate(gates)
-    )
-    if not gates:
-        return "SELECT '' episode_id, '' gate, '' expression, '' verdict, [''] topics LIMIT 0"
-    return f"""
-        SELECT episode_id, gate, expression,
-            coalesce(verdict, if(judged, 'passed', 'pending')) AS verdict,
-            coalesce(topics, []) AS topics
-        FROM stored.episodes CROSS JOIN (VALUES {listed}) AS gates(place, gate, expression)
-        LEFT JOIN (SELECT *, true AS judged FROM ({judged})) USING (episode_id, gate)
-        LEFT JOIN (
-            SELECT episode_id, gate, min(verdict) AS verdict,
-                list(topic ORDER BY topic) FILTER (WHERE topic IS NOT NULL) AS topics
-            FROM stored.objections GROUP BY ALL
-        ) USING (episode_id, gate)"""
-
-
-def _keys(pipeline: Definition | None) -> str:
-    return literals(step.key for step in pipeline.steps) if pipeline else "('')"
+    def _steps(self) -> str:
+        """Every version of every step's code that a pipeline of this workspace has had."""
+        rows = {}
+        for definition in filter(None, [*self._snapshot.activations, self._pipeline]):
+            for step in (*definition.transforms, *definition.steps):
+                texts = step.name, step.kind, step.version, json.dumps(step.parameters), step.key
+                values = ", ".join(
+                    map(literal, (*texts, step.code_hash, step.code, definition.name))
+                )
+                rows[step.key, step.code_hash] = f"({values}, {definition is self._pipeline})"
+        names = "step, kind, version, parameters, step_key, code_hash, code, pipeline, active"
+        values = ", ".join(rows.values()) or "('', '', '', '', '', '', '', '', false)"
+        return f"SELECT * FROM (VALUES {values}) AS steps({names}) WHERE step <> ''"

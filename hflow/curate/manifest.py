@@ -7,14 +7,13 @@ import io
 import json
 import re
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hflow.errors import NotFoundError, UsageError, choices
-from hflow.store import Store
+from hflow.store import Store, locate
 from hflow.units import format_hours, plural
 
 FOLDER, ROWS, DESCRIPTION = "manifests", "episodes.parquet", "manifest.json"
@@ -48,21 +47,21 @@ class Manifest(Description):
         return self.episodes
 
     @property
-    def path(self) -> Path:
-        """The folder that holds its two files."""
-        return self._store.path(f"{FOLDER}/{self.name}/{self.version}")
+    def uri(self) -> str:
+        """Of its Parquet file. The JSON is beside it."""
+        return (self._store / f"{FOLDER}/{self.name}/{self.version}/{ROWS}").uri
 
     def table(self) -> pa.Table:
         """Its rows, with `uri` added: where each episode's file is now."""
-        rows = pq.ParquetFile(self.path / ROWS).read()
-        uris = [str(self._store.path(key)) for key in rows["path"].to_pylist()]
+        rows = pq.ParquetFile(pa.BufferReader(locate(self.uri).read_bytes())).read()
+        uris = [(self._store / key).uri for key in rows["path"].to_pylist()]
         return rows.add_column(1, "uri", pa.array(uris, pa.utf8()))
 
     def __repr__(self) -> str:
         lines = [
             f"Manifest {self.name}, version {self.version}: {plural(self.episodes, 'episode')}, "
             f"{format_hours(self.hours)}, as of commit {self.commit}",
-            f"  {self.path / ROWS}",
+            f"  {self.uri}",
         ]
         lines += [f"Left out: {count:,} {why}" for why, count in self.left_out.items()]
         return "\n".join(lines + [f"Warning: {warning}" for warning in self.warnings])
@@ -89,7 +88,9 @@ def open_manifest(store: Store, name: str, version: int | None = None) -> Manife
     """The latest version, unless one is given."""
     require_name(name)
     if not (versions := _versions(store, name)):
-        raise NotFoundError(f"there is no manifest {name!r}. {choices(name, store.names(FOLDER))}")
+        raise NotFoundError(
+            f"there is no manifest {name!r}. {choices(name, (store / FOLDER).names())}"
+        )
     if version is not None and version not in versions:
         raise NotFoundError(
             f"manifest {name} has no version {version}; its latest is {max(versions)}"
@@ -99,5 +100,5 @@ def open_manifest(store: Store, name: str, version: int | None = None) -> Manife
 
 
 def _versions(store: Store, name: str) -> list[int]:
-    numbered = filter(str.isdecimal, store.names(f"{FOLDER}/{name}"))
-    return [int(v) for v in numbered if DESCRIPTION in store.names(f"{FOLDER}/{name}/{v}")]
+    numbered = filter(str.isdecimal, (store / FOLDER / name).names())
+    return [int(v) for v in numbered if (store / FOLDER / name / v / DESCRIPTION).is_file()]

@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from hflow.catalog.catalog import Catalog
 from hflow.catalog.definition import Definition
-from hflow.catalog.records import Row, now
-from hflow.catalog.sql import fetch, select, users_query
+from hflow.catalog.records import Row, now_as_text
+from hflow.catalog.sql import users_query
 from hflow.curate.manifest import Description, Manifest, pin, require_name
 from hflow.errors import QueryError, UsageError
 from hflow.version import __version__
@@ -38,10 +38,10 @@ def curate(catalog: Catalog, name: str, sql: str, include: Collection[str] = ())
     if unknown := set(include) - set(STATUSES):
         raise UsageError(f"{unknown.pop()!r} is no status; include 'quarantined' or 'pending'")
     statuses = [status for status in STATUSES if status == "ok" or status in include]
-    connection = catalog.connect()
-    facts = {row["episode_id"]: row for row in fetch(connection, FACTS)}
+    reader = catalog.reader()
+    facts = {row["episode_id"]: row for row in reader.stream(FACTS)}
     with users_query():
-        selected = select(connection, sql).to_arrow_table()
+        selected = reader.select(sql).to_arrow_table()
     first_rows = _first_row_of_each(selected, facts)
     left_out = Counter(filter(None, (_why_left_out(facts[id_], statuses) for id_ in first_rows)))
     kept = {id_: at for id_, at in first_rows.items() if not _why_left_out(facts[id_], statuses)}
@@ -56,7 +56,7 @@ def curate(catalog: Catalog, name: str, sql: str, include: Collection[str] = ())
     description = Description(
         sql=sql,
         commit=catalog.snapshot.commit,
-        created_at=now().isoformat(timespec="seconds") + "Z",
+        created_at=now_as_text(),
         hflow_version=__version__,
         pipeline=_describe(catalog.snapshot.pipeline),
         statuses=statuses,

@@ -10,7 +10,7 @@ from hflow.container import McapFile
 from hflow.episode import display
 from hflow.episode.edits import EditableEpisode
 from hflow.errors import DamageWarning, EpisodeError
-from hflow.store import local_path
+from hflow.store import locate
 from hflow.video.signals import Signals
 
 REMEDIES = {
@@ -24,13 +24,16 @@ class Episode(EditableEpisode):
 
     @classmethod
     def open(cls, path: str | os.PathLike[str], *, salvage: bool = False) -> Self:
-        """Open an MCAP file, for use in a `with` block.
+        """Open an MCAP file, on disk or in a bucket, for use in a `with` block.
 
         A file with a sound index is read as needed, and a damaged chunk raises when it is met.
         With `salvage`, or with no index, all of it is checked now and what is sound is served.
         """
+        location = locate(path)
         try:
-            file = McapFile.open(local_path(path), check_all=salvage)
+            with location.on_disk() as local:  # an open file outlives its download's name
+                file = McapFile.open(local, check_all=salvage)
+            file.uri = location.uri
         except OSError as error:
             remedy = "Give the path of one readable MCAP file."
             raise EpisodeError(

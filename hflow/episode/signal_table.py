@@ -3,7 +3,6 @@
 import io
 import json
 from collections.abc import Mapping
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -27,8 +26,8 @@ def signals_to_parquet(cameras: Mapping[str, Signals]) -> bytes:
     return buffer.getvalue()
 
 
-def signals_from_parquet(path: Path) -> dict[str, Signals]:
-    table = pq.ParquetFile(path).read(use_threads=False)
+def signals_from_parquet(data: bytes) -> dict[str, Signals]:
+    table = pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False)
     columns = {name: _numpy(table[name].combine_chunks()) for name in table.column_names[1:]}
     cameras, start = {}, 0
     for topic, count in json.loads(table.schema.metadata[b"frames"]).items():

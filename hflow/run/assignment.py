@@ -2,11 +2,10 @@
 
 from collections import defaultdict
 
-import duckdb
-
 from hflow.catalog.definition import INGEST, StepDefinition
+from hflow.catalog.reader import Reader
 from hflow.catalog.records import Rows
-from hflow.catalog.sql import fetch, literals
+from hflow.catalog.sql import literals
 from hflow.run import planner
 from hflow.run.jobs import Canonical, Job, Upstream
 from hflow.run.preparation import Preparation
@@ -24,13 +23,16 @@ def jobs_for(
     canonicals: dict[str, Canonical | None] = {}
     upstream: dict[str, dict[str, Upstream]] = {}
     if any(names[0] != INGEST for names in wanted.values()):
-        connection = prepared.catalog.connect(prepared.definition)
-        ingests = fetch(connection, "FROM stored.current_ingests")
+        reader = prepared.catalog.reader(prepared.definition)
+        scope = reader.among("episode_id", wanted)
+        ingests = reader.stream(f"FROM stored.current_ingests WHERE {scope}")
         canonicals = {row["episode_id"]: Canonical.of(row) for row in ingests}
-        upstream = _upstream(connection, prepared, {name for step in steps for name in step.uses})
+        upstream = _upstream(
+            reader, scope, prepared, {name for step in steps for name in step.uses}
+        )
         anyway = planner.for_quarantined(prepared.definition)
         if skip_quarantined and any(step.name not in anyway for step in steps):
-            for episode_id in planner.quarantined_episodes(connection) & set(wanted):
+            for episode_id in planner.quarantined_episodes(reader) & set(wanted):
                 wanted[episode_id] = tuple(name for name in wanted[episode_id] if name in anyway)
     return [
         Job(
@@ -39,7 +41,7 @@ def jobs_for(
             prepared.intake.episodes[episode_id]["source_uri"],
             prepared.intake.episodes[episode_id]["source_sha256"],
             prepared.intake.files.get(episode_id),
-            prepared.intake.episodes[episode_id]["metadata"],
+            prepared.intake.metadata_of(episode_id),
             names,
             canonicals.get(episode_id),
             upstream.get(episode_id, {}),
@@ -50,16 +52,19 @@ def jobs_for(
 
 
 def _upstream(
-    connection: duckdb.DuckDBPyConnection, prepared: Preparation, names: set[str]
+    reader: Reader, scope: str, prepared: Preparation, names: set[str]
 ) -> dict[str, dict[str, Upstream]]:
     """The stored evidence of the steps that others use, by episode and step."""
-    only = f"WHERE step_key IN {literals(prepared.definition.step(name).key for name in names)}"
+    if not names:
+        return {}
+    keys = literals(prepared.definition.step(name).key for name in names)
+    only = f"WHERE step_key IN {keys} AND {scope}"
     rows: dict[tuple[str, str], Rows] = defaultdict(lambda: defaultdict(list))
     for table in ("measurements", "intervals", "artifacts", "fingerprints"):
-        for row in fetch(connection, f"FROM stored.current_{table} {only}"):
+        for row in reader.stream(f"FROM stored.current_{table} {only}"):
             rows[row["episode_id"], row["step_key"]][table].append(row)
     found: dict[str, dict[str, Upstream]] = defaultdict(dict)
-    for result in fetch(connection, f"FROM stored.live_results {only}"):
+    for result in reader.stream(f"FROM stored.live_results {only}"):
         own = rows[result["episode_id"], result["step_key"]]
         evidence = restore(result, own, prepared.catalog.store)
         found[result["episode_id"]][result["step"]] = Upstream(result["run_id"], evidence)

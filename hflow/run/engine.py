@@ -8,9 +8,7 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from hflow.catalog.definition import INGEST
-from hflow.catalog.layout import create_workspace
-from hflow.catalog.records import Result, Rows, now
-from hflow.catalog.sql import fetch
+from hflow.catalog.records import Result, Row, Rows, now
 from hflow.errors import UsageError
 from hflow.run import planner
 from hflow.run.assignment import jobs_for
@@ -85,15 +83,15 @@ def _begin(prepared: Preparation, run_id: str, execution: Execution) -> bool:
     return True
 
 
-def _keep_sources(prepared: Preparation, run_id: str) -> list[dict[str, str]]:
-    kept = {r["episode_id"] for r in fetch(prepared.connection, "FROM stored.originals")}
-    store = prepared.catalog.store
-    create_workspace(store)
-    return [
-        {"episode_id": episode_id, "run_id": run_id, "object": store.put(file.path, ".mcap").key}
-        for episode_id, file in prepared.intake.files.items()
-        if episode_id not in kept
-    ]
+def _keep_sources(prepared: Preparation, run_id: str) -> list[Row]:
+    kept = {row["episode_id"] for row in prepared.reader.stream("FROM stored.originals")}
+    rows = []
+    for episode_id, file in prepared.intake.files.items():
+        if episode_id not in kept:
+            with file.location.on_disk() as path:
+                key = prepared.catalog.writable_store.put(path, ".mcap").key
+            rows.append({"episode_id": episode_id, "run_id": run_id, "object": key})
+    return rows
 
 
 def _runner(prepared: Preparation, execution: Execution) -> Pool | InProcess:
@@ -122,6 +120,7 @@ def _work_through(
         if isinstance(event, Result):
             writer.add(event)
         elif isinstance(event, Finished):
+            writer.finish(event.episode_id)
             job = by_id[event.episode_id]
             done, work_done = done + 1, work_done + _weight(job)
             on_progress(Progress(stage, done, len(jobs), work_done, work_total, job.source_uri))
@@ -129,5 +128,5 @@ def _work_through(
 
 
 def _weight(job: Job) -> float:
-    size = job.source.size_bytes if job.source else 0
+    size = job.source.stat.size_bytes if job.source else 0
     return 1 + size * (1 if job.steps[0] == INGEST else WORK_WITHOUT_INGEST)

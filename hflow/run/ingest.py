@@ -37,10 +37,13 @@ def ingest(
     if job.source is None:
         remedy = "Put it back, or run on the folder that it has moved to."
         raise EpisodeError(job.source_uri, "missing", "the source is gone or has changed", remedy)
-    file = McapFile.open(job.source.path, check_all=True)
-    with Episode(file) as source, store.scratch() as scratch:
+    with (
+        job.source.location.on_disk() as path,
+        Episode(McapFile.open(path, check_all=True)) as source,
+        store.scratch() as scratch,
+    ):
         row: Row = {"object": None, "signals": None, "metadata": dict(source.metadata)}
-        conversion = Conversion([], file.damage, {})
+        conversion = Conversion([], list(source.damage), {})
         if episode := _transformed(source, transform, result):
             provenance = {
                 "pipeline_version": digest(definition.parameters),
@@ -51,7 +54,9 @@ def ingest(
             row["metadata"] = dict(episode.metadata)
         if not job.source.is_unchanged():
             remedy = "Run again when it is finished, or use --settle."
-            raise EpisodeError(file.uri, "changed", "the file changed while it was read", remedy)
+            raise EpisodeError(
+                job.source_uri, "changed", "the file changed while it was read", remedy
+            )
         messages = sum(ledger.messages_out for ledger in conversion.ledgers)
         if episode and messages:
             stored = store.adopt(scratch, ".mcap")
@@ -59,15 +64,16 @@ def ingest(
             row |= {"start_ns": episode.start_ns, "duration_s": episode.duration_s}
             if conversion.signals:
                 row["signals"] = store.put(signals_to_parquet(conversion.signals), ".parquet").key
-    damage = conversion.damage
-    if not messages and not result.note and not any(d.code in REFUSALS for d in damage):
-        why = "none is left after transforms and drops" if episode else "the file holds none"
-        damage = [*damage, Damage("no_messages", f"there are no messages: {why}")]
+        damage = conversion.damage
+        if not messages and not result.note and not any(d.code in REFUSALS for d in damage):
+            why = "none is left after transforms and drops" if episode else "the file holds none"
+            damage = [*damage, Damage("no_messages", f"there are no messages: {why}")]
+        originals = [{"object": store.put(path, ".mcap").key}] if damage else []
     result.evidence = evidence_rows(_evidence(conversion.ledgers, damage), store) | {
         "ingests": [row],
         "topics": [_topic_row(ledger) for ledger in conversion.ledgers],
         "intervals": [{**vars(each), "name": each.code} for each in damage],
-        "originals": [{"object": store.put(job.source.path, ".mcap").key}] if damage else [],
+        "originals": originals,
     }
 
 

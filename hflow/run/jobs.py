@@ -32,8 +32,8 @@ class Canonical:
 
     def open(self, store: Store, outside: Mapping[str, str]) -> Episode:
         """With its stored signals, and the metadata that comes from outside the recording."""
-        signals = signals_from_parquet(store.path(self.signals)) if self.signals else {}
-        episode = Episode.open(store.path(self.object))
+        signals = signals_from_parquet((store / self.signals).read_bytes()) if self.signals else {}
+        episode = Episode.open((store / self.object).uri)
         return episode._catalogued(WatchedMetadata({**self.metadata, **outside}), signals)
 
 
@@ -53,7 +53,7 @@ class Job:
     source_sha256: str
     source: SourceFile | None
     metadata: Mapping[str, str]
-    """From sidecars and the path."""
+    """From people, sidecars and the path."""
     steps: tuple[str, ...]
     canonical: Canonical | None = None
     upstream: Mapping[str, Upstream] = field(default_factory=dict)

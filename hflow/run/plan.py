@@ -3,7 +3,6 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from hflow.catalog.sql import fetch
 from hflow.run import planner
 from hflow.run.preparation import Preparation
 from hflow.units import format_hours, plural
@@ -67,7 +66,7 @@ def plan_of(prepared: Preparation) -> Plan:
     definition, intake = prepared.definition, prepared.intake
     steps: dict[str, Counter[str]] = {step.name: Counter() for step in definition.steps}
     anyway = planner.for_quarantined(definition)
-    quarantined = planner.quarantined_episodes(prepared.connection)
+    quarantined = planner.quarantined_episodes(prepared.reader)
     for episode_id, planned in prepared.work.steps.items():
         is_judged = not anyway & set(planned)
         for step, reason in planned.items():
@@ -106,9 +105,9 @@ def _status_changes(prepared: Preparation) -> list[StatusChange]:
     active = prepared.catalog.snapshot.pipeline
     if active is None or active.same_work_and_gates(prepared.definition):
         return []
-    before = {row["episode_id"]: row for row in fetch(prepared.catalog.connect(), STATUSES)}
+    before = {row["episode_id"]: row for row in prepared.catalog.reader().stream(STATUSES)}
     changes: dict[tuple[str, str], StatusChange] = {}
-    for after in fetch(prepared.connection, STATUSES):
+    for after in prepared.reader.stream(STATUSES):
         old = before[after["episode_id"]]
         waits = after["status"] == "pending" and after["episode_id"] in prepared.work.steps
         if old["status"] != after["status"] and not waits:

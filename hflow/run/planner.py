@@ -4,12 +4,13 @@ import json
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
-
-import duckdb
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 from hflow.catalog.definition import INGEST, Definition, StepDefinition
+from hflow.catalog.reader import Reader
 from hflow.catalog.records import Row
-from hflow.catalog.sql import fetch, literals
+from hflow.catalog.sql import literals
 from hflow.episode.metadata import WatchedMetadata
 from hflow.errors import UsageError, choices
 from hflow.run.sources.intake import Intake
@@ -55,126 +56,127 @@ def for_quarantined(definition: Definition) -> set[str]:
     return _with_upstream(set(always), definition)
 
 
-def plan_work(
-    connection: duckdb.DuckDBPyConnection,
-    definition: Definition,
-    intake: Intake,
-    selection: Selection,
-) -> Work:
-    planner = _Planner(connection, definition, selection)
-    for episode_id, episode in intake.episodes.items():
-        planner.plan(episode, episode_id in intake.new, episode_id in intake.files)
+def plan_work(reader: Reader, definition: Definition, intake: Intake, selection: Selection) -> Work:
+    planner = _Planner(reader, definition, intake, selection)
+    keys = literals(step.key for step in definition.steps)
+    unseen = dict.fromkeys(intake.episodes)
+    for state in reader.stream(f"""
+        SELECT episode_id, object, metadata, results FROM stored.current_ingests JOIN (
+            SELECT episode_id, list((step, run_id, code_hash, inputs)) AS results
+            FROM stored.live_results WHERE step_key IN {keys} AND {intake.scope} GROUP BY ALL
+        ) USING (episode_id)"""):
+        del unseen[state["episode_id"]]
+        live = {step: _Live(*rest) for step, *rest in state["results"]}
+        planner.plan(state["episode_id"], live, state)
+    for episode_id in unseen:
+        planner.plan(episode_id, {}, None)
     return planner.work
+
+
+class _Live(NamedTuple):
+    run_id: str
+    code_hash: str
+    inputs: str | None
 
 
 class _Planner:
     def __init__(
-        self, connection: duckdb.DuckDBPyConnection, definition: Definition, selection: Selection
+        self, reader: Reader, definition: Definition, intake: Intake, selection: Selection
     ) -> None:
         self.work = Work()
-        self._definition = definition
+        self._reader, self._definition, self._intake = reader, definition, intake
         self._chosen = _chosen(definition, selection.steps)
         self._forced = self._chosen if selection.force else set()
         self._for_quarantined = for_quarantined(definition)
-        keys = literals(step.key for step in definition.steps)
-        self._live: dict[str, dict[str, Row]] = defaultdict(dict)
-        columns = "episode_id, step, step_key, run_id, code_hash, inputs"
-        for row in fetch(
-            connection, f"SELECT {columns} FROM stored.live_results WHERE step_key IN {keys}"
-        ):
-            self._live[row["episode_id"]][row["step"]] = row
-        ingests = fetch(
-            connection, "SELECT episode_id, object, metadata FROM stored.current_ingests"
-        )
-        self._ingests = {row["episode_id"]: row for row in ingests}
-        self._connection = connection
-        self._earlier: dict[tuple[str, str], Row] | None = None
-        self._quarantined: set[str] | None = None
+        self._attempts: dict[str, dict[str, Row]] = {}
 
-    def plan(self, episode: Row, is_new: bool, has_source: bool) -> None:
-        episode_id = episode["episode_id"]
-        live, ingest = self._live[episode_id], self._ingests.get(episode_id)
-        metadata = WatchedMetadata(
-            {**(ingest["metadata"] if ingest else {}), **episode["metadata"]}
-        )
+    def plan(self, episode_id: str, live: dict[str, _Live], ingest: Row | None) -> None:
+        own = ingest["metadata"] if ingest else {}
+        metadata = WatchedMetadata(own | self._intake.metadata_of(episode_id))
         needed: dict[str, str] = {}
         for step in self._definition.steps:
             if step.name != INGEST and INGEST not in needed and not (ingest and ingest["object"]):
                 break  # there is no canonical file to run it on
             if not (result := live.get(step.name)):
-                needed[step.name] = "new episode" if is_new else self._why_missing(episode_id, step)
-            elif why := self._why_outdated(step, result, live, needed, metadata, has_source):
+                needed[step.name] = self._why_missing(episode_id, step)
+            elif why := self._why_outdated(episode_id, step, live, needed, metadata):
                 needed[step.name] = why
-                self.work.retractions.append({**result, "reason": why})
-            elif result["code_hash"] != step.code_hash:
+                link = {"episode_id": episode_id, "step_key": step.key, "run_id": result.run_id}
+                self.work.retractions.append(link | {"reason": why})
+            elif result.code_hash != step.code_hash:
                 self.work.other_code[step.name] += 1
-        if steps := self._selected(needed, live, episode_id):
+        if needed and (steps := self._selected(episode_id, needed, live)):
             self.work.steps[episode_id] = steps
 
     def _why_outdated(
         self,
+        episode_id: str,
         step: StepDefinition,
-        result: Row,
-        live: dict[str, Row],
+        live: dict[str, _Live],
         needed: dict[str, str],
         metadata: WatchedMetadata,
-        has_source: bool,
     ) -> str | None:
         if step.name == INGEST:
-            return FORCED if INGEST in self._forced and has_source else None
-        if step.name in self._forced and not self._would_skip(step.name, result["episode_id"]):
+            return FORCED if INGEST in self._forced and episode_id in self._intake.files else None
+        if step.name in self._forced and not self._would_skip(step.name, episode_id):
             return FORCED
-        inputs = json.loads(result["inputs"]) if result["inputs"] else {"metadata": {}, "uses": {}}
+        inputs = _parse_inputs(live[step.name].inputs)
         for name in (INGEST, *step.uses):
-            if (
-                name in needed
-                or inputs["uses"].get(name, live[name]["run_id"]) != live[name]["run_id"]
-            ):
+            if name in needed or (name != INGEST and inputs["uses"][name] != live[name].run_id):
                 return f"follows {name}"
         return None if metadata.agrees_with(inputs["metadata"]) else "metadata changed"
 
     def _selected(
-        self, needed: dict[str, str], live: dict[str, Row], episode_id: str
+        self, episode_id: str, needed: dict[str, str], live: dict[str, _Live]
     ) -> dict[str, str]:
         """What was asked for, what that needs, and whatever has just lost its result."""
         wanted = {name for name in needed if name in self._chosen or name in live}
         wanted = _with_upstream(wanted, self._definition) | ({INGEST} if wanted else set())
         steps = {name: why for name, why in needed.items() if name in wanted}
-        if all(self._would_skip(name, episode_id) for name in steps):
-            return {}
-        return steps
+        return {} if all(self._would_skip(name, episode_id) for name in steps) else steps
 
     def _would_skip(self, step: str, episode_id: str) -> bool:
-        if step in self._for_quarantined:
-            return False
-        if self._quarantined is None:
-            self._quarantined = quarantined_episodes(self._connection)
-        return episode_id in self._quarantined
+        return step not in self._for_quarantined and episode_id in self._quarantined
 
     def _why_missing(self, episode_id: str, step: StepDefinition) -> str:
-        if self._earlier is None:
-            query = """
-                SELECT DISTINCT ON (episode_id, step)
-                    episode_id, step, results.version, step_key, error, parameters
-                FROM stored.results LEFT JOIN (SELECT DISTINCT step_key, parameters FROM steps)
-                USING (step_key) ORDER BY episode_id, step, "commit" DESC"""
-            rows = fetch(self._connection, query)
-            self._earlier = {(row["episode_id"], row["step"]): row for row in rows}
-        earlier = self._earlier.get((episode_id, step.name))
-        if earlier is None:
+        if episode_id in self._intake.new:
+            return "new episode"
+        if (earlier := self._earlier_attempts(step).get(episode_id)) is None:
             return "not run before"
         if earlier["step_key"] == step.key:
-            return "failed last time" if earlier["error"] else "not finished last time"
+            return "failed last time" if earlier["failed"] else "its result was withdrawn"
         if earlier["version"] != step.version:
             return f"version {earlier['version']} to {step.version}"
         if json.loads(earlier["parameters"]) != step.parameters:
             return "transforms or encoding changed" if step.name == INGEST else "parameters changed"
         return "its inputs changed"
 
+    @cached_property
+    def _quarantined(self) -> set[str]:
+        return quarantined_episodes(self._reader)
 
-def quarantined_episodes(connection: duckdb.DuckDBPyConnection) -> set[str]:
+    def _earlier_attempts(self, step: StepDefinition) -> dict[str, Row]:
+        """For each episode, the attempt that is most like what the step would do now."""
+        if step.name not in self._attempts:
+            query = f"""
+                SELECT DISTINCT ON (episode_id)
+                    episode_id, version, step_key, error IS NOT NULL AS failed, parameters
+                FROM stored.results JOIN (SELECT DISTINCT step_key, parameters FROM steps)
+                USING (step_key) WHERE step = ? AND {self._intake.scope}
+                ORDER BY episode_id, step_key = ? DESC, version = ? DESC, "commit" DESC"""
+            rows = self._reader.stream(query, step.name, step.key, step.version)
+            self._attempts[step.name] = {row["episode_id"]: row for row in rows}
+        return self._attempts[step.name]
+
+
+@lru_cache(maxsize=1024)
+def _parse_inputs(text: str | None) -> dict[str, dict[str, str | None]]:
+    return dict(json.loads(text)) if text else {"metadata": {}, "uses": {}}
+
+
+def quarantined_episodes(reader: Reader) -> set[str]:
     query = "SELECT episode_id FROM stored.statuses WHERE status = 'quarantined'"
-    return {episode_id for (episode_id,) in connection.execute(query).fetchall()}
+    return {row["episode_id"] for row in reader.stream(query)}
 
 
 def _chosen(definition: Definition, names: Collection[str]) -> set[str]:

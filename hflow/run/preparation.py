@@ -2,10 +2,9 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-
-import duckdb
 
 from hflow.catalog.catalog import Catalog
 from hflow.catalog.columns import columns_by_name, columns_of
@@ -13,7 +12,7 @@ from hflow.catalog.definition import Definition
 from hflow.catalog.gates import bind
 from hflow.catalog.layout import is_workspace, require_workspace
 from hflow.catalog.log import Snapshot
-from hflow.catalog.sql import fetch
+from hflow.catalog.reader import Reader
 from hflow.errors import PipelineError, UsageError
 from hflow.pipeline import Pipeline, define, load_pipeline
 from hflow.pipeline.defaults import DEFAULT_NAME
@@ -22,13 +21,13 @@ from hflow.run.planner import Selection, Work, plan_work
 from hflow.run.progress import OnProgress, Progress
 from hflow.run.sources.discovery import SourceFile
 from hflow.run.sources.intake import Intake, SourceOptions, take_in
-from hflow.store import Store
+from hflow.store import DiskLocation, Location, Store
 from hflow.units import plural
 
 
 @dataclass(frozen=True)
 class Request:
-    sources: Sequence[Path] | None
+    sources: Sequence[Location] | None
     """None means every catalogued episode."""
     pipeline: Pipeline | Path | None
     """None means the active one."""
@@ -40,8 +39,8 @@ class Request:
 @dataclass(frozen=True)
 class Preparation:
     catalog: Catalog
-    connection: duckdb.DuckDBPyConnection
-    """To the catalog as it stands, under the pipeline that is to run."""
+    reader: Reader
+    """Of the catalog as it stands, under the pipeline that is to run."""
     pipeline: Pipeline
     pipeline_file: Path | None
     definition: Definition
@@ -58,26 +57,25 @@ def prepare(store: Store, request: Request, on_progress: OnProgress) -> Preparat
     catalog = Catalog(store)
     pipeline, file, definition = _resolve(catalog, request)
     doubts = _check_against_catalog(definition, catalog.snapshot)
-    connection = catalog.connect(definition)
+    reader = catalog.reader(definition)
     intake = take_in(
-        connection,
+        reader,
         request.sources,
         request.source_options,
         lambda *counts: on_progress(Progress("hashing", *counts)),
     )
-    for row in fetch(connection, "SELECT episode_id, object FROM stored.originals"):
-        if row["episode_id"] not in intake.files and store.path(row["object"]).is_file():
-            intake.files[row["episode_id"]] = SourceFile.at(store.path(row["object"]))
-    work = plan_work(connection, definition, intake, request.selection)
+    for row in reader.stream(f"FROM stored.originals WHERE {intake.scope}"):
+        if row["episode_id"] not in intake.files:
+            with suppress(FileNotFoundError):
+                intake.files[row["episode_id"]] = SourceFile.at(store / row["object"])
+    work = plan_work(reader, definition, intake, request.selection)
     warnings = intake.warnings + [
         f"the code of {'a transform' if step == 'ingest' else step} changed but its version did "
         f"not, so old results stand on {plural(count, 'episode')}. "
         f"Raise the version, or run with --step {step} --force."
         for step, count in work.other_code.items()
     ]
-    return Preparation(
-        catalog, connection, pipeline, file, definition, intake, work, warnings, doubts
-    )
+    return Preparation(catalog, reader, pipeline, file, definition, intake, work, warnings, doubts)
 
 
 def owners_of(definition: Definition, snapshot: Snapshot) -> Owners:
@@ -98,8 +96,8 @@ def _resolve(catalog: Catalog, request: Request) -> tuple[Pipeline, Path | None,
         given = _file_of(active, root)
     pipeline = load_pipeline(given) if isinstance(given, Path) else given
     file = given if isinstance(given, Path) else None
-    files = (os.path.relpath(file, root), str(file)) if file else ()
-    definition = replace(define(pipeline), files=files)
+    relative = [os.path.relpath(file, root.uri)] if file and isinstance(root, DiskLocation) else []
+    definition = replace(define(pipeline), files=(*relative, str(file)) if file else ())
     if active and request.pipeline is None and not definition.same_work_and_gates(active):
         raise UsageError(
             f"{file} has changed since it became the active pipeline of {root}. "
@@ -113,9 +111,9 @@ def _resolve(catalog: Catalog, request: Request) -> tuple[Pipeline, Path | None,
     return pipeline, file, definition
 
 
-def _file_of(active: Definition, root: Path) -> Path:
+def _file_of(active: Definition, root: Location) -> Path:
     for file in active.files:
-        if (path := Path(os.path.normpath(root / file))).is_file():
+        if (path := Path(os.path.normpath(Path(root.uri, file)))).is_file():
             return path
     where = f"is no longer at {active.files[-1]}" if active.files else "was not loaded from a file"
     raise UsageError(

@@ -4,11 +4,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
-import duckdb
-
 from hflow.catalog.columns import columns_by_name
 from hflow.catalog.gates import bind
-from hflow.catalog.sql import fetch
+from hflow.catalog.reader import Reader
 from hflow.run.preparation import Preparation
 from hflow.run.result_writer import ResultWriter
 from hflow.units import format_bytes, format_duration, format_hours, plural
@@ -77,7 +75,7 @@ class RunReport:
 
     def _reasons(self) -> list[str]:
         sources: dict[str, list[str]] = {}
-        for source, reasons in self.quarantined.items():
+        for source, reasons in sorted(self.quarantined.items()):
             for reason in reasons:
                 sources.setdefault(reason, []).append(source)
         width = max(map(len, sources), default=0)
@@ -113,14 +111,16 @@ def report_on(
     prepared: Preparation, run_id: str | None, writer: ResultWriter, seconds: float
 ) -> RunReport:
     catalog, intake, definition = prepared.catalog, prepared.intake, prepared.definition
-    connection = catalog.connect(definition) if run_id else prepared.connection
+    reader = catalog.reader(definition) if run_id else prepared.reader
     report = RunReport(run_id, catalog.snapshot.commit, seconds, len(writer.episodes))
-    query = """
+    scope = reader.among("episode_id", intake.episodes)
+    for row in reader.stream(f"""
         SELECT episode_id, status, reasons, duration_s, size_bytes
-        FROM stored.statuses LEFT JOIN stored.current_ingests USING (episode_id)"""
-    rows = {row["episode_id"]: row for row in fetch(connection, query)}
-    for episode_id, episode in intake.episodes.items():
-        row = rows.pop(episode_id)
+        FROM stored.statuses LEFT JOIN stored.current_ingests USING (episode_id)
+        WHERE {scope} OR status = 'pending'"""):
+        if not (episode := intake.episodes.get(row["episode_id"])):
+            report.pending_elsewhere += 1
+            continue
         report.statuses[row["status"]] += 1
         report.hours += (row["duration_s"] or 0) / 3600
         if row["size_bytes"]:
@@ -128,7 +128,6 @@ def report_on(
             report.canonical_bytes += row["size_bytes"]
         if row["reasons"]:
             report.quarantined[episode["source_uri"]] = row["reasons"]
-    report.pending_elsewhere = sum(row["status"] == "pending" for row in rows.values())
     report.failures = [
         Failure(r.episode_id, intake.episodes[r.episode_id]["source_uri"], r.step, r.error or "")
         for r in writer.failures
@@ -136,7 +135,7 @@ def report_on(
     report.deferred, report.errors = intake.deferred, list(intake.errors)
     report.warnings = list(prepared.warnings)
     if run_id:
-        report.warnings += _undecodable(connection, run_id)
+        report.warnings += _undecodable(reader, run_id)
     if report.statuses["pending"] and not report.failures:
         columns = columns_by_name(catalog.snapshot, definition)
         bound = (bind(gate, columns) for gate in definition.gates)
@@ -144,7 +143,7 @@ def report_on(
     return report
 
 
-def _undecodable(connection: duckdb.DuckDBPyConnection, run_id: str) -> list[str]:
+def _undecodable(reader: Reader, run_id: str) -> list[str]:
     query = f"""
         SELECT topic, min(note) AS note, count(*) AS episodes FROM stored.current_topics
         WHERE run_id = ? AND undecodable > 0
@@ -152,7 +151,7 @@ def _undecodable(connection: duckdb.DuckDBPyConnection, run_id: str) -> list[str
     return [
         f"{row['topic']} is copied but does not decode, in {plural(row['episodes'], 'episode')}: "
         f"{row['note']}"
-        for row in fetch(connection, query, run_id)
+        for row in reader.stream(query, run_id)
     ]
 
 

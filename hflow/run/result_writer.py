@@ -1,4 +1,7 @@
-"""Commits results as they come in, a batch every few seconds, so that a crash loses little."""
+"""Commits results as they come in, a batch every few seconds, so that a crash loses little.
+
+The results of one job go into one commit, so that an episode is never seen half checked.
+"""
 
 import time
 from dataclasses import replace
@@ -17,6 +20,7 @@ class ResultWriter:
         self.failures: list[Result] = []
         self.episodes: set[str] = set()
         self._catalog, self._run_id, self._owners = catalog, run_id, owners
+        self._unfinished: dict[str, list[Result]] = {}
         self._batch: list[Result] = []
         self._committed_at = time.monotonic()
 
@@ -28,8 +32,12 @@ class ResultWriter:
             result = replace(result, error=str(error), evidence={}, tags=[])
         if result.error:
             self.failures.append(result)
-        self.episodes.add(result.episode_id)
-        self._batch.append(result)
+        self._unfinished.setdefault(result.episode_id, []).append(result)
+
+    def finish(self, episode_id: str) -> None:
+        if results := self._unfinished.pop(episode_id, []):
+            self.episodes.add(episode_id)
+            self._batch += results
 
     def commit_if_due(self) -> None:
         waited_s = time.monotonic() - self._committed_at

@@ -57,7 +57,7 @@ def restore(result: Row, rows: Rows, store: Store) -> Evidence:
     for row in rows.get("intervals", ()):
         evidence.intervals.append(Interval(**{name: row[name] for name in Interval.__match_args__}))
     for row in rows.get("artifacts", ()):
-        evidence.attach(row["name"], store.path(row["object"]))
+        evidence.attach(row["name"], store.cached(row["object"]))
     for row in rows.get("fingerprints", ()):
         evidence.add_fingerprint(row["name"], row["hashes"], row["topic"])
     return evidence

@@ -1,6 +1,21 @@
-"""Where bytes live: ranged reads of one file, and a write-once store of many."""
+"""Where bytes live: files on disk or in a bucket, and a write-once store of many."""
 
 from hflow.store.blob import Blob, FileBlob, MemoryBlob, sha256_of
-from hflow.store.local import Store, StoredObject, local_path
+from hflow.store.disk import DiskLocation
+from hflow.store.location import Location, Stat
+from hflow.store.naming import local_path, locate
+from hflow.store.store import Store, StoredObject
 
-__all__ = ["Blob", "FileBlob", "MemoryBlob", "Store", "StoredObject", "local_path", "sha256_of"]
+__all__ = [
+    "Blob",
+    "DiskLocation",
+    "FileBlob",
+    "Location",
+    "MemoryBlob",
+    "Stat",
+    "Store",
+    "StoredObject",
+    "local_path",
+    "locate",
+    "sha256_of",
+]

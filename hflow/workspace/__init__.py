@@ -1,6 +1,17 @@
-"""The facade. Each command of the `hflow` program has its twin here."""
+"""The facade. Each command of the `hflow` program has its twin here.
 
+Methods import the heavy layers when they need them, so that a query waits for no video codec.
+"""
+
+from hflow.workspace.curation import Curation
 from hflow.workspace.project import init, test
-from hflow.workspace.workspace import Workspace
+from hflow.workspace.querying import Querying
+from hflow.workspace.review import Review
+from hflow.workspace.running import Running
+from hflow.workspace.upkeep import Upkeep
 
 __all__ = ["Workspace", "init", "test"]
+
+
+class Workspace(Running, Querying, Curation, Review, Upkeep):
+    """Canonical episodes with their catalog and manifests, in a folder or a bucket."""

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 from hflow.catalog.catalog import Catalog
 from hflow.catalog.lineage import Lineage, lineage_of
 from hflow.errors import UsageError
-from hflow.store import Store, local_path
-from hflow.workspace.workspace import Location
+from hflow.store import Store, local_path, locate
+from hflow.workspace.base import PathLike
 
 if TYPE_CHECKING:
     from hflow.pipeline import Pipeline
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 STARTER_FILES = ("pipeline.py", "test_pipeline.py")
 
 
-def init(folder: Location = ".") -> list[Path]:
+def init(folder: PathLike = ".") -> list[Path]:
     """Write a starter pipeline and a test of it. Nothing is overwritten."""
     root = local_path(folder)
     for target in (root / name for name in STARTER_FILES):
@@ -36,11 +36,11 @@ def init(folder: Location = ".") -> list[Path]:
 
 
 def test(
-    recording: Location,
-    pipeline: "Pipeline | Location | None" = None,
+    recording: PathLike,
+    pipeline: "Pipeline | PathLike | None" = None,
     *,
     debug: bool = False,
-    out: Location | None = None,
+    out: PathLike | None = None,
     path_pattern: str | None = None,
 ) -> Lineage:
     """Run every step on one recording, in this process, and record nothing.
@@ -52,14 +52,14 @@ def test(
     from hflow.run.preparation import Request
     from hflow.run.sources.intake import SourceOptions
 
-    source = local_path(recording)
-    if source.is_dir():
+    source = locate(recording)
+    if source.is_folder():
         raise UsageError(f"{source} is a folder. Give one recording, or use `hflow run`.")
     given = local_path(pipeline) if isinstance(pipeline, str | os.PathLike) else pipeline
     request = Request([source], given, source_options=SourceOptions(path_pattern))
     execution = Execution(0, skip_quarantined=False, on_error=_debug if debug else lambda _: None)
     with tempfile.TemporaryDirectory(prefix="hflow-test-") as scratch:
-        store = Store(Path(scratch))
+        store = Store(locate(scratch))
         report = run(store, request, execution)
         for path, why in report.deferred.items():
             raise UsageError(f"{path} seems to be still in the writing: {why}")
@@ -69,7 +69,7 @@ def test(
         folder = None if out is None else local_path(out)
         return replace(
             lineage,
-            uri=_copy(lineage.uri, folder, f"{source.stem}.canonical"),
+            uri=_copy(lineage.uri, folder, f"{Path(source.name).stem}.canonical"),
             artifacts=[a | {"uri": _copy(a["uri"], folder, a["name"])} for a in lineage.artifacts],
             sources=[row | {"kept_uri": None} for row in lineage.sources],
             warnings=report.warnings,

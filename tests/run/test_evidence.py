@@ -82,7 +82,7 @@ def test_evidence_leads_to_its_episode_step_version_and_run(measured):
 def test_artifacts_are_stored_in_formats_that_anything_opens(measured):
     workspace, _ = measured
     files = {row["name"]: Path(row["uri"]) for row in rows(workspace, "FROM artifacts")}
-    assert all(path.is_relative_to(workspace.path / "objects") for path in files.values())
+    assert all(path.is_relative_to(Path(workspace.uri) / "objects") for path in files.values())
     assert np.array_equal(
         Image.open(io.BytesIO(files["still"].read_bytes())), np.full((5, 7, 3), 200)
     )

@@ -3,6 +3,7 @@
 import shutil
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from support import by_name, column, files_in, rows, steps_run, write_pipeline
@@ -38,21 +39,21 @@ def done(recordings, workspace):
 
 def rerun(workspace, pipeline, **options):
     """What ran, having checked that the plan foretold it."""
-    before = files_in(workspace.path)
+    before = files_in(workspace.uri)
     plan = workspace.plan(None, pipeline, **options)
-    assert files_in(workspace.path) == before
+    assert files_in(workspace.uri) == before
     report = workspace.run(None, pipeline, workers=0, **options)
     assert report.succeeded
     assert steps_run(workspace, report) == {step: why.total() for step, why in plan.steps.items()}
-    assert before.items() <= files_in(workspace.path).items()
+    assert before.items() <= files_in(workspace.uri).items()
     return {step: set(why) for step, why in plan.steps.items()}
 
 
 def test_a_second_run_writes_nothing(done, recordings):
-    before = files_in(done.path)
+    before = files_in(done.uri)
     report = done.run(recordings, build())
     assert (report.run_id, report.processed, report.statuses) == (None, 0, Counter(ok=2))
-    assert files_in(done.path) == before
+    assert files_in(done.uri) == before
 
 
 def test_a_bump_reruns_the_step_and_what_uses_it_and_going_back_is_free(done, recordings):
@@ -77,7 +78,7 @@ def test_a_changed_transform_makes_new_files_and_keeps_the_old(done):
 
 def test_a_changed_gate_opens_no_recording_and_the_plan_previews_it(done, recordings):
     shutil.rmtree(recordings)
-    shutil.rmtree(done.path / "objects")
+    shutil.rmtree(Path(done.uri) / "objects")
     (change,) = done.plan(None, build(least=3.5)).status_changes
     assert (change.before, change.after, change.episodes) == ("ok", "quarantined", 1)
     assert change.hours == pytest.approx(3 / 3600, rel=0.02)
@@ -139,7 +140,7 @@ def test_kept_sources_stand_in_for_lost_ones(done, recordings):
 
 def test_bumping_every_default_check_decodes_no_video(recordings, workspace):
     workspace.run(recordings, hflow.Pipeline("test"), workers=0)
-    before, objects = by_name(workspace), files_in(workspace.path / "objects")
+    before, objects = by_name(workspace), files_in(Path(workspace.uri) / "objects")
     bumped = hflow.Pipeline("test")
     for step in bumped.steps.values():
         bumped.add(replace(step, version="next"))
@@ -147,7 +148,7 @@ def test_bumping_every_default_check_decodes_no_video(recordings, workspace):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("av.CodecContext", None)  # every decoder is made through it
         assert set(rerun(workspace, bumped)) == set(bumped.steps)
-    assert files_in(workspace.path / "objects") == objects
+    assert files_in(Path(workspace.uri) / "objects") == objects
     assert by_name(workspace) == before
 
 

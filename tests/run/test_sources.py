@@ -136,7 +136,7 @@ def test_a_changed_sidecar_reruns_only_the_steps_that_read_what_changed(
     pipeline.check(version=1, name="reads_all")(lambda e: {"fields": len(dict(e.metadata))})
     pipeline.check(version=1, name="reads_none")(lambda e: {})
     workspace.run(recordings, pipeline, workers=0)
-    objects = files_in(workspace.path / "objects")
+    objects = files_in(Path(workspace.uri) / "objects")
     for content, steps, task in (
         ('{"task": "fixed"}', "reads_task", "fixed"),
         ('{"task": "fixed", "site": "lab"}', "reads_site", "fixed"),
@@ -152,7 +152,7 @@ def test_a_changed_sidecar_reruns_only_the_steps_that_read_what_changed(
         "seen": "fold",
         "site": None,
     }
-    assert files_in(workspace.path / "objects") == objects
+    assert files_in(Path(workspace.uri) / "objects") == objects
 
 
 def test_a_sidecar_beats_the_path_which_beats_the_recording(tmp_path, workspace, pipeline):

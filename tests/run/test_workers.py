@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 from support import by_name, column, record, rows, write_pipeline
@@ -54,7 +55,7 @@ def test_a_worker_that_dies_costs_its_own_step_only(originals, workspace, tmp_pa
         "b": {"status": "pending", "x": None, "y": None, "z": None},
         "cut": {"status": "quarantined", "x": 1, "y": 1, "z": 1},
     }
-    assert not any((workspace.path / "tmp").iterdir())
+    assert not any((Path(workspace.uri) / "tmp").iterdir())
 
 
 def test_timeouts_and_retries(originals, workspace, pipeline, tmp_path):
@@ -103,7 +104,7 @@ def test_a_script_needs_no_main_guard(originals, workspace, tmp_path):
             return {{"scaled": np.float64(SCALE)}}
 
         print("once")
-        hflow.Workspace({str(workspace.path)!r}).run({str(originals)!r}, pipeline)
+        hflow.Workspace({workspace.uri!r}).run({str(originals)!r}, pipeline)
     """
     script = write_pipeline(tmp_path / "script.py", body)
     assert subprocess.check_output([sys.executable, script], text=True) == "once\n"

@@ -1,13 +1,13 @@
 """Find recordings, and tell those that are finished from those still being written."""
 
-import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from hflow.catalog.layout import MARKER
 from hflow.errors import UsageError
+from hflow.store import Location, Stat
+from hflow.units import SECOND
 
 SUFFIXES = (".mcap", ".mcap.zstd", ".mcap.zst")
 RECORDING_FLAGS = ("__recording__", ".recording")
@@ -15,19 +15,17 @@ RECORDING_FLAGS = ("__recording__", ".recording")
 
 @dataclass(frozen=True)
 class SourceFile:
-    path: Path
-    size_bytes: int
-    modified_ns: int
+    location: Location
+    stat: Stat
 
     @classmethod
-    def at(cls, path: Path) -> "SourceFile":
-        stat = path.stat()
-        return cls(path, stat.st_size, stat.st_mtime_ns)
+    def at(cls, location: Location) -> "SourceFile":
+        return cls(location, location.stat())
 
     def is_unchanged(self) -> bool:
         try:
-            return self.at(self.path) == self
-        except OSError:
+            return self.location.stat() == self.stat
+        except FileNotFoundError:
             return False
 
 
@@ -35,55 +33,61 @@ class Neighbours:
     """The files beside a recording, by lower-case name. Each folder is listed once."""
 
     def __init__(self) -> None:
-        self._folders: dict[Path, dict[str, str]] = {}
+        self._folders: dict[str, dict[str, str]] = {}
 
-    def find(self, folder: Path, names: Sequence[str]) -> list[Path]:
-        if folder not in self._folders:
+    def learn(self, folder: Location, names: Iterable[str]) -> None:
+        self._folders[folder.uri] = {name.lower(): name for name in names}
+
+    def find(self, folder: Location, names: Sequence[str]) -> list[Location]:
+        if folder.uri not in self._folders:
             try:
-                listed = sorted(os.listdir(folder))  # noqa: PTH208 - a Path for each is slow
-            except OSError:
-                listed = []
-            self._folders[folder] = {name.lower(): name for name in listed}
-        present = self._folders[folder]
+                self.learn(folder, folder.names())
+            except PermissionError:
+                self.learn(folder, [])
+        present = self._folders[folder.uri]
         return [folder / present[name] for name in map(str.lower, names) if name in present]
 
 
-def find_recordings(sources: Sequence[Path], problems: list[str]) -> list[Path]:
+def find_recordings(
+    sources: Sequence[Location], neighbours: Neighbours, problems: list[str]
+) -> list[SourceFile]:
     """Each file named, and each MCAP file under each folder. Hidden files are passed over."""
+    folders = {source for source in sources if not source.is_file()}
     for source in sources:
-        if not source.exists():
+        if source in folders and not source.is_folder():
             raise UsageError(f"{source}: there is no such file or folder. Check the path.")
-        if (source / MARKER).is_file() and (source / "catalog").is_dir():
+        if source in folders and (source / MARKER).is_file() and (source / "catalog").is_folder():
             raise UsageError(f"{source} is a workspace, not recordings. Give it with -w.")
-    found: list[Path] = []
+    found: dict[Location, SourceFile] = {}
     for source in sources:
-        found += _walk(source, set(), problems) if source.is_dir() else [source]
-    return list(dict.fromkeys(found))
+        listed = _walk(source, neighbours, problems) if source in folders else [(source, None)]
+        for location, stat in listed:
+            try:
+                found[location] = SourceFile(location, stat or location.stat())
+            except OSError as error:
+                problems.append(f"{location}: {error.strerror}")
+    return list(found.values())
 
 
 def why_unfinished(file: SourceFile, neighbours: Neighbours, settle_s: float) -> str | None:
-    flags = (*RECORDING_FLAGS, f"{file.path.name}.recording")
-    for flag in neighbours.find(file.path.parent, flags):
+    flags = (*RECORDING_FLAGS, f"{file.location.name}.recording")
+    for flag in neighbours.find(file.location.parent, flags):
         return f"{flag.name} is beside it; if the recorder crashed, delete that file"
-    if settle_s and time.time() - file.modified_ns / 1e9 < settle_s:
+    if settle_s and time.time() - file.stat.modified_ns / SECOND < settle_s:
         return f"it changed in the last {settle_s:g} s"
     return None
 
 
-def _walk(folder: Path, visited: set[Path], problems: list[str]) -> Iterator[Path]:
-    if folder.resolve() in visited:
-        return
-    visited.add(folder.resolve())
-    try:
-        with os.scandir(folder) as listing:
-            entries = {e.name: e.is_dir() for e in listing if not e.name.startswith(".")}
-    except OSError as error:
-        problems.append(f"{folder}: {error.strerror}")
-        return
-    if MARKER in entries and entries.get("catalog"):
-        return
-    for name, is_folder in sorted(entries.items()):
-        if is_folder:
-            yield from _walk(folder / name, visited, problems)
-        elif name.lower().endswith(SUFFIXES):
-            yield folder / name
+def _walk(
+    top: Location, neighbours: Neighbours, problems: list[str]
+) -> Iterator[tuple[Location, Stat | None]]:
+    for listing in top.walk():
+        if listing.error:
+            problems.append(f"{listing.folder}: {listing.error.strerror}")
+        elif MARKER in listing.files and "catalog" in listing.folders:
+            listing.folders.clear()
+        else:
+            neighbours.learn(listing.folder, listing.files)
+            for name, stat in listing.files.items():
+                if name.lower().endswith(SUFFIXES) and not name.startswith("."):
+                    yield listing.folder / name, stat

@@ -6,24 +6,24 @@ A file whose size and modification time are catalogued is not read. Nothing is w
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 
-import duckdb
-
+from hflow.catalog.reader import Reader
 from hflow.catalog.records import Row, Rows
-from hflow.catalog.sql import fetch
 from hflow.errors import DecodeError
 from hflow.run.sources.discovery import Neighbours, SourceFile, find_recordings, why_unfinished
 from hflow.run.sources.paths import RECORDER_LAYOUT, compile_pattern, fields_of_path
 from hflow.run.sources.sidecars import SidecarReader
-from hflow.store import sha256_of
+from hflow.store import Location, Stat, locate
 from hflow.units import plural
 
 ID_LENGTH = 24
 HASHING_THREADS = 4
+OnHashed = Callable[[int, int, int, int], None]
+"""Takes the files done and in all, and the bytes done and in all."""
 
 
 @dataclass(frozen=True)
@@ -44,29 +44,31 @@ class Intake:
     deferred: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
+    scope: str = "true"
+    """The episodes as a SQL condition, for the reader that they were taken in with."""
+    labels: dict[str, dict[str, str]] = field(default_factory=dict)
+
+    def metadata_of(self, episode_id: str) -> dict[str, str]:
+        """All that comes from outside the recording."""
+        return {**self.episodes[episode_id]["metadata"], **self.labels.get(episode_id, {})}
 
 
 def take_in(
-    connection: duckdb.DuckDBPyConnection,
-    sources: Sequence[Path] | None,
+    reader: Reader,
+    sources: Sequence[Location] | None,
     options: SourceOptions,
-    on_hashed: Callable[[int, int, int, int], None] = lambda *_: None,
+    on_hashed: OnHashed,
 ) -> Intake:
     """With no `sources`, the scope is every catalogued episode."""
-    registrar = _Registrar(connection, options)
+    registrar = _Registrar(reader, options)
     intake = registrar.intake
-    if sources is None:
-        intake.episodes.update(registrar.registered)
-        paths = [path for path in map(Path, registrar.seen_at) if path.is_file()]
-    else:
-        paths = find_recordings(sources, intake.errors)
-        if not paths:
-            intake.warnings.append(f"there are no .mcap files in {', '.join(map(str, sources))}")
-    files = registrar.finished(paths)
+    files = registrar.catalogued_files() if sources is None else registrar.files_in(sources)
     hashes = registrar.hashes(files, on_hashed)
+    ids = {file: episode_id_of(file, sha256) for file, sha256 in hashes.items()}
+    registrar.load_episodes(None if sources is None else ids.values())
     for file in files:
-        if file in hashes:
-            registrar.register(file, hashes[file], only_known=sources is None)
+        if file in ids and (sources is not None or ids[file] in intake.episodes):
+            registrar.register(file, ids[file], hashes[file])
     if registrar.unmatched:
         intake.warnings.append(
             f"the path pattern does not fit {plural(len(registrar.unmatched), 'file')}, "
@@ -78,96 +80,117 @@ def take_in(
 
 def episode_id_of(file: SourceFile, sha256: str) -> str:
     """Empty files all have the same bytes, so they are told apart by where they are."""
-    return (sha256 if file.size_bytes else hashlib.sha256(bytes(file.path)).hexdigest())[:ID_LENGTH]
+    if not file.stat.size_bytes:
+        sha256 = hashlib.sha256(file.location.uri.encode()).hexdigest()
+    return sha256[:ID_LENGTH]
 
 
 class _Registrar:
-    def __init__(self, connection: duckdb.DuckDBPyConnection, options: SourceOptions) -> None:
+    def __init__(self, reader: Reader, options: SourceOptions) -> None:
         self.intake = Intake()
-        self.registered = {
-            row["episode_id"]: row
-            for row in fetch(connection, 'SELECT * EXCLUDE (run_id, "commit") FROM stored.episodes')
-        }
-        latest = 'SELECT DISTINCT ON (uri) * EXCLUDE (run_id, "commit") FROM stored.sources'
-        self.seen_at = {
-            row["uri"]: row for row in fetch(connection, f'{latest} ORDER BY uri, "commit" DESC')
-        }
-        self.unmatched: list[Path] = []
+        self.unmatched: list[Location] = []
+        self._reader = reader
+        self._seen_at: dict[str, Row] = {}
         self._pattern = compile_pattern(options.path_pattern) if options.path_pattern else None
         self._settle_s = options.settle_s
         self._neighbours = Neighbours()
         self._sidecars = SidecarReader(self._neighbours)
         self._changed: set[str] = set()
 
-    def finished(self, paths: list[Path]) -> list[SourceFile]:
+    def catalogued_files(self) -> list[SourceFile]:
+        self._load_sightings(None)
         files = []
-        for path in paths:
-            if re.search("[\ud800-\udfff]", str(path)):
-                self.intake.errors.append(f"{bytes(path)!r}: the name is not UTF-8. Rename it.")
-                continue
-            try:
-                file = SourceFile.at(path)
-            except OSError as error:
-                self.intake.errors.append(f"{path}: {error.strerror}")
-                continue
-            known = self._catalogued_hash(file)
-            if not known and (why := why_unfinished(file, self._neighbours, self._settle_s)):
-                self.intake.deferred[str(path)] = why
+        for uri in self._seen_at:
+            with suppress(FileNotFoundError, PermissionError):
+                files.append(SourceFile.at(locate(uri)))
+        return list(filter(self._is_finished, files))
+
+    def files_in(self, sources: Sequence[Location]) -> list[SourceFile]:
+        files = []
+        for file in find_recordings(sources, self._neighbours, self.intake.errors):
+            if re.search("[\ud800-\udfff]", file.location.uri):
+                self.intake.errors.append(f"{file.location.uri!r} is not UTF-8. Rename it.")
             else:
                 files.append(file)
-        return files
+        if not files:
+            self.intake.warnings.append(
+                f"there are no .mcap files in {', '.join(map(str, sources))}"
+            )
+        self._load_sightings(file.location.uri for file in files)
+        return list(filter(self._is_finished, files))
 
-    def hashes(
-        self, files: list[SourceFile], on_hashed: Callable[[int, int, int, int], None]
-    ) -> dict[SourceFile, str]:
+    def hashes(self, files: list[SourceFile], on_hashed: OnHashed) -> dict[SourceFile, str]:
         hashes = {file: sha256 for file in files if (sha256 := self._catalogued_hash(file))}
         unknown = [file for file in files if file not in hashes]
-        total, done = sum(file.size_bytes for file in unknown), 0
+        total, done = sum(file.stat.size_bytes for file in unknown), 0
         threads = ThreadPoolExecutor(HASHING_THREADS)
         try:
-            futures = [threads.submit(sha256_of, file.path) for file in unknown]
+            futures = [threads.submit(file.location.sha256) for file in unknown]
             for count, (file, future) in enumerate(zip(unknown, futures, strict=True), 1):
                 if isinstance(error := future.exception(), OSError):
-                    self.intake.errors.append(f"{file.path}: {error.strerror}")
+                    self.intake.errors.append(f"{file.location}: {error.strerror}")
                 elif file.is_unchanged():
                     hashes[file] = future.result()
                 else:
-                    self.intake.deferred[str(file.path)] = "it changed while it was being read"
-                done += file.size_bytes
+                    self.intake.deferred[file.location.uri] = "it changed while it was being read"
+                done += file.stat.size_bytes
                 on_hashed(count, len(unknown), done, total)
         finally:
             threads.shutdown(cancel_futures=True)
         return hashes
 
-    def register(self, file: SourceFile, sha256: str, *, only_known: bool) -> None:
-        episode_id, uri = episode_id_of(file, sha256), str(file.path)
-        if only_known and episode_id not in self.registered:
-            return
-        before = self.seen_at.get(uri)
+    def load_episodes(self, ids: Iterable[str] | None) -> None:
+        scope = self.intake.scope = self._reader.among("episode_id", ids)
+        rows = self._reader.fetch(f"FROM stored.episodes WHERE {scope}")
+        for row in self._reader.stream(f"FROM stored.labelled WHERE {scope}"):
+            self.intake.labels[row["episode_id"]] = row["metadata"]
+        self.intake.episodes.update({row["episode_id"]: row for row in rows})
+        if homes := {row["source_uri"] for row in rows} - self._seen_at.keys():
+            self._load_sightings(homes)
+
+    def register(self, file: SourceFile, episode_id: str, sha256: str) -> None:
+        uri = file.location.uri
+        before = self._seen_at.get(uri)
         sighting = {
             "episode_id": episode_id,
             "uri": uri,
             "sha256": sha256,
-            "size_bytes": file.size_bytes,
-            "modified_ns": file.modified_ns,
-            "path_metadata": self._path_fields(file.path, before),
-            "sidecar_metadata": self._sidecar_fields(file.path, before),
+            **vars(file.stat),
+            "path_metadata": self._path_fields(file.location, before),
+            "sidecar_metadata": self._sidecar_fields(file.location, before),
         }
         self.intake.files.setdefault(episode_id, file)
-        if episode_id not in self.registered:
+        if episode_id not in self.intake.episodes:
             self.intake.new.add(episode_id)
-            identity = {"source_uri": uri, "source_sha256": sha256, "source_bytes": file.size_bytes}
-            self.registered[episode_id] = {"episode_id": episode_id, **identity, "metadata": {}}
+            self.intake.episodes[episode_id] = {
+                "episode_id": episode_id,
+                "source_uri": uri,
+                "source_sha256": sha256,
+                "source_bytes": file.stat.size_bytes,
+                "metadata": {},
+            }
             self._note_change(episode_id)
-        self.intake.episodes[episode_id] = self.registered[episode_id]
         if sighting != before:
             self.intake.rows["sources"].append(sighting)
-            self.seen_at[uri] = sighting
+            self._seen_at[uri] = sighting
             self._merge(sighting, before if before and before["episode_id"] == episode_id else None)
+
+    def _load_sightings(self, uris: Iterable[str] | None) -> None:
+        query = f"""
+            SELECT DISTINCT ON (uri) * EXCLUDE (run_id, "commit") FROM stored.sources
+            WHERE {self._reader.among("uri", uris)} ORDER BY uri, "commit" DESC"""
+        self._seen_at |= {row["uri"]: row for row in self._reader.stream(query)}
+
+    def _is_finished(self, file: SourceFile) -> bool:
+        if self._catalogued_hash(file):
+            return True
+        if why := why_unfinished(file, self._neighbours, self._settle_s):
+            self.intake.deferred[file.location.uri] = why
+        return not why
 
     def _merge(self, sighting: Row, before: Row | None) -> None:
         """The first copy's metadata stands. Only edits made where it now lives can change it."""
-        episode = self.registered[sighting["episode_id"]]
+        episode = self.intake.episodes[sighting["episode_id"]]
         was = dict(episode)
         if episode["source_uri"] != sighting["uri"] and not self._is_at_home(episode):
             episode["source_uri"] = sighting["uri"]
@@ -188,31 +211,31 @@ class _Registrar:
     def _note_change(self, episode_id: str) -> None:
         if episode_id not in self._changed:
             self._changed.add(episode_id)
-            self.intake.rows["registrations"].append(self.registered[episode_id])
+            self.intake.rows["registrations"].append(self.intake.episodes[episode_id])
 
     def _is_at_home(self, episode: Row) -> bool:
-        home = self.seen_at.get(episode["source_uri"], episode)
-        return home["episode_id"] == episode["episode_id"] and Path(episode["source_uri"]).is_file()
+        home = self._seen_at[episode["source_uri"]]
+        return home["episode_id"] == episode["episode_id"] and locate(home["uri"]).is_file()
 
     def _catalogued_hash(self, file: SourceFile) -> str | None:
-        row = self.seen_at.get(str(file.path))
-        same = row and (row["size_bytes"], row["modified_ns"]) == (
-            file.size_bytes,
-            file.modified_ns,
-        )
-        return row["sha256"] if row and same else None
+        row = self._seen_at.get(file.location.uri)
+        if row and Stat(row["size_bytes"], row["modified_ns"], row["etag"]) == file.stat:
+            return str(row["sha256"])
+        return None
 
-    def _path_fields(self, path: Path, before: Row | None) -> dict[str, str]:
+    def _path_fields(self, location: Location, before: Row | None) -> dict[str, str]:
         """What an earlier pattern found is kept until another pattern fits."""
-        if self._pattern and (fields := fields_of_path(path, self._pattern)) is not None:
+        if self._pattern and (fields := fields_of_path(location.uri, self._pattern)) is not None:
             return fields
         if self._pattern:
-            self.unmatched.append(path)
-        return before["path_metadata"] if before else fields_of_path(path, RECORDER_LAYOUT) or {}
+            self.unmatched.append(location)
+        if before:
+            return dict(before["path_metadata"])
+        return fields_of_path(location.uri, RECORDER_LAYOUT) or {}
 
-    def _sidecar_fields(self, path: Path, before: Row | None) -> dict[str, str]:
+    def _sidecar_fields(self, location: Location, before: Row | None) -> dict[str, str]:
         try:
-            return self._sidecars.fields_for(path)
+            return self._sidecars.fields_for(location)
         except DecodeError as error:
             self.intake.warnings.append(f"{error}. Mend it and run again; no video is redone.")
             return before["sidecar_metadata"] if before else {}

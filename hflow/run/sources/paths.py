@@ -1,7 +1,6 @@
 """Metadata from where a recording is kept."""
 
 import re
-from pathlib import Path
 
 from hflow.episode.metadata import as_fields
 from hflow.errors import UsageError
@@ -37,6 +36,6 @@ def compile_pattern(pattern: str) -> re.Pattern[str]:
     return re.compile(f"/{''.join(parts)}{ending}$")
 
 
-def fields_of_path(path: Path, pattern: re.Pattern[str]) -> dict[str, str] | None:
-    match = pattern.search(path.as_posix())
+def fields_of_path(uri: str, pattern: re.Pattern[str]) -> dict[str, str] | None:
+    match = pattern.search(uri)
     return as_fields(match.groupdict()) if match else None

@@ -7,7 +7,6 @@ import codecs
 import json
 import re
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import yaml
@@ -15,6 +14,7 @@ import yaml
 from hflow.episode.metadata import as_fields, bag_custom_data, field_name
 from hflow.errors import DecodeError
 from hflow.run.sources.discovery import Neighbours
+from hflow.store import Location
 
 EXTENSIONS = (".yml", ".yaml", ".json")
 FOLDER_STEMS = ("metadata", "meta", "episode_meta")
@@ -29,9 +29,9 @@ MOST_ALIASES = 16
 class SidecarReader:
     def __init__(self, neighbours: Neighbours) -> None:
         self._neighbours = neighbours
-        self._read: dict[Path, dict[str, str]] = {}
+        self._read: dict[Location, dict[str, str]] = {}
 
-    def fields_for(self, recording: Path) -> dict[str, str]:
+    def fields_for(self, recording: Location) -> dict[str, str]:
         """A sidecar named after the recording beats one for its folder. Raises DecodeError."""
         stem = re.sub(r"(?i)(\.mcap)?(\.zstd?)?$", "", recording.name, count=1)
         stems = (*FOLDER_STEMS, f"{stem}.meta", f"{stem}_meta", stem, recording.name)
@@ -44,12 +44,12 @@ class SidecarReader:
         return fields
 
 
-def read_sidecar(path: Path) -> dict[str, str]:
+def read_sidecar(path: Location) -> dict[str, str]:
     try:
-        if path.stat().st_size > LARGEST_BYTES:
+        if path.stat().size_bytes > LARGEST_BYTES:
             raise ValueError(f"it is larger than the limit of {LARGEST_BYTES:,} bytes")
         text = _decode(path.read_bytes())
-        values = _from_json(text) if path.suffix.lower() == ".json" else _from_yaml(text)
+        values = _from_json(text) if path.name.lower().endswith(".json") else _from_yaml(text)
         if isinstance(values, list) and len(values) == 1:
             values = values[0]
         if not isinstance(values, Mapping):

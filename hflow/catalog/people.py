@@ -1,0 +1,125 @@
+"""People's labels and decisions. They belong to the episode, so they outlive any reprocessing."""
+
+import getpass
+import json
+import os
+import uuid
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from hflow.catalog.catalog import Catalog
+from hflow.catalog.definition import REJECTED
+from hflow.catalog.records import Row, now
+from hflow.catalog.sql import literals
+from hflow.errors import UsageError, choices
+from hflow.units import plural
+
+
+@dataclass(frozen=True)
+class Labelling:
+    episodes: int
+    labels: int
+    """Those that changed something."""
+    outdated_results: int
+    """Of steps that read the fields that changed. The next run makes them again."""
+
+    def __str__(self) -> str:
+        text = f"Recorded {plural(self.labels, 'label')} on {plural(self.episodes, 'episode')}."
+        if self.outdated_results:
+            text += (
+                f"\n{plural(self.outdated_results, 'result')} read what has changed; "
+                "`hflow run` makes them again."
+            )
+        return text
+
+
+def label(
+    catalog: Catalog, labels: Mapping[str, Mapping[str, str | None]], author: str | None
+) -> Labelling:
+    """Set fields by episode id, all in one commit. None withdraws an earlier label."""
+    reader = catalog.reader()
+    scope = reader.among("episode_id", labels)
+    standing = {
+        (row["episode_id"], row["field"]): row["value"]
+        for row in reader.fetch(f"FROM labels WHERE current AND {scope}")
+    }
+    rows = [
+        {"episode_id": episode_id, "field": field, "value": value, **_signature(author)}
+        for episode_id, fields in labels.items()
+        for field, value in fields.items()
+        if standing.get((episode_id, field)) != value
+    ]
+    changed: dict[str, dict[str, str | None]] = {}
+    for row in rows:
+        changed.setdefault(row["episode_id"], {})[row["field"]] = row["value"]
+    retractions = _outdated(catalog, changed)
+    if rows:
+        catalog.commit(_new_id(), rows={"labels": rows, "retractions": retractions})
+    return Labelling(len(changed), len(rows), len(retractions))
+
+
+def release(
+    catalog: Catalog, episode_id: str, why: str, reasons: Collection[str], author: str | None
+) -> list[str]:
+    """Overrule some of the reasons that an episode is quarantined for now, or all of them."""
+    query = "SELECT reasons, uri FROM episodes WHERE episode_id = ?"
+    (episode,) = catalog.reader().fetch(query, episode_id)
+    if not episode["reasons"]:
+        raise UsageError(f"episode {episode_id} is not quarantined")
+    if not episode["uri"]:
+        raise UsageError(f"episode {episode_id} has no canonical file, so it cannot be released")
+    for reason in set(reasons) - set(episode["reasons"]):
+        known = choices(reason, episode["reasons"])
+        raise UsageError(f"{reason!r} is not one of its reasons for quarantine. {known}")
+    released = list(dict.fromkeys(reasons or episode["reasons"]))
+    _decide(catalog, episode_id, released, True, why, author)
+    return released
+
+
+def reject(catalog: Catalog, episode_id: str, why: str, author: str | None) -> None:
+    _decide(catalog, episode_id, [REJECTED], False, why, author)
+
+
+def _decide(
+    catalog: Catalog,
+    episode_id: str,
+    reasons: list[str],
+    released: bool,
+    why: str,
+    author: str | None,
+) -> None:
+    if not why.strip():
+        raise UsageError("say why, for whoever asks in six months")
+    decision = {"episode_id": episode_id, "released": released, "why": why, **_signature(author)}
+    catalog.commit(_new_id(), rows={"decisions": [decision | {"reason": r} for r in reasons]})
+
+
+def _outdated(catalog: Catalog, changed: Mapping[str, Mapping[str, str | None]]) -> list[Row]:
+    """The current results that read a changed field, and those that use them."""
+    reader, pipeline = catalog.reader(), catalog.snapshot.pipeline
+    order = [step.key for step in pipeline.steps] if pipeline else []
+    results = reader.fetch(f"""
+        SELECT episode_id, step, step_key, run_id, inputs FROM stored.live_results
+        WHERE inputs IS NOT NULL AND step_key IN {literals(order)}
+            AND {reader.among("episode_id", changed)}""")
+    outdated: dict[tuple[str, str], Row] = {}
+    for result in sorted(results, key=lambda result: order.index(result["step_key"])):
+        episode_id, inputs = result["episode_id"], json.loads(result["inputs"])
+        read, fields = inputs["metadata"], changed[episode_id]
+        if (
+            "*" in read  # it read them all
+            or any(
+                name in read and (new is None or new != read[name]) for name, new in fields.items()
+            )
+            or any((episode_id, step) in outdated for step in inputs["uses"])
+        ):
+            outdated[episode_id, result["step"]] = result | {"reason": "metadata changed"}
+    return list(outdated.values())
+
+
+def _signature(author: str | None) -> Row:
+    return {"author": author or os.environ.get("HFLOW_AUTHOR") or getpass.getuser(), "time": now()}
+
+
+def _new_id() -> str:
+    return f"person-{uuid.uuid4().hex[:12]}"

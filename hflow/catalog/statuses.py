@@ -1,0 +1,70 @@
+"""From the gates' objections and people's decisions to each episode's verdicts and status."""
+
+from hflow.catalog.definition import REJECTED, Definition
+from hflow.catalog.gates import BoundGate, with_results_of
+from hflow.catalog.sql import literal, literals
+
+RELEASED = "(SELECT episode_id, reason AS gate FROM main.decisions WHERE current AND released)"
+
+
+def statuses_sql(pipeline: Definition | None, gates: list[BoundGate]) -> str:
+    """`ok` takes a canonical file, every gate passed or released, and no check that crashed."""
+    steps = pipeline.steps if pipeline else ()
+    checks = literals(step.key for step in steps if step.kind == "check")
+    # Ingest's result is known by the file that it wrote.
+    gated = {key for bound in gates for key in bound.step_keys} - {step.key for step in steps[:1]}
+    judged = with_results_of(gated) if gated else "SELECT episode_id FROM stored.episodes"
+    return f"""
+        WITH objections AS MATERIALIZED (FROM stored.objections), crashes AS (
+            SELECT episode_id, step_key FROM stored.results
+            WHERE error IS NOT NULL AND step_key IN {checks}
+        ), against AS (
+            SELECT episode_id, place, gate, verdict FROM (
+                FROM objections WHERE verdict = 'failed'
+            ) ANTI JOIN {RELEASED} USING (episode_id, gate)
+            UNION SELECT episode_id, 0, NULL, verdict FROM objections WHERE verdict <> 'failed'
+            UNION SELECT episode_id, {len(gates)}, reason, 'failed' FROM main.decisions
+                WHERE current AND reason = {literal(REJECTED)} AND NOT released
+            UNION SELECT episode_id, 0, NULL, 'pending'
+                FROM crashes ANTI JOIN (
+                    FROM stored.live_results SEMI JOIN crashes USING (episode_id, step_key)
+                ) USING (episode_id, step_key)
+        )
+        SELECT episode_id, coalesce(reasons, []) AS reasons,
+            CASE WHEN len(reasons) > 0 THEN 'quarantined'
+                 WHEN is_judged AND is_written AND is_opposed IS NULL THEN 'ok'
+                 ELSE 'pending' END AS status
+        FROM (SELECT episode_id FROM stored.episodes)
+        LEFT JOIN (SELECT *, true AS is_judged FROM ({judged})) USING (episode_id)
+        LEFT JOIN (
+            SELECT episode_id, object IS NOT NULL AS is_written FROM stored.current_ingests
+        ) USING (episode_id)
+        LEFT JOIN (
+            SELECT episode_id, true AS is_opposed,
+                list(gate ORDER BY place) FILTER (verdict = 'failed') AS reasons
+            FROM against GROUP BY episode_id
+        ) USING (episode_id)"""
+
+
+def verdicts_sql(gates: list[BoundGate]) -> str:
+    if not gates:
+        return "SELECT '' episode_id, '' gate, '' expression, '' verdict, [''] topics LIMIT 0"
+    judged = " UNION ALL ".join(
+        f"SELECT episode_id, {literal(bound.gate.name)} AS gate "
+        f"FROM ({with_results_of(bound.step_keys)})"
+        for bound in gates
+    )
+    listed = ", ".join(f"({literal(b.gate.name)}, {literal(b.gate.expression)})" for b in gates)
+    return f"""
+        SELECT episode_id, gate, expression,
+            CASE WHEN verdict = 'failed' AND is_released THEN 'released'
+                 ELSE coalesce(verdict, if(is_judged, 'passed', 'pending')) END AS verdict,
+            coalesce(topics, []) AS topics
+        FROM stored.episodes CROSS JOIN (VALUES {listed}) AS gates(gate, expression)
+        LEFT JOIN (SELECT *, true AS is_judged FROM ({judged})) USING (episode_id, gate)
+        LEFT JOIN (SELECT *, true AS is_released FROM {RELEASED}) USING (episode_id, gate)
+        LEFT JOIN (
+            SELECT episode_id, gate, min(verdict) AS verdict,
+                list(topic ORDER BY topic) FILTER (topic IS NOT NULL) AS topics
+            FROM stored.objections GROUP BY ALL
+        ) USING (episode_id, gate)"""

@@ -1,0 +1,50 @@
+"""Commands that ask the catalog."""
+
+import enum
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import hflow
+from hflow.cli.options import AsOf, Workspace
+from hflow.cli.text import printable
+
+app = typer.Typer()
+
+
+class Format(enum.StrEnum):
+    TABLE = "table"
+    CSV = "csv"
+    JSON = "json"
+
+
+@app.command()
+def sql(
+    query: Annotated[str, Argument(help="DuckDB SQL. SHOW TABLES lists the views.")],
+    workspace: Workspace,
+    format: Annotated[Format, Option(help="json is one array of objects.")] = Format.TABLE,
+    as_of: AsOf = None,
+) -> None:
+    """Query the catalog."""
+    from hflow.cli.rows import print_rows
+
+    print_rows(hflow.Workspace(workspace).sql(query, as_of=as_of), format)
+
+
+@app.command()
+def show(
+    episode: Annotated[str, Argument(help="The start of its id, or its source's path or name.")],
+    workspace: Workspace,
+    code: Annotated[bool, Option("--code", help="Print the source of the steps that ran.")] = False,
+) -> None:
+    """Say which code ran on an episode, and why it has its status."""
+    from hflow.cli.story import story
+
+    print(printable(story(hflow.Workspace(workspace).show(episode), code=code)))
+
+
+@app.command()
+def views(workspace: Workspace, as_of: AsOf = None) -> None:
+    """Print SQL that opens the catalog in any DuckDB."""
+    print(hflow.Workspace(workspace).views(as_of=as_of), end="")

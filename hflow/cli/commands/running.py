@@ -1,0 +1,102 @@
+"""Commands that run a pipeline."""
+
+import sys
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import hflow
+from hflow.cli.options import PathPattern, Workspace
+from hflow.cli.progress import progress_display
+from hflow.cli.text import printable
+
+app = typer.Typer()
+
+INTERRUPTED = 130
+
+Sources = Annotated[
+    list[str] | None,
+    Argument(metavar="[SOURCE]...", help="Files and folders. Default: all that is catalogued."),
+]
+Pipeline = Annotated[
+    str | None, Option("--pipeline", "-p", help="A pipeline file. Default: the active pipeline.")
+]
+Steps = Annotated[
+    list[str] | None, Option("--step", help="Only this step, and what it needs. Can be repeated.")
+]
+Force = Annotated[bool, Option("--force", help="Run the steps again although they have results.")]
+Activate = Annotated[
+    bool, Option("--activate", help="Replace an active pipeline that has another name.")
+]
+Settle = Annotated[
+    float, Option(metavar="SECONDS", min=0, help="Leave files younger than this for the next run.")
+]
+
+
+@app.command()
+def plan(
+    workspace: Workspace,
+    sources: Sources = None,
+    pipeline: Pipeline = None,
+    step: Steps = None,
+    force: Force = False,
+    activate: Activate = False,
+    path_pattern: PathPattern = None,
+    settle: Settle = 0,
+) -> None:
+    """Say what a run would do, and why."""
+    with progress_display() as on_progress:
+        found = hflow.Workspace(workspace).plan(
+            sources or None,
+            pipeline,
+            steps=step or (),
+            force=force,
+            activate=activate,
+            path_pattern=path_pattern,
+            settle_s=settle,
+            on_progress=on_progress,
+        )
+    print(printable(str(found)))
+
+
+@app.command()
+def run(
+    workspace: Workspace,
+    sources: Sources = None,
+    pipeline: Pipeline = None,
+    workers: Annotated[
+        int | None,
+        Option("--workers", "-j", min=0, help="Default: one for each core. 0: in this process."),
+    ] = None,
+    step: Steps = None,
+    force: Force = False,
+    activate: Activate = False,
+    path_pattern: PathPattern = None,
+    settle: Settle = 0,
+    keep_sources: Annotated[
+        bool, Option("--keep-sources", help="Keep sound originals too; H.264 is lossy.")
+    ] = False,
+) -> None:
+    """Make canonical episodes, and record the evidence on them."""
+    try:
+        with progress_display() as on_progress:
+            report = hflow.Workspace(workspace).run(
+                sources or None,
+                pipeline,
+                workers=workers,
+                steps=step or (),
+                force=force,
+                activate=activate,
+                path_pattern=path_pattern,
+                settle_s=settle,
+                keep_sources=keep_sources,
+                on_progress=on_progress,
+            )
+    except KeyboardInterrupt:
+        print("hflow: stopped. Finished work is kept; run again to go on.", file=sys.stderr)
+        raise typer.Exit(INTERRUPTED) from None
+    print(printable(str(report)))
+    if step and not force and not report.processed:
+        print("To run it again although it has results, add --force.")
+    raise typer.Exit(0 if report.succeeded else 1)

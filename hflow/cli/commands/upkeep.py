@@ -1,0 +1,5 @@
+"""Commands that keep a workspace healthy."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,40 @@
+"""Asking a workspace's catalog."""
+
+import os
+from typing import TYPE_CHECKING
+
+import duckdb
+
+from hflow.catalog.lineage import Lineage, find_episode, lineage_of
+from hflow.catalog.reader import as_plain_sql
+from hflow.errors import NotFoundError
+from hflow.workspace.base import PathLike, WorkspaceBase
+
+if TYPE_CHECKING:
+    from hflow.episode import Episode
+
+
+class Querying(WorkspaceBase):
+    def sql(self, query: str, *, as_of: int | None = None) -> duckdb.DuckDBPyRelation:
+        """Query the catalog's views, as they are now or as they were at a commit."""
+        return self._catalog(as_of).reader().select(query)
+
+    def views(self, *, as_of: int | None = None) -> str:
+        """SQL that sets up the catalog's views in any DuckDB, with none of our Python."""
+        return as_plain_sql(self._store, self._catalog(as_of).snapshot)
+
+    def show(self, episode: PathLike) -> Lineage:
+        """Which code ran on an episode and how it was judged. Give its id's start or its source."""
+        return lineage_of(self._catalog(), os.fspath(episode))
+
+    def episode(self, episode: PathLike) -> "Episode":
+        """Open an episode as steps see it: canonical, with its signals and all of its metadata."""
+        from hflow.run.jobs import Canonical
+
+        reader = self._catalog().reader()
+        episode_id = find_episode(reader, os.fspath(episode))
+        (row,) = reader.fetch("SELECT metadata FROM episodes WHERE episode_id = ?", episode_id)
+        for ingest in reader.fetch("FROM stored.current_ingests WHERE episode_id = ?", episode_id):
+            if canonical := Canonical.of(ingest):
+                return canonical.open(self._store, row["metadata"])
+        raise NotFoundError(f"episode {episode_id} has no canonical file; `hflow show` says why")

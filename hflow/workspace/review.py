@@ -1,0 +1,51 @@
+"""People's word on episodes. The author defaults to $HFLOW_AUTHOR, and then to the login name."""
+
+import os
+from collections.abc import Collection, Mapping
+
+from hflow.catalog import people
+from hflow.catalog.lineage import find_episode
+from hflow.catalog.people import Labelling
+from hflow.store import locate
+from hflow.workspace.base import PathLike, WorkspaceBase
+
+
+class Review(WorkspaceBase):
+    def label(
+        self, episode: PathLike, fields: Mapping[str, object], *, author: str | None = None
+    ) -> Labelling:
+        """Set metadata fields, above any sidecar, path or recording. None withdraws a label."""
+        from hflow.labelling import as_labels
+
+        catalog = self._catalog()
+        episode_id = find_episode(catalog.reader(), os.fspath(episode))
+        return people.label(catalog, {episode_id: as_labels(fields)}, author)
+
+    def label_from_csv(self, table: PathLike, *, author: str | None = None) -> Labelling:
+        """Record a spreadsheet's labels: all of them, or none if any row is in doubt."""
+        from hflow.labelling import read_labels
+
+        catalog = self._catalog()
+        return people.label(catalog, read_labels(locate(table), catalog.reader()), author)
+
+    def release(
+        self,
+        episode: PathLike,
+        why: str,
+        *,
+        reasons: Collection[str] = (),
+        author: str | None = None,
+    ) -> list[str]:
+        """Overrule some reasons for an episode's quarantine, or all that it has now.
+
+        Returns the reasons that were overruled. A gate that fails later still quarantines it.
+        """
+        catalog = self._catalog()
+        episode_id = find_episode(catalog.reader(), os.fspath(episode))
+        named = [reasons] if isinstance(reasons, str) else reasons
+        return people.release(catalog, episode_id, why, named, author)
+
+    def reject(self, episode: PathLike, why: str, *, author: str | None = None) -> None:
+        """Quarantine an episode, for the reason `rejected`."""
+        catalog = self._catalog()
+        people.reject(catalog, find_episode(catalog.reader(), os.fspath(episode)), why, author)

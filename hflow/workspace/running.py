@@ -1,0 +1,86 @@
+"""Running a pipeline in a workspace."""
+
+import os
+from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING
+
+from hflow.run.progress import OnProgress
+from hflow.store import local_path, locate
+from hflow.workspace.base import PathLike, WorkspaceBase
+
+if TYPE_CHECKING:
+    from hflow.pipeline import Pipeline
+    from hflow.run.plan import Plan
+    from hflow.run.preparation import Request
+    from hflow.run.report import RunReport
+
+Sources = PathLike | Iterable[PathLike] | None
+
+
+class Running(WorkspaceBase):
+    def run(
+        self,
+        sources: Sources = None,
+        pipeline: "Pipeline | PathLike | None" = None,
+        *,
+        workers: int | None = None,
+        steps: Collection[str] = (),
+        force: bool = False,
+        activate: bool = False,
+        path_pattern: str | None = None,
+        settle_s: float = 0.0,
+        keep_sources: bool = False,
+        on_progress: OnProgress = lambda progress: None,
+    ) -> "RunReport":
+        """Bring some recordings, or else every catalogued episode, up to date with a pipeline.
+
+        With no pipeline, the active one is used. There is a worker process for each core unless
+        `workers` says otherwise; zero runs the steps in this process. A step that fails raises
+        nothing: see the report's `succeeded` and `failures`.
+        """
+        from hflow.run.engine import Execution, run
+
+        request = _request(sources, pipeline, steps, force, activate, path_pattern, settle_s)
+        return run(self._store, request, Execution(workers, keep_sources, on_progress=on_progress))
+
+    def plan(
+        self,
+        sources: Sources = None,
+        pipeline: "Pipeline | PathLike | None" = None,
+        *,
+        steps: Collection[str] = (),
+        force: bool = False,
+        activate: bool = False,
+        path_pattern: str | None = None,
+        settle_s: float = 0.0,
+        on_progress: OnProgress = lambda progress: None,
+    ) -> "Plan":
+        """What `run` would do and why, and which statuses would change. Nothing is written."""
+        from hflow.run.plan import plan_of
+        from hflow.run.preparation import prepare
+
+        request = _request(sources, pipeline, steps, force, activate, path_pattern, settle_s)
+        return plan_of(prepare(self._store, request, on_progress))
+
+
+def _request(
+    sources: Sources,
+    pipeline: "Pipeline | PathLike | None",
+    steps: Collection[str],
+    force: bool,
+    activate: bool,
+    path_pattern: str | None,
+    settle_s: float,
+) -> "Request":
+    from hflow.run.planner import Selection
+    from hflow.run.preparation import Request
+    from hflow.run.sources.intake import SourceOptions
+
+    listed = [sources] if isinstance(sources, str | os.PathLike) else sources
+    return Request(
+        None if listed is None else [locate(source) for source in listed],
+        local_path(pipeline) if isinstance(pipeline, str | os.PathLike) else pipeline,
+        activate,
+        Selection([steps] if isinstance(steps, str) else steps, force),
+        SourceOptions(path_pattern, settle_s),
+    )
