@@ -22,7 +22,6 @@ from hflow.container.records import MESSAGE_FIELD_BYTES, MESSAGE_HEAD, RECORD_HE
 from hflow.errors import DecodeError
 from hflow.store import Blob
 
-ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 CHUNK_HEAD_BYTES = 256
 """Enough to hold a Chunk record up to its data."""
 STEP_BYTES = 1 << 17
@@ -43,10 +42,10 @@ class Block:
         limits.require("a chunk's size in bytes", max(self.size, self.length), limits.CHUNK_BYTES)
         records = blob.read(self.offset, self.length)
         if self.compression:
-            records = _decompress(records, self.compression, self.size, self.partial)
+            records = decompress(records, self.compression, self.size, partial=self.partial)
         if not self.partial:
             if len(records) != self.size:
-                raise DecodeError(f"it holds {len(records):,} bytes, not {self.size:,} as stated")
+                raise DecodeError(f"it does not hold the {self.size:,} bytes that it states")
             if self.crc and zlib.crc32(records) != self.crc:
                 raise DecodeError("its CRC does not match")
         return records
@@ -122,22 +121,15 @@ def inflate(stream: IO[bytes], compression: str) -> Iterator[bytes]:
         raise DecodeError(f"it does not decompress ({error})") from error
 
 
-def inflate_message(payload: bytes) -> bytes:
-    """Undo rosbag2's per-message zstd. A broken frame is left for the decoder to refuse."""
-    try:
-        return _decompress(payload, "zstd", limits.CHUNK_BYTES, partial=False) or payload
-    except DecodeError:
-        return payload
-
-
-def _decompress(data: bytes, compression: str, at_most: int, partial: bool) -> bytes:
-    records = io.BytesIO()
+def decompress(data: bytes, compression: str, at_most: int, *, partial: bool = False) -> bytes:
+    """Stops soon after `at_most` bytes. With `partial`, a break is where the data ends."""
+    plain = io.BytesIO()
     try:
         for piece in inflate(io.BytesIO(data), compression):
-            records.write(piece)
-            if records.tell() > at_most:
-                raise DecodeError(f"it decompresses to more than {at_most:,} bytes")
+            plain.write(piece)
+            if plain.tell() > at_most:
+                break
     except DecodeError:
         if not partial:
             raise
-    return records.getvalue()
+    return plain.getvalue()

@@ -1,6 +1,5 @@
 """An open MCAP file: its contents, and its messages in any order with flat memory."""
 
-import tempfile
 from collections.abc import Collection, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hflow import limits
-from hflow.container.blocks import ZSTD_MAGIC, heads_at, inflate, inflate_message
+from hflow.container.blocks import heads_at
 from hflow.container.records import (
     MESSAGE_HEAD,
     RECORD_HEAD_BYTES,
@@ -19,6 +18,7 @@ from hflow.container.records import (
     Rows,
     groups,
 )
+from hflow.container.rosbag2 import ZSTD_MAGIC, inflate_file, inflate_message
 from hflow.container.scan import scan
 from hflow.container.summary import read_summary
 from hflow.errors import DecodeError, EpisodeError, LimitError
@@ -50,10 +50,10 @@ class McapFile:
         if file.read(len(ZSTD_MAGIC)) == ZSTD_MAGIC:
             with file:
                 file.seek(0)
-                file, damage = _inflated(file)
+                file, damage = inflate_file(file)
         opened = cls(FileBlob(str(path), file), check_all=check_all)
         if damage:
-            opened.damage.insert(0, damage)
+            opened.damage[:] = [damage, *(d for d in opened.damage if d.code != "empty_file")]
         return opened
 
     def close(self) -> None:
@@ -119,19 +119,16 @@ class McapFile:
         first_bytes = np.frombuffer(records, np.uint8).take(starts.astype(np.intp), mode="clip")
         for at in np.flatnonzero(first_bytes == ZSTD_MAGIC[0]).tolist():
             if payloads[at].startswith(ZSTD_MAGIC) and heads["channel"][at] in self._cdr:
-                payloads[at] = inflate_message(payloads[at])
+                payloads[at] = self._inflated(payloads[at], int(heads["channel"][at]))
         return heads, payloads
 
-
-def _inflated(compressed: IO[bytes]) -> tuple[IO[bytes], Damage | None]:
-    plain, damage = tempfile.TemporaryFile(), None  # noqa: SIM115 - the blob closes it
-    try:
-        for piece in inflate(compressed, "zstd"):
-            plain.write(piece)
-            limits.require("the file's decompressed size in bytes", plain.tell(), limits.FILE_BYTES)
-    except LimitError as error:
-        damage = Damage("over_limit", str(error))
-    except DecodeError as error:
-        damage = Damage("bad_crc", f"the file is zstd, but {error}")
-    plain.flush()
-    return plain, damage
+    def _inflated(self, payload: bytes, channel_id: int) -> bytes:
+        """A message that does not decompress stays as it is, and is damage."""
+        try:
+            return inflate_message(payload)
+        except DecodeError as error:
+            code = "over_limit" if isinstance(error, LimitError) else "corrupt_message"
+            topic = self.channels[channel_id].topic
+            if not any((known.code, known.topic) == (code, topic) for known in self.damage):
+                self.damage.append(Damage(code, f"a message is zstd, but {error}", topic))
+            return payload

@@ -117,10 +117,14 @@ class Statistics:
     messages: int
     attachments: int
     metadata_records: int
+    by_channel: dict[int, int] = field(default_factory=dict, compare=False)
+    """Counts of messages, where the writer gives them."""
 
     @classmethod
     def parse(cls, body: bytes) -> "Statistics":
         cursor = Cursor(body)
         messages = cursor.uint(8)
         cursor.take(6)  # the counts of schemas and channels
-        return cls(messages, cursor.uint(4), cursor.uint(4))
+        attachments, metadata_records = cursor.uint(4), cursor.uint(4)
+        cursor.take(20)  # the count of chunks, and the first and last log times
+        return cls(messages, attachments, metadata_records, cursor.per_channel())

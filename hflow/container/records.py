@@ -73,6 +73,11 @@ class Damage:
     end_ns: int | None = None
 
 
+def span_end(last_ns: int) -> int:
+    """The end of a half-open span that holds `last_ns`, which damage can make any 64 bits."""
+    return min(last_ns + 1, 2**63 - 1)
+
+
 @dataclass(frozen=True)
 class Batch:
     """Messages, column by column."""

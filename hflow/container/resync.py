@@ -13,16 +13,17 @@ from hflow.container.records import RECORD_HEAD_BYTES
 from hflow.errors import DecodeError
 from hflow.store import Blob
 
-WINDOW_BYTES = 1 << 20
+WINDOW_BYTES = 1 << 18
 OVERLAP_BYTES = 64
 CHAIN = 3
 """Records that must follow one another before a match outside a chunk is believed."""
 
 _SMALL = rb".{4}\0{4}"  # a 64-bit length under 4 GiB
 _CHUNK_BODY = rb".{16}(" + _SMALL + rb").{4}(?:\x04\0\0\0zstd|\x03\0\0\0lz4|\0{4}\1)"
-_CHUNK = re.compile(rb"\x06(?=" + _SMALL + _CHUNK_BODY + rb")", re.DOTALL)
 _CHUNK_OF_ANY_HEAD = re.compile(rb".{9}" + _CHUNK_BODY, re.DOTALL)
-_LOOSE = re.compile(rb"[\x03-\x05\x09\x0c](?=" + _SMALL + rb")", re.DOTALL)
+_RECORD = re.compile(
+    rb"\x06(?=" + _SMALL + _CHUNK_BODY + rb")|[\x03-\x05\x09\x0c](?=" + _SMALL + rb")", re.DOTALL
+)
 
 
 def is_sound_chunk(blob: Blob, offset: int) -> bool:
@@ -30,26 +31,26 @@ def is_sound_chunk(blob: Blob, offset: int) -> bool:
     if not _CHUNK_OF_ANY_HEAD.match(blob.read(offset, OVERLAP_BYTES)):
         return False
     try:
-        records = ChunkHead.read(blob, offset).block.load(blob)
+        inside = ChunkHead.read(blob, offset).block.load(blob)
     except DecodeError:
         return False
-    return len(records) > 0 and walk(records, in_chunk=True).end == len(records)
+    return len(inside) > 0 and walk(inside, in_chunk=True).end == len(inside)
+
+
+def records(
+    blob: Blob, start: int, end: int, channels: Collection[int], loose_from: int
+) -> Iterator[int]:
+    """Where chunks start that are sound or cut off, and believable records outside a chunk."""
+    for offset, opcode in _matches(blob, start, end):
+        if opcode == Opcode.CHUNK:
+            if is_sound_chunk(blob, offset) or _is_cut_off(blob, offset, end):
+                yield offset
+        elif offset >= loose_from and starts_chain(blob, offset, end, channels):
+            yield offset
 
 
 def next_chunk(blob: Blob, start: int, end: int) -> int | None:
-    """The next chunk that is sound, or that the end of the data cuts off."""
-    for offset in _matches(blob, _CHUNK, start, end):
-        if is_sound_chunk(blob, offset) or _is_cut_off(blob, offset, end):
-            return offset
-    return None
-
-
-def next_loose_record(blob: Blob, start: int, end: int, channels: Collection[int]) -> int | None:
-    """The next believable record outside a chunk."""
-    for offset in _matches(blob, _LOOSE, start, end):
-        if _starts_chain(blob, offset, end, channels):
-            return offset
-    return None
+    return next(records(blob, start, end, (), loose_from=end), None)
 
 
 def end_of_data(blob: Blob) -> int:
@@ -61,11 +62,11 @@ def end_of_data(blob: Blob) -> int:
     return 0
 
 
-def _matches(blob: Blob, pattern: re.Pattern[bytes], start: int, end: int) -> Iterator[int]:
+def _matches(blob: Blob, start: int, end: int) -> Iterator[tuple[int, int]]:
     for offset in range(start, end, WINDOW_BYTES):
-        for match in pattern.finditer(blob.read(offset, WINDOW_BYTES + OVERLAP_BYTES)):
+        for match in _RECORD.finditer(blob.read(offset, WINDOW_BYTES + OVERLAP_BYTES)):
             if match.start() < min(WINDOW_BYTES, end - offset):
-                yield offset + match.start()
+                yield offset + match.start(), match[0][0]
 
 
 def _is_cut_off(blob: Blob, offset: int, end: int) -> bool:
@@ -77,7 +78,8 @@ def _is_cut_off(blob: Blob, offset: int, end: int) -> bool:
     return end < block.offset + block.length == offset + RECORD_HEAD_BYTES + length
 
 
-def _starts_chain(blob: Blob, offset: int, end: int, channels: Collection[int]) -> bool:
+def starts_chain(blob: Blob, offset: int, end: int, channels: Collection[int] = ()) -> bool:
+    """Whether a few known records follow one another from `offset`."""
     for link in range(CHAIN):
         head = blob.read(offset, RECORD_HEAD_BYTES + 2)
         if offset >= end or len(head) < RECORD_HEAD_BYTES + 2:

@@ -12,16 +12,21 @@ from mcap.opcode import Opcode
 
 from hflow import limits
 from hflow.container import parse, resync
-from hflow.container.blocks import Block, ChunkHead, Walk, heads_at, walk
+from hflow.container.blocks import Block, ChunkHead, walk
 from hflow.container.contents import Contents
-from hflow.container.parse import FOOTER_BYTES, RECORD_HEAD, Cursor, Definitions, Statistics
-from hflow.container.records import MAGIC, RECORD_HEAD_BYTES, ROW, Damage, Rows
+from hflow.container.findings import Findings
+from hflow.container.parse import FOOTER_BYTES, RECORD_HEAD, Cursor, Statistics
+from hflow.container.records import MAGIC, RECORD_HEAD_BYTES, Damage, Rows, span_end
 from hflow.container.summary import definitions_in, summary_records
 from hflow.errors import DecodeError, LimitError
 from hflow.store import Blob
 
 LOOSE_BLOCK_BYTES = 1 << 20
 LOOSE = (Opcode.SCHEMA, Opcode.CHANNEL, Opcode.MESSAGE)
+AFTER_THE_MESSAGES = (
+    *(Opcode.DATA_END, Opcode.STATISTICS, Opcode.SUMMARY_OFFSET),
+    *(Opcode.CHUNK_INDEX, Opcode.ATTACHMENT_INDEX, Opcode.METADATA_INDEX),
+)
 OTHER_FORMATS = {b"#ROSBAG": "a ROS 1 bag", b"SQLite format": "a rosbag2 database"}
 
 
@@ -30,10 +35,12 @@ def scan(blob: Blob) -> Contents:
         return Contents(damage=[Damage("empty_file", "the file has no bytes")])
     scanner = _Scanner(blob)
     start = blob.read(0, 16)
-    if not start.startswith(MAGIC[: blob.size]):
-        scanner.report("not_mcap", _why_not_mcap(start))
+    if not scanner.end:
+        return Contents(damage=[Damage("truncated", "the file holds nothing but zeros")])
+    if not start.startswith(MAGIC[: scanner.end]):
+        scanner.found.report("not_mcap", _why_not_mcap(start))
         if not start.startswith(MAGIC[:5]) and not scanner.has_footer:
-            return scanner.contents
+            return scanner.found.contents
     return scanner.run()
 
 
@@ -51,16 +58,15 @@ class _Scanner:
         self.blob = blob
         self.end = resync.end_of_data(blob)
         self.has_footer = self.end > 2 * len(MAGIC) and self._magic_at(self.end - len(MAGIC))
-        self.contents = Contents()
-        self.definitions = Definitions()
-        self.doubtful = Definitions()
-        """From chunks that failed their checks: a last resort for naming sound messages."""
-        self.rows: list[Rows] = []
-        self.chunk_rows = np.empty(0, ROW)
-        self.statistics: Statistics | None = None
-        self.chunked = False
+        self.found = Findings()
+        self.chunk_rows: Rows | None = None
+        """Of the latest chunk, for its indexes to be checked against."""
+        self.past_messages = False
         self.sound_until = len(MAGIC)
-        """No chunk can start before this, even if a later length turns out to be wrong."""
+        """No record can start before this, even if a later length turns out to be wrong."""
+        self.refuted_until = 0
+        """The end of the latest chunk that failed its checks, whose records must not be taken."""
+        self.last_loose_message = range(0)
 
     def run(self) -> Contents:
         at: int | None = len(MAGIC)
@@ -70,12 +76,14 @@ class _Scanner:
                 at = self._record(start)
             except DecodeError as error:
                 at = self._resynchronise(start, error)
-        if not self.has_footer and not self._reported("truncated"):
+        if not self.has_footer and not self.found.has_reported("truncated"):
             self._report_truncation(self.end)
-        return self._finish()
-
-    def report(self, code: str, detail: str, span: tuple[int, int] | None = None) -> None:
-        self.contents.damage.append(Damage(code, detail, None, *(span or (None, None))))
+        elif at is not None:
+            self.found.suspect("a record runs over the footer")
+        if self.found.contents.damage:
+            with suppress(DecodeError):
+                self.found.definitions.fill_from(definitions_in(summary_records(self.blob)))
+        return self.found.conclude()
 
     def _record(self, at: int) -> int | None:
         """Take the record at `at`. Returns where the next one starts, or None after the last."""
@@ -88,136 +96,128 @@ class _Scanner:
             return self._chunk(at, opcode, end)
         if opcode == 0 or end > self.blob.size or self.end < end < self.blob.size:
             raise DecodeError("a record's header is broken")
+        if (opcode == Opcode.HEADER) != (at == len(MAGIC)):
+            self.found.suspect(f"the record at byte {at:,} is out of place")
         limits.require("a record's size in bytes", length, limits.RECORD_BYTES)
         if opcode in LOOSE:
             return self._loose_records(at, end)
         if opcode == Opcode.FOOTER:
             self._footer(at, end)
             return None
-        self._other_record(at, opcode, length)
-        self.sound_until = at + 1
+        if opcode <= Opcode.DATA_END:  # a later format's record may as well be noise
+            self._other_record(at, opcode, Cursor(self.blob.read(end - length, length)))
+            self.sound_until = at + 1
         return end
 
-    def _other_record(self, at: int, opcode: int, length: int) -> None:
-        def body() -> bytes:
-            return self.blob.read(at + RECORD_HEAD_BYTES, length)
-
+    def _other_record(self, at: int, opcode: int, body: Cursor) -> None:
+        self.past_messages |= opcode in AFTER_THE_MESSAGES
         if opcode == Opcode.MESSAGE_INDEX:
-            self._check_index(at, Cursor(body()))
+            self._check_index(at, body)
         elif opcode == Opcode.METADATA:
-            self.contents.metadata.append(parse.metadata_record(body()))
+            self.found.contents.metadata.append(parse.metadata_record(body.data))
         elif opcode == Opcode.ATTACHMENT:
-            self._attachment(at, Cursor(body()))
+            self._attachment(at, body)
         elif opcode == Opcode.STATISTICS:
-            self.statistics = Statistics.parse(body())
+            self.found.statistics = Statistics.parse(body.data)
         elif opcode == Opcode.DATA_END:
-            self._check_crc("the data section", 0, at, Cursor(body()).uint(4))
+            self._check_crc("the data section", 0, at, body.uint(4))
+
+    def _loose_records(self, at: int, first_end: int) -> int:
+        length = max(first_end - at, min(LOOSE_BLOCK_BYTES, self.end - at))
+        records = self.blob.read(at, length)
+        run = walk(records, in_chunk=False)
+        if not run.end:
+            raise DecodeError("a message record is too short")
+        self.found.keep(Block(at, run.end, run.end), records, run)
+        self.sound_until = at + 1
+        if run.messages:
+            last = at + run.messages[-1]
+            _, length = RECORD_HEAD.unpack_from(records, run.messages[-1])
+            self.last_loose_message = range(last, last + RECORD_HEAD_BYTES + length)
+            self.sound_until = last + 1
+            if self.past_messages:
+                self.found.suspect(f"the record before byte {at:,} is out of place")
+        return at + run.end
 
     def _chunk(self, at: int, opcode: int, end: int) -> int:
-        self.chunked, self.chunk_rows = True, np.empty(0, ROW)
+        self.chunk_rows = None
         head = ChunkHead.read(self.blob, at)
         block, data_end = head.block, head.block.offset + head.block.length
         try:
             records = block.load(self.blob)
-            found = walk(records, in_chunk=True)
-            if found.end != len(records) or (data_end > self.end and not block.crc):
+            inside = walk(records, in_chunk=True)
+            if inside.end != len(records) or (data_end > self.end and not block.crc):
                 raise DecodeError("a record inside it is broken")
             if not block.length and end != data_end:
                 raise DecodeError("its header was never completed")
         except DecodeError as error:
             return self._damaged_chunk(at, head, end, error)
-        self.chunk_rows = self._keep(block, records, found)
+        self.chunk_rows = self.found.keep(block, records, inside)
         self.sound_until = data_end
-        if opcode != Opcode.CHUNK or not (end == data_end or self._record_follows(data_end, end)):
-            self.report("bad_crc", f"the header of the chunk at byte {at:,} is broken")
+        # A later format may add fields after the data.
+        fits = end == data_end or (
+            data_end < end < self.end and not resync.starts_chain(self.blob, data_end, self.end)
+        )
+        if opcode != Opcode.CHUNK or not fits:
+            self.found.report("bad_crc", f"the header of the chunk at byte {at:,} is broken")
             return data_end
         return end
 
-    def _record_follows(self, data_end: int, end: int) -> bool:
-        """Whether a chunk is longer than its data because a later format added fields."""
-        opcodes = self.blob.read(data_end, 1) + self.blob.read(end, 1) if end > data_end else b""
-        return [0 < opcode <= Opcode.DATA_END for opcode in opcodes] == [False, True]
-
     def _damaged_chunk(self, at: int, head: ChunkHead, end: int, error: DecodeError) -> int:
         block = head.block
-        is_last = not self.has_footer and (end >= self.end or not block.length)
+        is_last = not self.has_footer and (end > self.end or not block.length)
         if is_last and resync.next_chunk(self.blob, at + 1, self.end) is None:
             length = min(self.end - block.offset, limits.CHUNK_BYTES)
             self._salvage(replace(block, length=length, size=limits.CHUNK_BYTES), trusted=True)
-            self._report_truncation(at, head.end_ns)
+            self._report_truncation(at)
             return self.end
         if end != block.offset + block.length or end > self.end:
             raise DecodeError("a chunk's header is broken") from error
-        span = head.start_ns, head.end_ns + 1
-        self.report(_code(error), f"the chunk at byte {at:,} is lost: {error}", span)
-        if not isinstance(error, LimitError):
-            # Without a CRC, the records before a break are as good as any others in the file.
-            self._salvage(block, trusted=not block.crc and not block.compression)
+        span = min(head.start_ns, head.end_ns), span_end(max(head.start_ns, head.end_ns))
+        self.found.report(_code(error), f"the chunk at byte {at:,} is damaged: {error}", *span)
         self.sound_until = at + 1
+        if not block.crc and not block.compression:
+            return block.offset  # its records are as good as those of a file without chunks
+        if not isinstance(error, LimitError):
+            self._salvage(block, trusted=False)
+        self.refuted_until = end
         return end
 
     def _salvage(self, block: Block, *, trusted: bool) -> None:
         block = replace(block, partial=True)
         records = block.load(self.blob)
-        found = walk(records, in_chunk=True)
+        start = walk(records, in_chunk=True)
+        if trusted:
+            self.found.keep(replace(block, size=start.end), records, start)
+            return
         with suppress(DecodeError):
-            if trusted:
-                self._keep(replace(block, size=found.end), records, found)
-            else:
-                for definition in found.definitions:
-                    self.doubtful.add(*definition)
+            for definition in start.definitions:
+                self.found.doubtful.add(*definition)
 
-    def _loose_records(self, at: int, first_end: int) -> int:
-        length = max(first_end - at, min(LOOSE_BLOCK_BYTES, self.end - at))
-        records = self.blob.read(at, length)
-        found = walk(records, in_chunk=False)
-        if not found.end:
-            raise DecodeError("a message record is too short")
-        self._keep(Block(at, found.end, found.end), records, found)
-        self.sound_until = at + (found.messages[-1] if found.messages else 0) + 1
-        return at + found.end
-
-    def _keep(self, block: Block, records: bytes, found: Walk) -> Rows:
-        for definition in found.definitions:
-            self._define(*definition)
-        rows = np.empty(len(found.messages), ROW)
-        if found.messages:
-            rows["offset"], rows["block"] = found.messages, len(self.contents.blocks)
-            heads = heads_at(records, rows["offset"])
-            rows["log_time"], rows["channel"] = heads["log_time"], heads["channel"]
-            self.contents.blocks.append(block)
-            self.rows.append(rows)
-        return rows
-
-    def _define(self, opcode: int, body: bytes) -> None:
-        try:
-            if not self.definitions.add(opcode, body):
-                self._suspect("a schema or channel is defined twice, differently")
-        except DecodeError as error:
-            self.report("bad_crc", f"a schema or channel is lost: {error}")
-
-    def _attachment(self, at: int, cursor: Cursor) -> None:
-        attachment = parse.attachment_head(cursor, self.blob, at)
-        cursor.at += attachment.size_bytes
-        covered = memoryview(cursor.data)[: cursor.at]
-        if cursor.uint(4) in (0, zlib.crc32(covered)):
-            self.contents.attachments.append(attachment)
+    def _attachment(self, at: int, body: Cursor) -> None:
+        attachment = parse.attachment_head(body, self.blob, at)
+        body.at += attachment.size_bytes
+        covered = memoryview(body.data)[: body.at]
+        if body.uint(4) in (0, zlib.crc32(covered)):
+            self.found.contents.attachments.append(attachment)
         else:
-            self.report("bad_crc", f"attachment {attachment.name!r} is lost: its CRC is wrong")
+            self.found.report("bad_crc", f"attachment {attachment.name!r} fails its CRC")
 
-    def _check_index(self, at: int, cursor: Cursor) -> None:
-        channel, entries = parse.message_index(cursor)
-        times = self.chunk_rows["log_time"][self.chunk_rows["channel"] == channel]
-        if not np.array_equal(np.sort(times), np.sort(entries["log_time"])):
-            self._suspect(f"the index at byte {at:,} disagrees with its chunk")
+    def _check_index(self, at: int, body: Cursor) -> None:
+        channel, entries = parse.message_index(body)
+        rows = self.chunk_rows
+        if rows is None or not np.array_equal(
+            np.sort(rows["log_time"][rows["channel"] == channel]), np.sort(entries["log_time"])
+        ):
+            self.found.suspect(f"the index at byte {at:,} disagrees with its chunk")
 
     def _check_crc(self, section: str, start: int, end: int, stated: int) -> None:
-        if stated and not self.contents.damage:
+        if stated and not self.found.contents.damage:
             crc = 0
             for piece in self.blob.pieces(start, end):
                 crc = zlib.crc32(piece, crc)
             if crc != stated:
-                self.report("bad_crc", f"the CRC of {section} does not match")
+                self.found.report("bad_crc", f"the CRC of {section} does not match")
 
     def _footer(self, at: int, end: int) -> None:
         if end != at + FOOTER_BYTES or not self._magic_at(end):
@@ -226,72 +226,32 @@ class _Scanner:
         start, offsets_start, crc = footer.uint(8), footer.uint(8), footer.uint(4)
         self._check_crc("the summary", start or offsets_start or at, end - 4, crc)
         if extra := self.end - end - len(MAGIC):
-            self.report("bad_crc", f"{extra:,} bytes after the footer were not read")
+            self.found.report("bad_crc", f"{extra:,} bytes after the footer were not read")
         self.has_footer = True
 
     def _resynchronise(self, at: int, error: DecodeError) -> int | None:
-        chunk = resync.next_chunk(self.blob, self.sound_until, self.end)
-        if chunk == at:
-            chunk = resync.next_chunk(self.blob, at + 1, self.end)
-        resume = chunk
-        if chunk is None and (self.has_footer or not self.chunked):
-            start = at + 1 if self.chunked else self.sound_until
-            resume = resync.next_loose_record(self.blob, start, self.end, self.definitions.declared)
+        start, channels = self.sound_until, self.found.definitions.declared
+        places = resync.records(self.blob, start, self.end, channels, self.refuted_until)
+        resume = next((place for place in places if place != at), None)
         if resume is None and not self.has_footer and not isinstance(error, LimitError):
             self._report_truncation(at)
             return None
         until = resume or self.end
-        lost = f"bytes {at if at < until else self.sound_until - 1:,} to {until:,}"
-        span = None
-        if chunk is not None and self.rows:
-            span = self._last_time() + 1, ChunkHead.read(self.blob, chunk).start_ns
-        self.report(_code(error), f"{lost} are lost: {error}", span)
+        if until in self.last_loose_message:  # its length was wrong, and swallowed what follows
+            self.found.retract_last_message()
+            self.last_loose_message = range(0)
+        lost = f"bytes {at if at < until else start - 1:,} to {until:,}"
+        self.found.report_gap(_code(error), f"{lost} are lost: {error}")
         self.sound_until = until + 1
         return resume
 
-    def _report_truncation(self, at: int, until_ns: int = 0) -> None:
+    def _report_truncation(self, at: int) -> None:
         detail = f"the file ends at byte {self.end:,} without a footer"
         if self.blob.size - self.end > RECORD_HEAD_BYTES:
             detail = f"the file holds only zeros from byte {self.end:,} on"
         if at < self.end:
             detail += f", inside the record at byte {at:,}"
-        last = self._last_time() + 1 if self.rows else None
-        self.report("truncated", detail, (last, max(last, until_ns + 1)) if last else None)
-
-    def _finish(self) -> Contents:
-        contents = self.contents
-        if contents.damage:
-            with suppress(DecodeError):
-                self.definitions.fill_from(definitions_in(summary_records(self.blob)))
-            self.definitions.fill_from(self.doubtful)
-        if self.definitions.missing_schemas():
-            self._suspect("a channel names a schema that the file does not define")
-        contents.channels = self.definitions.channels()
-        rows = np.concatenate([contents.rows, *self.rows])
-        known = np.isin(rows["channel"], list(contents.channels))
-        contents.rows = rows if known.all() else rows[known]
-        if orphans := len(rows) - len(contents.rows):
-            self.report("bad_crc", f"{orphans:,} messages are lost: no channel is defined for them")
-        if stated := self.statistics:
-            for what, found, wanted in (
-                ("messages", len(rows), stated.messages),
-                ("attachments", len(contents.attachments), stated.attachments),
-                ("metadata records", len(contents.metadata), stated.metadata_records),
-            ):
-                if found < wanted:
-                    self._suspect(f"it holds {found:,} {what}, but its summary counts {wanted:,}")
-        return contents
-
-    def _suspect(self, detail: str) -> None:
-        """Report a contradiction, unless damage that is already known explains it."""
-        if not self.contents.damage:
-            self.report("bad_crc", detail)
-
-    def _reported(self, code: str) -> bool:
-        return any(damage.code == code for damage in self.contents.damage)
-
-    def _last_time(self) -> int:
-        return int(self.rows[-1]["log_time"].max())
+        self.found.report_gap("truncated", detail)
 
     def _magic_at(self, offset: int) -> bool:
         return self.blob.read(offset, len(MAGIC)) == MAGIC
