@@ -16,7 +16,7 @@ from hflow.episode.stream import Stream
 from hflow.errors import DecodeError, LimitError
 from hflow.messages import short_name
 from hflow.units import SECOND
-from hflow.video import h264, raw, stills
+from hflow.video import h264, stills
 from hflow.video.records import Dropped, Envelope, Packet, Picture, PictureDecoder
 from hflow.video.streams import StreamDecoder, syntax_named, syntax_of_annex_b
 from hflow.video.syntax import Syntax
@@ -52,8 +52,7 @@ class Camera:
         return replace(unknown, is_exact=stream.lossless) if looks_like_stills else None
 
     def _recognise(self, packet: Packet) -> "Camera | None":
-        known_raw = packet.raw and (raw.is_picture(packet.format) or raw.is_exact(packet.format))
-        if known_raw or stills.codec_of(packet.data) or stills.is_compressed_depth(packet):
+        if stills.is_still(packet):
             try:
                 return replace(self, is_exact=stills.holds_exact_data(packet))
             except LimitError:

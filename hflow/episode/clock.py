@@ -21,6 +21,9 @@ SMALLEST_STEP_FORWARD_NS = 10 * SECOND
 RUN = 3
 """Messages in order that a channel needs on each side of a step."""
 MOST_JUMPS_EXAMINED = 100
+MOST_DISORDER = 0.25
+LEAST_SUPPORT = 0.1
+"""The share of all messages that the channels which leap forward must hold."""
 
 
 def typical_period_ns(times: Times) -> float:
@@ -72,7 +75,7 @@ class _Channel:
         self.times = times
         self.sorted = np.sort(times)
         self.period_ns = typical_period_ns(self.sorted)
-        self.steps = list(self._steps_back()) + list(self._steps_forward())
+        self.steps = [*self._steps_back(), *self._steps_forward()]
 
     def would_see(self, jump: _Jump) -> bool:
         """Whether the channel is quick enough for the jump, and running on both sides of it."""
@@ -118,7 +121,7 @@ class _Channel:
 
 def find_clock_steps(channel_times: Sequence[Times]) -> list[Damage]:
     """The steps that most of the steady channels agree on. Times are in file order."""
-    suspect = [times for times in channel_times if len(times) >= 2 * RUN]
+    suspect = [times for times in channel_times if len(times) >= 2 * RUN and _is_ordered(times)]
     if all(_is_smooth(times) for times in suspect):
         return []
     channels = [_Channel(times) for times in suspect]
@@ -130,20 +133,30 @@ def find_clock_steps(channel_times: Sequence[Times]) -> list[Damage]:
     return [Damage("clock_step", _describe(jump), None, *jump.span) for jump in found]
 
 
+def _is_ordered(times: Times) -> bool:
+    """Whether the file's order says anything about the order of the channel's messages."""
+    return bool(np.mean(np.diff(times) < -SMALLEST_STEP_BACK_NS) <= MOST_DISORDER)
+
+
 def _is_smooth(times: Times) -> bool:
     steps = np.diff(times)
     return bool(steps.min() >= -SMALLEST_STEP_BACK_NS and steps.max() <= SMALLEST_STEP_FORWARD_NS)
 
 
 def _is_agreed(jump: _Jump, channels: list[_Channel]) -> bool:
+    agreeing = [other for other in channels if any(map(jump.matches, other.steps))]
     if jump.after_ns > jump.before_ns:
         # A clock that leaps forward leaves every channel silent, bar a stray stamp or two.
         margin = min(jump.size_ns // 10, 5 * SECOND)
         window = jump.before_ns + margin, jump.after_ns - margin
-        return all(np.ptp(np.searchsorted(other.sorted, window)) < RUN for other in channels)
-    agreeing = [other for other in channels if any(map(jump.matches, other.steps))]
+        all_silent = all(np.ptp(np.searchsorted(other.sorted, window)) < RUN for other in channels)
+        return all_silent and _messages(agreeing) >= LEAST_SUPPORT * _messages(channels)
     silent = [other for other in channels if other not in agreeing and other.would_see(jump)]
-    return sum(len(other.times) for other in agreeing) >= sum(len(other.times) for other in silent)
+    return _messages(agreeing) >= _messages(silent)
+
+
+def _messages(channels: list[_Channel]) -> int:
+    return sum(len(channel.times) for channel in channels)
 
 
 def _describe(jump: _Jump) -> str:

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from hflow.container import Damage
+from hflow.container.records import span_end
 from hflow.video.records import Dropped
 
 TRIMMED = "trimmed"
@@ -29,6 +30,7 @@ class Ledger:
     corrupt_frames: int = 0
     damage: list[Damage] = field(default_factory=list)
     _in_damaged_run: bool = False
+    _size: tuple[int, int] | None = None
 
     @property
     def balances(self) -> bool:
@@ -48,7 +50,7 @@ class Ledger:
         self.corrupt_frames += 1
         time_ns = dropped.envelope.log_time_ns
         if self._in_damaged_run and self.damage[-1].code == dropped.reason:
-            end_ns = max(self.damage[-1].end_ns or 0, time_ns + 1)
+            end_ns = max(self.damage[-1].end_ns or 0, span_end(time_ns))
             self.damage[-1] = replace(self.damage[-1], end_ns=end_ns)
         else:
             self._in_damaged_run = self.report(dropped.reason, dropped.detail, time_ns)
@@ -56,10 +58,16 @@ class Ledger:
     def sound_frame(self) -> None:
         self._in_damaged_run = False
 
+    def frame_size(self, size: tuple[int, int], time_ns: int) -> None:
+        previous, self._size = self._size or size, size
+        if size != previous:
+            detail = "the picture goes from {}x{} to {}x{}".format(*previous, *size)
+            self.report("resolution_change", detail, time_ns)
+
     def report(self, code: str, detail: str, time_ns: int | None = None) -> bool:
         """Says whether it was listed."""
         if sum(damage.code == code for damage in self.damage) >= MOST_DAMAGE_LISTED:
             return False
-        end_ns = None if time_ns is None else time_ns + 1
+        end_ns = None if time_ns is None else span_end(time_ns)
         self.damage.append(Damage(code, detail, self.topic, time_ns, end_ns))
         return True

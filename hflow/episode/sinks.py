@@ -12,12 +12,12 @@ from hflow.episode.camera import HEIGHT, LONGEST_GOP, WIDTH, Camera, holds_image
 from hflow.episode.ledger import TRIMMED, Ledger
 from hflow.episode.stream import Stream
 from hflow.episode.transcode import Transcoder
-from hflow.errors import DecodeError
+from hflow.errors import DecodeError, LimitError
 from hflow.messages.foxglove import COMPRESSED_VIDEO_SCHEMA
 from hflow.video.encoder import AccessUnit
-from hflow.video.records import Dropped, Packet
+from hflow.video.records import OVER_LIMIT, Dropped, Packet
 from hflow.video.settings import Encoding
-from hflow.video.stills import verify_exact_data
+from hflow.video.stills import verified_size
 
 VIDEO_SCHEMA = Schema("foxglove.CompressedVideo", "protobuf", COMPRESSED_VIDEO_SCHEMA)
 BULK_MESSAGE_BYTES = 16 << 10
@@ -68,7 +68,7 @@ class CopySink:
             decoder = self._stream.decoder(channel_id)
         except DecodeError as error:
             self._ledger.undecodable += len(batch)
-            self._ledger.note = str(error)
+            self._explain(error)
             return
         malformed = decoder.malformed(batch.payloads)
         self._decodes |= len(malformed) < len(batch)
@@ -78,7 +78,12 @@ class CopySink:
             try:
                 decoder.decode(batch.payloads[malformed[0]])
             except DecodeError as error:
-                self._ledger.note = str(error)
+                self._explain(error)
+
+    def _explain(self, error: DecodeError) -> None:
+        if isinstance(error, LimitError) and self._ledger.note != str(error):
+            self._ledger.report(OVER_LIMIT, str(error))
+        self._ledger.note = str(error)
 
     def _verify_images(self, camera: Camera, batch: Batch) -> None:
         for packet in camera.unwrap(batch):
@@ -86,10 +91,13 @@ class CopySink:
                 self._ledger.damaged_frame(packet)
                 continue
             try:
-                verify_exact_data(packet)
-                self._ledger.sound_frame()
+                size = verified_size(packet)
             except DecodeError as error:
                 self._ledger.damaged_frame(Dropped.because(error, packet.envelope))
+                continue
+            self._ledger.sound_frame()
+            if not self._stream.lossless:  # masks and crops may come in any size
+                self._ledger.frame_size(size, packet.envelope.log_time_ns)
 
 
 class VideoSink:

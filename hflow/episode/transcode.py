@@ -36,7 +36,6 @@ class Transcoder:
         self._restorer, self._converter = Converter(), Converter()
         self._encoder: Encoder | None = None
         self._first_size: tuple[int, int] | None = None
-        self._last_size: tuple[int, int] | None = None
 
     def feed(self, packets: Iterable[Packet | Dropped]) -> Iterator[AccessUnit]:
         for packet in packets:
@@ -70,10 +69,7 @@ class Transcoder:
     def _at_first_size(self, frame: av.VideoFrame, at: Envelope) -> av.VideoFrame:
         size = frame.width, frame.height
         first = self._first_size = self._first_size or size
-        if self._last_size not in (None, size):
-            detail = "the picture becomes {}x{}, and is scaled to {}x{}".format(*size, *first)
-            self._ledger.report("resolution_change", detail, at.log_time_ns)
-        self._last_size = size
+        self._ledger.frame_size(size, at.log_time_ns)
         return frame if size == first else self._restorer.to_yuv420(frame, *first)
 
     def _rewrap(self, picture: Picture, frame: av.VideoFrame) -> AccessUnit:

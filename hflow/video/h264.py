@@ -44,6 +44,10 @@ class H264:
         self._sequences: dict[int, Sequence] = {}
         self._sequence_of_pps: dict[int, int] = {}
         self._reference: int | None = None
+        self._latest_slice = (-1, 0)
+        """Its `frame_num` and its first block."""
+        self._recovery_point = False
+        """Announced for the next picture, perhaps in a message of its own."""
         self._after_open_keyframe = False
         self._geometries: set[tuple[int, ...]] = set()
         self._is_plain = True
@@ -61,6 +65,7 @@ class H264:
                 self._remember(unit)
             elif unit[0] & 31 != DELIMITER:
                 body.append(unit)
+        self._recovery_point |= any(unit[:2] == bytes([SEI, RECOVERY_POINT]) for unit in body)
         slices = [unit for unit in body if unit[0] & 31 in (SLICE, IDR)]
         if not slices:
             return Coded()
@@ -72,22 +77,25 @@ class H264:
         bits = Bits(first[1:24])
         first_block, slice_type, pps = bits.golomb(), bits.golomb() % 5, bits.golomb()
         sequence = self._sequences.get(self._sequence_of_pps.get(pps, -1))
-        if first_block or sequence is None:
+        if sequence is None:
             return Coded(nal.join(body), continues=first_block > 0)
-        is_idr = first[0] & 31 == IDR
-        recovers = any(
-            unit[0] & 31 == SEI and unit[1:2] == bytes([RECOVERY_POINT]) for unit in body
-        )
-        keyframe = is_idr or recovers
+        number, is_idr = bits.read(sequence.frame_num_bits), first[0] & 31 == IDR
+        latest, self._latest_slice = self._latest_slice, (number, first_block)
+        if first_block:
+            belongs = number == latest[0] and first_block > latest[1]
+            return Coded(nal.join(body), continues=belongs, follows_loss=not belongs)
+        keyframe, self._recovery_point = is_idr or self._recovery_point, False
         leading = self._after_open_keyframe and slice_type == B_SLICE
         self._after_open_keyframe = leading or (keyframe and not is_idr)
         self._geometries.add(sequence.geometry)
         self._is_plain &= sequence.is_plain and slice_type != B_SLICE and keyframe == is_idr
-        lost = self._count(bits.read(sequence.frame_num_bits), sequence, is_idr, first[0] >> 5 > 0)
+        lost = self._count(number, sequence, is_idr, first[0] >> 5 > 0)
         headers = [unit for _, unit in sorted(self._headers.items())]
         units = [ANY_PICTURE_DELIMITER, *(headers if keyframe else self._fresh_headers), *body]
         self._fresh_headers = []
-        return Coded(nal.join(units), keyframe, follows_loss=lost, leading=leading)
+        return Coded(
+            nal.join(units), keyframe, follows_loss=lost, leading=leading, is_open=not is_idr
+        )
 
     def _count(self, number: int, sequence: Sequence, is_idr: bool, is_reference: bool) -> bool:
         """Follow `frame_num`. Says whether a reference picture before this one is missing."""
@@ -140,16 +148,8 @@ def _tagged(sps: bytes, full_range: bool, matrix: int) -> bytes:
 
 def _configuration(record: bytes) -> list[bytes]:
     """The headers in MP4's avcC record, which some publishers send as a message of its own."""
-    units, at = [], 5
-    for mask in (31, 255):
-        count, at = int.from_bytes(record[at : at + 1]) & mask, at + 1
-        for _ in range(count):
-            end = at + 2 + int.from_bytes(record[at : at + 2])
-            units.append(record[at + 2 : end])
-            at = end
-    if not units or not all(units):
-        raise DecodeError("the packet does not start with a NAL unit")
-    return units
+    sequences, at = nal.listed(record, 6, int.from_bytes(record[5:6]) & 31)
+    return sequences + nal.listed(record, at + 1, int.from_bytes(record[at : at + 1]))[0]
 
 
 @lru_cache(maxsize=16)

@@ -1,6 +1,19 @@
-"""Checks on a JPEG that its decoder does not make."""
+"""Decode a camera's JPEGs, and refuse those that are half-written.
+
+JPEG has no checksum, and almost any bytes are valid Huffman codes. The decoder notices data that
+runs out, but paints a picture from a buffer that ends in zeros or in what an earlier frame left.
+"""
+
+import re
+from collections import deque
+from dataclasses import dataclass
+
+import av
+import numpy as np
 
 from hflow.errors import DecodeError
+from hflow.video.image_codec import ImageCodec
+from hflow.video.pixels import planes_of
 from hflow.video.records import require_size
 
 MAGIC = b"\xff\xd8\xff"
@@ -8,15 +21,81 @@ END_OF_IMAGE = b"\xff\xd9"
 HUFFMAN_TABLES, QUANTISATION_TABLES, START_OF_SCAN, FILL = 0xC4, 0xDB, 0xDA, 0xFF
 START_OF_FRAME = frozenset(range(0xC0, 0xD0)) - {HUFFMAN_TABLES, 0xC8, 0xCC}
 PROGRESSIVE = 0xC2
+MARKER = re.compile(rb"\xff+[^\0\xff]")
 HOLE = bytes(128)
+TAIL_BYTES, PROBE = 64, b"\xaa" * 16
+RECENT_FRAMES = 8
+"""As many as a driver has buffers."""
+MOST_FALSE_ALARMS = 16
+"""Frames of a drawn or masked scene often end alike, and each suspicion costs decodes."""
 
 
-def checked(data: bytes) -> tuple[bytes, bool]:
-    """The JPEG without any padding after it, and whether it has Huffman tables of its own.
+@dataclass(frozen=True, slots=True)
+class _Jpeg:
+    data: bytes
+    """Without any padding."""
+    scan: int
+    has_tables: bool
+    hole: int | None
+    """Where a run of zeros starts that its tables allow to be a flat stretch of the picture."""
 
-    Raises DecodeError if it is not all there. Zeros are valid Huffman codes, so a decoder would
-    paint a picture from a half-filled buffer without complaint.
-    """
+
+class JpegDecoder:
+    def __init__(self) -> None:
+        # A decoder keeps the last tables it saw, and a frame with none needs the standard ones.
+        self._codecs = {has_tables: ImageCodec("mjpeg") for has_tables in (False, True)}
+        self._recent: deque[_Jpeg] = deque(maxlen=RECENT_FRAMES)
+        self._false_alarms = 0
+
+    def decode(self, data: bytes) -> av.VideoFrame:
+        jpeg = _parse(data)
+        frame = self._codecs[jpeg.has_tables].decode(jpeg.data)
+        if jpeg.hole and self._has_data_to_spare(jpeg, jpeg.hole):
+            raise DecodeError("part of the JPEG's data is zeros")
+        if self._false_alarms < MOST_FALSE_ALARMS:
+            self._refuse_stale_tail(jpeg)
+            self._recent.appendleft(jpeg)
+        return frame
+
+    def _refuse_stale_tail(self, jpeg: _Jpeg) -> None:
+        tail = jpeg.data[-TAIL_BYTES:]
+        for earlier in self._recent:
+            end = len(earlier.data) if earlier.data.endswith(tail) else len(jpeg.data)
+            if earlier.data.endswith(tail, 0, end) and earlier.data != jpeg.data:
+                shared = _shared_tail_length(jpeg.data, earlier.data[:end])
+                # An encoder that always pads its scans leaves data to spare in both.
+                if self._has_data_to_spare(
+                    jpeg, len(jpeg.data) - shared
+                ) and not self._has_data_to_spare(earlier, end - shared):
+                    raise DecodeError("the JPEG ends with the data of an earlier frame")
+                self._false_alarms += 1
+                return
+
+    def _has_data_to_spare(self, jpeg: _Jpeg, place: int) -> bool:
+        """Whether the codes at `place` go on for longer than the blocks that they are for.
+
+        If so, the last bytes before the next marker can be changed without changing a pixel.
+        """
+        data, codec = jpeg.data, self._codecs[jpeg.has_tables]
+        marker = MARKER.search(data, max(place, jpeg.scan + 2))
+        end = marker.start() if marker else len(data)
+        frame = codec.decode(data)
+        try:
+            probed = codec.decode(data[: end - len(PROBE)] + PROBE + data[end:])
+        except DecodeError:
+            return False
+        return frame.format.components[0].bits == 8 and all(
+            map(np.array_equal, planes_of(frame), planes_of(probed))
+        )
+
+
+def _shared_tail_length(one: bytes, other: bytes) -> int:
+    length = min(len(one), len(other))
+    differs = np.not_equal(*(np.frombuffer(data[-length:], np.uint8) for data in (one, other)))
+    return int(differs[::-1].argmax()) or length
+
+
+def _parse(data: bytes) -> _Jpeg:
     segments, scan = _segments(data)
     frame = next((marker for marker in segments if marker in START_OF_FRAME), None)
     if frame is None or QUANTISATION_TABLES not in segments:
@@ -26,11 +105,14 @@ def checked(data: bytes) -> tuple[bytes, bool]:
     if not data.endswith(END_OF_IMAGE):
         end = data.find(END_OF_IMAGE, scan)
         data = data[: end + 2] if end >= 0 else data.rstrip(b"\0")
+    hole = max(data.find(HOLE, scan), 0) or None
     if frame == PROGRESSIVE:
         _require_last_scan(data, scan)
-    elif data.find(HOLE, scan) >= 0 and not _zeros_mean_flat(segments.get(HUFFMAN_TABLES, b"")):
-        raise DecodeError("part of the JPEG's data is zeros")
-    return data, HUFFMAN_TABLES in segments
+    elif hole and not _zeros_mean_flat(segments.get(HUFFMAN_TABLES, b"")):
+        if data[hole:].lstrip(b"\0") != END_OF_IMAGE:
+            raise DecodeError("part of the JPEG's data is zeros")
+        data, hole = data[:hole], None  # padding, if the picture is complete without it
+    return _Jpeg(data, scan, HUFFMAN_TABLES in segments, hole)
 
 
 def _segments(data: bytes) -> tuple[dict[int, bytes], int]:
@@ -52,13 +134,13 @@ def _segments(data: bytes) -> tuple[dict[int, bytes], int]:
 
 
 def _zeros_mean_flat(tables: bytes) -> bool:
-    """Whether the all-zero AC code ends a block, as in tables optimised for a flat picture."""
-    at = 0
+    """Whether the all-zero code ends a block in every AC table, as optimised tables may have it."""
+    first_symbols, at = set(), 0
     while at + 17 < len(tables):
-        if tables[at] >> 4 and tables[at + 17] == 0:
-            return True
+        if tables[at] >> 4:
+            first_symbols.add(tables[at + 17])
         at += 17 + sum(tables[at + 1 : at + 17])
-    return False
+    return first_symbols == {0}
 
 
 def _require_last_scan(data: bytes, first_scan: int) -> None:

@@ -3,6 +3,8 @@
 from hflow.errors import DecodeError
 
 START_CODE = b"\0\0\0\1"
+HOLE = bytes(16)
+"""Escaping keeps even three zeros in a row out of a unit."""
 
 
 def split(data: bytes) -> list[bytes]:
@@ -12,7 +14,21 @@ def split(data: bytes) -> list[bytes]:
     before, *pieces = data.split(START_CODE[1:])
     if before.strip(b"\0") or not pieces:
         raise DecodeError("the packet does not start with a NAL unit")
-    return [unit for piece in pieces if (unit := piece.rstrip(b"\0"))]
+    units = [unit for piece in pieces if (unit := piece.rstrip(b"\0"))]
+    if any(HOLE in unit for unit in units):
+        raise DecodeError("part of the packet is zeros")
+    return units
+
+
+def listed(record: bytes, at: int, count: int) -> tuple[list[bytes], int]:
+    """Some units with 2-byte lengths, as MP4's configuration records list them, and their end."""
+    units = []
+    for _ in range(count):
+        start, at = at + 2, at + 2 + int.from_bytes(record[at : at + 2])
+        if not start < at <= len(record):
+            raise DecodeError("the packet does not start with a NAL unit")
+        units.append(record[start:at])
+    return units, at
 
 
 def join(units: list[bytes]) -> bytes:

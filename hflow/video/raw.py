@@ -46,6 +46,8 @@ def decode(data: bytes, encoding: str, layout: RawLayout) -> Pixels:
     if encoding in PACKED:
         name, pixel_bytes = PACKED[encoding]
         rows = _rows(data, layout, pixel_bytes)
+        if pixel_bytes == 2 and layout.width % 2:  # the last pixel borrows its neighbour's V
+            rows = np.hstack([rows, rows[:, -4:-2]])
         return frame_from_planes([rows], layout.width, layout.height, name)
     if encoding in PLANAR:
         return _planar(data, PLANAR[encoding], layout)
@@ -75,19 +77,15 @@ def _rows(data: bytes, layout: RawLayout, pixel_bytes: int) -> NDArray[np.uint8]
 
 
 def _planar(data: bytes, name: str, layout: RawLayout) -> av.VideoFrame:
-    """Drivers disagree on what `step` means here, so the stride comes from the data's length."""
+    """Drivers disagree on what `step` means here, so the strides come from the data's length."""
     width, height = layout.width, layout.height
-    half_height = (height + 1) // 2
-    stride, left_over = divmod(len(data), 3 * height if name == "nv24" else height + half_height)
-    if left_over or stride < width:
+    chroma_rows = height if name == "nv24" else (height + 1) // 2
+    stride = len(data) // (3 * height if name == "nv24" else height + chroma_rows)
+    chroma_stride = 2 * stride if name == "nv24" else stride + stride % 2
+    if stride < width or len(data) != stride * height + chroma_stride * chroma_rows:
         raise DecodeError(f"{len(data):,} bytes do not fit a {width}x{height} {name} picture")
     luma, chroma = np.split(np.frombuffer(data, np.uint8), [stride * height])
-    if name == "yuv420p":
-        if stride % 2:
-            raise DecodeError(f"a {name} picture cannot have rows of {stride} bytes")
-        planes = list(chroma.reshape(2, half_height, -1))
-    else:
-        planes = [chroma.reshape(height if name == "nv24" else half_height, -1)]
+    planes = chroma.reshape(2 if name == "yuv420p" else 1, chroma_rows, -1)
     return frame_from_planes([luma.reshape(height, -1), *planes], width, height, name)
 
 

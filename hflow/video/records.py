@@ -96,6 +96,7 @@ def strict_decoder(name: str, **options: str) -> av.VideoCodecContext:
         "err_detect": "explode+crccheck",
         "flags": "+bitexact",
         "idct": "simple",
+        "strict": "strict" if name == "libdav1d" else "normal",  # else it overlooks a tile's end
         "max_pixels": str(limits.PICTURE_PIXELS),
         **options,
     }

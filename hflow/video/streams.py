@@ -73,6 +73,8 @@ class StreamDecoder:
         self._count = 0
         self._starting = False
         """No picture has come since decoding started."""
+        self._spoilt = False
+        """A picture since the last keyframe was patched, so those predicted from it are wrong."""
         self._at_first_keyframe = False
         self._out: list[Picture | Dropped] = []
 
@@ -116,7 +118,7 @@ class StreamDecoder:
         if coded.keyframe:
             self._at_first_keyframe = self._decoder is None
             if self._decoder is None:
-                self._decoder, self._starting = strict_decoder(self._syntax.decoder), True
+                self._start(coded)
         if self._decoder is None or (coded.leading and self._at_first_keyframe):
             self._out.append(Dropped(envelope, *self._idle_reason))
             return
@@ -130,6 +132,12 @@ class StreamDecoder:
         self._in_decoder[self._count] = _Unit(envelope, coded)
         for frame in frames:
             self._show(frame)
+
+    def _start(self, keyframe: Coded) -> None:
+        # A decoder that is not strict still marks the pictures that it had to patch.
+        options = {"err_detect": "0"} if keyframe.is_open else {}
+        self._decoder = strict_decoder(self._syntax.decoder, **options)
+        self._starting, self._spoilt = True, False
 
     def _stop(self, dropped: Dropped) -> None:
         self._drain()
@@ -147,7 +155,7 @@ class StreamDecoder:
         self._decoder = None
 
     def _show(self, frame: av.VideoFrame) -> None:
-        if frame.pts not in self._in_decoder or frame.is_corrupt:
+        if frame.pts not in self._in_decoder:
             return
         assert self._decoder is not None
         shown = self._in_decoder[frame.pts]
@@ -157,7 +165,11 @@ class StreamDecoder:
         del self._in_decoder[frame.pts]
         for waiting in self._in_decoder.values():
             shown.take_earlier_times(waiting)
-        self._out.append(Picture(shown.envelope, _pixels(frame), shown.coded.data))
+        self._spoilt = frame.is_corrupt or (self._spoilt and not shown.coded.keyframe)
+        if self._spoilt:
+            self._out.append(Dropped(shown.envelope, CORRUPT_FRAME, "part of a picture is missing"))
+        else:
+            self._out.append(Picture(shown.envelope, _pixels(frame), shown.coded.data))
 
     def _give_up(self, before: int, *, broken: bool = False) -> None:
         """Drop the packets whose pictures can no longer come."""

@@ -22,6 +22,8 @@ class Coded:
     follows_loss: bool = False
     leading: bool = False
     """Shown before the keyframe that it follows, and predicted from pictures before that."""
+    is_open: bool = False
+    """Of a keyframe: later pictures may name earlier ones, which a new decoder never saw."""
 
 
 class Syntax(Protocol):
@@ -46,7 +48,8 @@ class H265:
         self._headers: dict[bytes, None] = {}
 
     def read(self, data: bytes) -> Coded:
-        units = [(unit[0] >> 1 & 63, unit) for unit in nal.split(data) if len(unit) > 2]
+        found = self._configuration(data) if data[:1] == b"\1" else nal.split(data)
+        units = [(unit[0] >> 1 & 63, unit) for unit in found if len(unit) > 2]
         for kind, unit in units:
             if kind in self.HEADERS:
                 self._headers.pop(unit, None)  # the latest goes last, where it wins
@@ -63,16 +66,28 @@ class H265:
             return Coded(nal.join(headers + body), keyframe=True)
         return Coded(nal.join(body), leading=kind in self.SKIPPED_LEADING)
 
+    @staticmethod
+    def _configuration(record: bytes) -> list[bytes]:
+        """The headers in MP4's hvcC record, which some publishers send as a message of its own."""
+        units, at = [], 23
+        for _ in range(int.from_bytes(record[22:23])):
+            more, at = nal.listed(record, at + 3, int.from_bytes(record[at + 1 : at + 3]))
+            units += more
+        return units
+
 
 class VP9:
     decoder = "libvpx-vp9"  # FFmpeg's own decoder does not notice a lost packet
     hides_frames = True
     carries_depth = False
+    HOLE = bytes(64)
 
     def read(self, data: bytes) -> Coded:
         bits = nal.Bits(data[:1])
         if bits.read(2) != 2:
             raise DecodeError("the packet does not start with a VP9 frame")
+        if data.endswith(self.HOLE):
+            raise DecodeError("part of the packet is zeros")
         if bits.read(2) == 3:  # profile 3 has a reserved bit
             bits.read(1)
         return Coded(data, keyframe=bits.read(2) == 0)  # neither a repeat nor predicted
