@@ -1,6 +1,9 @@
+import os
 import shutil
+import uuid
 
 import pytest
+from storage import seaweed
 from support import record
 
 import hflow
@@ -30,3 +33,20 @@ def workspace(tmp_path):
 @pytest.fixture
 def pipeline():
     return hflow.Pipeline("test", defaults=False)
+
+
+@pytest.fixture(scope="session")
+def s3_endpoint(tmp_path_factory):
+    with seaweed.serving(tmp_path_factory.mktemp("seaweed")) as endpoint:
+        yield endpoint
+
+
+@pytest.fixture
+def bucket(s3_endpoint, tmp_path, monkeypatch):
+    """An s3:// URI with nothing under it, which this process and its children can reach."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    for name, value in seaweed.environment(s3_endpoint).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("HFLOW_CACHE", str(tmp_path / "cache"))
+    return f"s3://{seaweed.BUCKET}/{uuid.uuid4().hex[:12]}"

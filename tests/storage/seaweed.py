@@ -1,0 +1,116 @@
+"""A real S3 server, SeaweedFS, that listens on loopback alone."""
+
+import json
+import os
+import socket
+import subprocess
+import time
+import urllib.request
+from contextlib import ExitStack, contextmanager
+from datetime import timedelta
+from pathlib import Path
+
+from obstore.exceptions import BaseError
+from obstore.store import S3Store
+from support import program
+
+HOST, BUCKET, KEY, SECRET = "127.0.0.1", "tests", "test-key", "test-secret"
+SERVICES = ("master", "volume", "filer", "s3")
+PATIENCE_S = 120
+
+
+def free_ports(count):
+    with ExitStack() as stack:
+        listeners = [stack.enter_context(socket.create_server((HOST, 0))) for _ in range(count)]
+        return [listener.getsockname()[1] for listener in listeners]
+
+
+def environment(endpoint):
+    """With keys given, a client asks no metadata service for them."""
+    return {
+        "AWS_ENDPOINT_URL": endpoint,
+        "AWS_ACCESS_KEY_ID": KEY,
+        "AWS_SECRET_ACCESS_KEY": SECRET,
+        "AWS_REGION": "us-east-1",
+        "AWS_ALLOW_HTTP": "true",
+        "NO_PROXY": HOST,
+    }
+
+
+def client(endpoint, prefix=None):
+    """For changing a bucket behind the product's back."""
+    return S3Store(
+        BUCKET,
+        prefix=prefix,
+        endpoint=endpoint,
+        access_key_id=KEY,
+        secret_access_key=SECRET,
+        region="us-east-1",
+        client_options={"allow_http": True},
+        retry_config={"max_retries": 0, "retry_timeout": timedelta(seconds=1)},
+    )
+
+
+@contextmanager
+def serving(folder):
+    """Gives the endpoint of a server that has one bucket."""
+    weed = program("weed")
+    flags = [f"{service}.port{kind}" for service in SERVICES for kind in ("", ".grpc")]
+    ports = dict(zip(flags, free_ports(len(flags)), strict=True))
+    user = {
+        "name": "tests",
+        "credentials": [{"accessKey": KEY, "secretKey": SECRET}],
+        "actions": ["Read", "Write", "List"],
+    }
+    (folder / "users.json").write_text(json.dumps({"identities": [user]}))
+    options = {
+        **ports,
+        "dir": ".",
+        "ip": HOST,
+        "ip.bind": HOST,
+        "master.telemetry": "false",
+        "master.raftHashicorp": "true",  # elects itself sooner
+        "master.electionTimeout": "1s",
+        "master.volumeSizeLimitMB": 1024,
+        "volume.max": 16,
+        "volume.minFreeSpace": "100MiB",
+        "filer.localSocket": "filer.sock",
+        "s3": "true",
+        "s3.config": "users.json",
+        "s3.localSocket": "s3.sock",
+        "s3.port.iceberg": 0,
+    }
+    with (folder / "log").open("w") as log:
+        server = subprocess.Popen(
+            [weed, "-logtostderr", "server", *(f"-{k}={v}" for k, v in options.items())],
+            cwd=folder,
+            env={name: value for name, value in os.environ.items() if not name.startswith("AWS_")},
+            stdout=log,
+            stderr=log,
+        )
+    try:
+        endpoint = f"http://{HOST}:{ports['s3.port']}"
+        folder_url = f"http://{HOST}:{ports['filer.port']}/buckets/{BUCKET}/"
+        make_bucket = urllib.request.Request(folder_url, method="POST")
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        _until_it_works(lambda: direct.open(make_bucket).close(), server, folder / "log")
+        _until_it_works(lambda: client(endpoint).put("ready", b"yes"), server, folder / "log")
+        yield endpoint
+    finally:
+        server.kill()
+        server.wait()
+        for service in SERVICES:  # it has no option to put these elsewhere
+            port = ports[f"{service}.port.grpc"]
+            Path(f"/tmp/seaweedfs-{service}-grpc-{port}.sock").unlink(missing_ok=True)
+
+
+def _until_it_works(attempt, server, log):
+    deadline = time.monotonic() + PATIENCE_S
+    while True:
+        try:
+            return attempt()
+        except (OSError, BaseError) as error:
+            if server.poll() is not None or time.monotonic() > deadline:
+                ending = log.read_text()[-4000:]
+                raise RuntimeError(f"SeaweedFS did not start:\n{ending}") from error
+            time.sleep(0.2)
