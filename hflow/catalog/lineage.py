@@ -5,11 +5,10 @@ from typing import Any
 
 from hflow.catalog.catalog import Catalog
 from hflow.catalog.definition import Definition
-from hflow.catalog.reader import Reader
+from hflow.catalog.lookup import find_episode
 from hflow.catalog.records import Row
 from hflow.catalog.sql import names_in
-from hflow.errors import NotFoundError, UsageError, choices
-from hflow.store import locate
+from hflow.errors import NotFoundError, choices
 
 RUNS_WITH_CODE = """
     step_runs LEFT JOIN (SELECT step_key, code_hash, parameters, code FROM steps)
@@ -65,31 +64,6 @@ class Lineage:
 
     def __repr__(self) -> str:
         return f"<Episode {self.episode_id}: {' '.join([self.status, *self.reasons])}>"
-
-
-def find_episode(reader: Reader, name: str) -> str:
-    """The id of the episode with this prefix, or of the one whose source has this path or name."""
-    queries = (
-        ("uri = ?", locate(name).uri),
-        ("starts_with(episode_id, ?)", name.lower() or "?"),
-        ("ends_with(uri, ?)", f"/{name}"),
-        ("ends_with(uri, ?)", f"/{name}.mcap"),
-    )
-    for condition, value in queries:
-        query = f"""
-            SELECT DISTINCT ON ({"uri" if condition.startswith("uri") else "episode_id"})
-                episode_id, uri
-            FROM stored.sources WHERE {condition} ORDER BY "commit" DESC"""
-        found = {row["episode_id"]: row["uri"] for row in reader.fetch(query, value)}
-        if len(found) > 1:
-            examples = "".join(f"\n  {id_}  {uri}" for id_, uri in sorted(found.items())[:5])
-            raise UsageError(f"{name!r} fits {len(found):,} episodes; give more of it:{examples}")
-        if found:
-            return str(next(iter(found)))
-    raise NotFoundError(
-        f"no episode has the id or source {name!r}. "
-        'List them with: hflow sql "SELECT episode_id, source_uri FROM episodes"'
-    )
 
 
 def lineage_of(catalog: Catalog, name: str) -> Lineage:

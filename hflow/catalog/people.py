@@ -22,6 +22,8 @@ class Labelling:
     """Those that changed something."""
     outdated_results: int
     """Of steps that read the fields that changed. The next run makes them again."""
+    passed_over: Collection[str] = ()
+    """A spreadsheet's columns that hflow works out itself."""
 
     def __str__(self) -> str:
         text = f"Recorded {plural(self.labels, 'label')} on {plural(self.episodes, 'episode')}."
@@ -30,6 +32,8 @@ class Labelling:
                 f"\n{plural(self.outdated_results, 'result')} read what has changed; "
                 "`hflow run` makes them again."
             )
+        if self.passed_over:
+            text += f"\nPassed over, as hflow works them out: {', '.join(self.passed_over)}."
         return text
 
 

@@ -17,6 +17,7 @@ def story(episode: Lineage, *, recorded: bool = True, code: bool = False) -> str
     sections = {
         f"Episode {episode.episode_id}: {episode.status}": _facts(episode),
         "Why": list(_why(episode)),
+        "People": _people(episode),
         "Topics": _topics(episode),
         f"Steps of pipeline {episode.pipeline.name}": list(_steps(episode, recorded)),
         "Earlier results": _history(episode),
@@ -46,6 +47,9 @@ def _why(episode: Lineage) -> Iterator[str]:
     for verdict in episode.verdicts:
         if verdict["verdict"] == "failed" or (verdict["verdict"] == "pending" and episode.sha256):
             yield from _explain(verdict, episode)
+    for row in episode.decisions:
+        if row["current"] and not row["released"]:
+            yield f"  {row['reason']}: by {row['author']}: {row['why']}"
     for run in episode.failures:
         yield f"  step {run['step']} failed: {run['error']}"
         yield from (f"    {line}" for line in (run["traceback"] or "").splitlines())
@@ -81,6 +85,23 @@ def _explain(verdict: Row, episode: Lineage) -> Iterator[str]:
         i for i in episode.intervals if i["step_key"] in keys and i["topic"] in (None, *topics)
     ]
     yield from _intervals(related, episode, "    ")
+
+
+def _people(episode: Lineage) -> list[str]:
+    said = [
+        (
+            row,
+            f"{row['field']}={short(row['value'])}" if row["value"] else f"withdrew {row['field']}",
+        )
+        for row in episode.labels
+    ]
+    for row in episode.decisions:
+        decision = f"released for {row['reason']}" if row["released"] else "rejected"
+        said.append((row, f"{decision}: {row['why']}"))
+    said.sort(key=lambda pair: pair[0]["commit"])
+    return aligned(
+        [(f"{r['time']:%Y-%m-%d %H:%M} UTC", r["author"], text) for r, text in said], "  "
+    )
 
 
 def _topics(episode: Lineage) -> list[str]:

@@ -13,6 +13,9 @@ TRUTHS = {
     **dict.fromkeys(("true", "yes", "y", "t", "1", "1.0", "on", "success", "succeeded"), "true"),
     **dict.fromkeys(("false", "no", "n", "f", "0", "0.0", "off", "failure", "failed"), "false"),
     "fail": "false",
+    # As spreadsheets write them in German, French, Spanish and Italian.
+    **dict.fromkeys(("wahr", "vrai", "verdadero", "vero"), "true"),
+    **dict.fromkeys(("falsch", "faux", "falso"), "false"),
 }
 DEEPEST_NESTING = 8
 

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 import duckdb
 
-from hflow.catalog.lineage import Lineage, find_episode, lineage_of
+from hflow.catalog.lineage import Lineage, lineage_of
+from hflow.catalog.lookup import find_episode
 from hflow.catalog.reader import as_plain_sql
 from hflow.errors import NotFoundError
 from hflow.workspace.base import PathLike, WorkspaceBase

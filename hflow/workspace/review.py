@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 from hflow.catalog import people
-from hflow.catalog.lineage import find_episode
+from hflow.catalog.lookup import find_episode
 from hflow.catalog.people import Labelling
 from hflow.store import locate
 from hflow.workspace.base import PathLike, WorkspaceBase
@@ -19,14 +20,15 @@ class Review(WorkspaceBase):
 
         catalog = self._catalog()
         episode_id = find_episode(catalog.reader(), os.fspath(episode))
-        return people.label(catalog, {episode_id: as_labels(fields)}, author)
+        return people.label(catalog, {episode_id: as_labels(fields, catalog)}, author)
 
     def label_from_csv(self, table: PathLike, *, author: str | None = None) -> Labelling:
         """Record a spreadsheet's labels: all of them, or none if any row is in doubt."""
         from hflow.labelling import read_labels
 
         catalog = self._catalog()
-        return people.label(catalog, read_labels(locate(table), catalog.reader()), author)
+        labels, passed_over = read_labels(locate(table), catalog)
+        return replace(people.label(catalog, labels, author), passed_over=passed_over)
 
     def release(
         self,

@@ -108,12 +108,12 @@ def test_the_latest_forced_result_wins_even_where_it_measures_less(originals, wo
     assert by_name(workspace, "x, y") == {"a": {"x": 2, "y": None}}
 
 
-def test_episodes_are_pending_until_a_new_version_has_run_on_them(done, recordings):
+def test_episodes_are_pending_until_a_gated_step_has_run_in_its_new_version(done, recordings):
     report = done.run(recordings / "a.mcap", build(length=2), workers=0)
     assert report.pending_elsewhere == 1
     assert by_name(done, "status, length_s")["b"] == {"status": "pending", "length_s": None}
     done.run(None, build(length=2), workers=0, steps=["measure"])
-    assert column(done, "status") == {"a": "ok", "b": "pending"}
+    assert by_name(done, "status, doubled_s")["b"] == {"status": "ok", "doubled_s": None}
 
 
 def test_a_failed_step_is_tried_again_by_the_next_run(originals, workspace, pipeline):

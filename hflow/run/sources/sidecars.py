@@ -3,7 +3,6 @@
 Values stay as they were typed, so that version 1.10 does not become 1.1.
 """
 
-import codecs
 import json
 import re
 from collections.abc import Mapping
@@ -15,6 +14,7 @@ from hflow.episode.metadata import as_fields, bag_custom_data, field_name
 from hflow.errors import DecodeError
 from hflow.run.sources.discovery import Neighbours
 from hflow.store import Location
+from hflow.text import decode_text
 
 EXTENSIONS = (".yml", ".yaml", ".json")
 FOLDER_STEMS = ("metadata", "meta", "episode_meta")
@@ -48,7 +48,7 @@ def read_sidecar(path: Location) -> dict[str, str]:
     try:
         if path.stat().size_bytes > LARGEST_BYTES:
             raise ValueError(f"it is larger than the limit of {LARGEST_BYTES:,} bytes")
-        text = _decode(path.read_bytes())
+        text = decode_text(path.read_bytes())
         values = _from_json(text) if path.name.lower().endswith(".json") else _from_yaml(text)
         if isinstance(values, list) and len(values) == 1:
             values = values[0]
@@ -71,18 +71,6 @@ def _fields(values: Mapping[Any, Any]) -> dict[str, str]:
         if spelling in fields and name not in fields:
             fields[name] = fields.pop(spelling)
     return fields
-
-
-def _decode(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16")
-    if b"\0" in data[:2]:
-        return data.decode("utf-16-be" if data[0] == 0 else "utf-16-le")
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode("cp1252")
-    return text.rstrip("\0\x1a")
 
 
 def _from_json(text: str) -> Any:

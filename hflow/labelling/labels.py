@@ -1,0 +1,90 @@
+"""Labels as the catalog keeps them: text by field name, for each episode."""
+
+import re
+from collections.abc import Collection, Mapping
+
+from hflow.catalog.catalog import Catalog
+from hflow.catalog.columns import columns_by_name
+from hflow.catalog.definition import RESERVED_COLUMNS
+from hflow.catalog.episodes_view import field_columns
+from hflow.catalog.lookup import find_episodes, only_episode
+from hflow.episode.metadata import as_fields, field_name
+from hflow.errors import UsageError
+from hflow.labelling.spreadsheet import Line, read_table
+from hflow.store import Location
+
+Labels = dict[str, str | None]
+
+KEY_COLUMNS = ("episode_id", "episode", "source_uri", "recording", "file", "filename", "file_name")
+NUMBER_IN_DISGUISE = re.compile(r"\d[.,]\d+e\+\d+", re.IGNORECASE)
+MOST_PROBLEMS = 10
+
+
+def as_labels(fields: Mapping[str, object], catalog: Catalog) -> Labels:
+    """An empty value withdraws a label."""
+    return _Columns(catalog).labels(fields)
+
+
+def read_labels(file: Location, catalog: Catalog) -> tuple[dict[str, Labels], list[str]]:
+    """A spreadsheet's labels by episode, and the columns that were passed over.
+
+    An empty cell says nothing. Columns that the catalog works out itself are passed over, so that
+    the output of `hflow sql --format csv` can be edited and read back.
+    """
+    lines, columns = read_table(file, KEY_COLUMNS), _Columns(catalog)
+    headings = dict.fromkeys(name for line in lines for name in line.cells)
+    key = next((name for name in KEY_COLUMNS if name in headings), KEY_COLUMNS[0])
+    passed_over = [name for name in headings if name != key and name in columns.computed]
+    fits = find_episodes(catalog.reader(), {line.cells.get(key, "") for line in lines})
+    labels: dict[str, Labels] = {}
+    problems = []
+    for line in lines:
+        try:
+            episode_id = _episode(line, key, fits)
+            given = columns.labels(_without(line.cells, {key, *passed_over}))
+            for name, value in given.items():
+                if (earlier := labels.setdefault(episode_id, {}).setdefault(name, value)) != value:
+                    raise UsageError(f"{name} is {value!r}, but {earlier!r} further up. Keep one.")
+        except UsageError as error:
+            problems.append(f"  line {line.number}: {error}")
+    if problems:
+        more = [f"  and {len(problems) - MOST_PROBLEMS:,} more"] * (len(problems) > MOST_PROBLEMS)
+        head = f"{file}: nothing was recorded. Mend these, and give the file again:"
+        raise UsageError("\n".join([head, *problems[:MOST_PROBLEMS], *more]))
+    return labels, passed_over
+
+
+class _Columns:
+    """What the columns of `episodes` stand for."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        measured = columns_by_name(catalog.snapshot, catalog.snapshot.pipeline)
+        self.computed = {*RESERVED_COLUMNS, *measured}
+        self._fields = field_columns(catalog.snapshot.fields, measured)
+
+    def labels(self, given: Mapping[str, object]) -> Labels:
+        labels: Labels = {}
+        for heading, value in given.items():
+            name = field_name(heading)
+            if not name or name in self.computed:
+                raise UsageError(
+                    f"{heading!r} cannot be labelled: hflow works it out. Use another name, or "
+                    "change a status with `hflow release` and `hflow reject`."
+                )
+            name = self._fields.get(name, name)
+            labels |= as_fields({name: value}) or {name: None}
+        if labels.get("success") not in (None, "true", "false"):
+            raise UsageError(f"success is {labels['success']!r}; write yes or no")
+        return labels
+
+
+def _episode(line: Line, key: str, fits: dict[str, dict[str, str]]) -> str:
+    if not (name := line.cells.get(key)):
+        raise UsageError(f"its {key} is empty")
+    if NUMBER_IN_DISGUISE.fullmatch(name) and not fits[name]:
+        raise UsageError(f"the spreadsheet made the number {name} of an id. Format ids as text.")
+    return only_episode(name, fits[name])
+
+
+def _without(cells: dict[str, str], names: Collection[str]) -> dict[str, str]:
+    return {name: cell for name, cell in cells.items() if name not in names}
