@@ -198,6 +198,12 @@ def test_a_light_that_comes_on_does_not_end_a_freeze(film):
     assert Findings(film(h264(noisy(scene))))["frozen_span_s"] == 0
 
 
+def test_a_freeze_amid_slow_change_is_found(film):
+    pictures = noisy(pan([0] * 90) + np.arange(90)[:, None, None] / 5, 0.5)
+    pictures[20:50] = pictures[20]
+    assert Findings(film(jpeg(pictures))).spans("frozen") == [(0.7, 1.0)]
+
+
 def test_a_freeze_before_a_video_encoder_shows_by_its_jump(film):
     pictures = noisy(pan(range(90)))
     pictures[20:53] = pictures[20]

@@ -51,14 +51,14 @@ def camera_freezes(
             continue
         lit = ~is_black(signals)
         motionless = lit & _motionless(signals, motionless_share)
-        frozen = motionless & _repeated(signals)
+        frozen = (lit & signals.repeat) | (motionless & _before_a_repeat(signals))
         for start, end in _ended_by_a_jump(signals, timeline, motionless, jump_ratio):
             frozen[start + 1 : end] = True
         starts, ends = _showings(frozen)
         evidence.measure(
             topic,
             frozen_span_s=timeline.longest_s(starts, ends),
-            motionless_span_s=timeline.longest_s(*_showings(motionless)),
+            motionless_span_s=timeline.longest_s(*_showings(motionless | frozen)),
             repeated_frame_share=np.mean(lit & (signals.change == 0)),
         )
         notable = timeline.durations_s(starts, ends) >= SHORTEST_INTERVAL_S
@@ -88,8 +88,8 @@ def _alike(grids: NDArray[np.uint8], others: NDArray[np.uint8]) -> Mask:
     return np.asarray(np.count_nonzero(differing, axis=1) <= OVERLAY_CELLS)
 
 
-def _repeated(signals: Signals) -> Mask:
-    """Repeats, and in video the predicted frames between a keyframe and its repeat."""
+def _before_a_repeat(signals: Signals) -> Mask:
+    """In video, the frames from a keyframe up to the next, where that one repeats it."""
     standalone = np.flatnonzero(~signals.predicted)
     following = np.searchsorted(standalone, np.arange(len(signals)))
     return np.asarray(np.append(signals.repeat[standalone], False)[following])
