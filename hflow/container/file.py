@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from hflow import limits
 from hflow.container.blocks import heads_at
+from hflow.container.contents import Contents
 from hflow.container.records import (
     MESSAGE_HEAD,
     RECORD_HEAD_BYTES,
@@ -25,14 +26,19 @@ from hflow.errors import DecodeError, EpisodeError, LimitError
 from hflow.store import Blob, FileBlob
 
 BATCH_BYTES = 4 << 20
-BATCH_MESSAGES = 20_000
+BATCH_MESSAGES = 5_000
 
 
 class McapFile:
-    def __init__(self, blob: Blob, *, check_all: bool = False) -> None:
-        """Trust a sound summary, unless `check_all` asks for every byte to be checked now."""
+    def __init__(
+        self, blob: Blob, contents: Contents | None = None, *, check_all: bool = False
+    ) -> None:
+        """Trust a sound summary, unless `check_all` asks for every byte to be checked now.
+
+        Given some `contents`, the file seems to hold no more than those.
+        """
         self._blob = blob
-        self._contents = (None if check_all else read_summary(blob)) or scan(blob)
+        self._contents = contents or (None if check_all else read_summary(blob)) or scan(blob)
         self._last_block = (-1, b"")
         self.uri = blob.uri
         self.channels = self._contents.channels

@@ -60,12 +60,12 @@ def _contents(blob: Blob) -> Contents | None:
     contents = Contents(definitions.channels())
     rows = [contents.rows]
     for body in sorted(records[Opcode.CHUNK_INDEX], key=lambda body: Cursor(body, 16).uint(8)):
-        rows.append(_index_chunk(blob, Cursor(body, 16), contents))
+        rows.append(index_chunk(blob, Cursor(body, 16), contents))
     contents.rows = np.concatenate(rows)
-    for offset, length in _places(records[Opcode.METADATA_INDEX]):
-        contents.metadata.append(parse.metadata_record(_body(blob, offset, length)))
-    for offset, length in _places(records[Opcode.ATTACHMENT_INDEX]):
-        head = Cursor(_body(blob, offset, min(length, ATTACHMENT_HEAD_BYTES)))
+    for offset, length in places(records[Opcode.METADATA_INDEX]):
+        contents.metadata.append(parse.metadata_record(body_at(blob, offset, length)))
+    for offset, length in places(records[Opcode.ATTACHMENT_INDEX]):
+        head = Cursor(body_at(blob, offset, min(length, ATTACHMENT_HEAD_BYTES)))
         contents.attachments.append(parse.attachment_head(head, blob, offset))
     found = Statistics(len(contents.rows), len(contents.attachments), len(contents.metadata))
     whole = (
@@ -77,7 +77,7 @@ def _contents(blob: Blob) -> Contents | None:
     return contents if whole else None
 
 
-def _index_chunk(blob: Blob, chunk_index: Cursor, contents: Contents) -> Rows:
+def index_chunk(blob: Blob, chunk_index: Cursor, contents: Contents) -> Rows:
     offset, length = chunk_index.uint(8), chunk_index.uint(8)
     chunk_index.per_channel()
     indexes = Cursor(blob.read(offset + length, min(chunk_index.uint(8), limits.RECORD_BYTES)))
@@ -95,11 +95,11 @@ def _index_chunk(blob: Blob, chunk_index: Cursor, contents: Contents) -> Rows:
     return rows[np.argsort(rows["offset"])]
 
 
-def _places(index_records: list[bytes]) -> list[tuple[int, int]]:
+def places(index_records: list[bytes]) -> list[tuple[int, int]]:
     return sorted((cursor.uint(8), cursor.uint(8)) for cursor in map(Cursor, index_records))
 
 
-def _body(blob: Blob, offset: int, length: int) -> bytes:
+def body_at(blob: Blob, offset: int, length: int) -> bytes:
     return blob.read(
         offset + RECORD_HEAD_BYTES, min(length, limits.RECORD_BYTES) - RECORD_HEAD_BYTES
     )
