@@ -59,6 +59,6 @@ def test_a_run_keeps_it_as_a_jpeg(tmp_path):
     pipeline.add(contact_sheet)
     workspace = hflow.Workspace(tmp_path / "workspace")
     workspace.run(record(tmp_path / "a.mcap"), pipeline)
-    (uri,) = workspace.sql("SELECT uri FROM artifacts WHERE name = 'contact_sheet.jpg'").fetchone()
+    [(uri,)] = workspace.sql("SELECT uri FROM artifacts WHERE name LIKE '%sheet.jpg'").fetchall()
     with Image.open(uri) as image:
         assert (image.format, image.width) == ("JPEG", 6 * 240 + 7 * MARGIN_PX)
