@@ -1,40 +1,73 @@
-"""A manifest on disk: `episodes.parquet` holds its rows, and `manifest.json` says how they came.
+"""A manifest: its rows, what was left out, and a description of how they came about."""
 
-Creating the Parquet file claims a version's number, and the JSON completes it. Neither changes.
-"""
-
+import hashlib
 import io
-import json
-import re
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from hflow.errors import NotFoundError, UsageError, choices
-from hflow.store import Store, locate
+from hflow.curate.recipe import Recipe
+from hflow.curate.rows import Rows
+from hflow.errors import NotFoundError, QueryError, WorkspaceError, choices
+from hflow.store import Store
 from hflow.units import format_hours, plural
 
-FOLDER, ROWS, DESCRIPTION = "manifests", "episodes.parquet", "manifest.json"
-NAME = re.compile(r"\w[\w.-]{0,99}")
+FOLDER = "manifests"
+ROWS, LEFT_OUT, DESCRIPTION = "episodes.parquet", "left_out.parquet", "manifest.json"
+COLUMNS = pa.schema(
+    {
+        "episode_id": pa.utf8(),
+        "clip": pa.int64(),
+        "split": pa.utf8(),
+        "start_ns": pa.int64(),
+        "end_ns": pa.int64(),
+        "duration_s": pa.float64(),
+        "path": pa.utf8(),
+        "sha256": pa.utf8(),
+        "size_bytes": pa.int64(),
+        "status": pa.utf8(),
+        "reasons": pa.list_(pa.utf8()),
+        "metadata": pa.map_(pa.utf8(), pa.utf8()),
+    }
+)
+"""Every manifest's first columns. The query's own follow."""
+
+
+@dataclass(frozen=True)
+class Draft:
+    """What a recipe gives, before it is pinned."""
+
+    rows: pa.Table
+    left_out: pa.Table
+    warnings: list[str]
+
+    def files(self) -> dict[str, bytes]:
+        return {ROWS: _to_parquet(self.rows), LEFT_OUT: _to_parquet(self.left_out)}
 
 
 @dataclass(frozen=True)
 class Description:
-    sql: str
-    commit: int
     created_at: str
     hflow_version: str
+    commit: int
+    recipe: Recipe
+    episodes: int
+    clips: int
+    hours: float
+    splits: dict[str, dict[str, Any]]
+    """The episodes and hours of each."""
+    left_out: dict[str, int]
+    """How many episodes the query selected in vain, by reason."""
+    warnings: list[str]
+    checksums: dict[str, str]
+    """The SHA-256 of the manifest's own Parquet files."""
+    encoders: list[str]
+    """Builds that wrote its episodes' files."""
     pipeline: dict[str, Any]
     """Its name, steps with their versions and parameters, and gates."""
-    statuses: list[str]
-    """Those that were let in."""
-    episodes: int
-    hours: float
-    left_out: dict[str, int]
-    """Episodes that the query selected and their status kept out, by status and reasons."""
-    warnings: list[str]
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,62 +76,75 @@ class Manifest(Description):
     version: int
     _store: Store = field(compare=False)
 
-    def __len__(self) -> int:
-        return self.episodes
+    @property
+    def reference(self) -> str:
+        return f"{self.name}@{self.version}"
 
     @property
     def uri(self) -> str:
         """Of its Parquet file. The JSON is beside it."""
-        return (self._store / f"{FOLDER}/{self.name}/{self.version}/{ROWS}").uri
+        return (self._store / self._key(ROWS)).uri
 
-    def table(self) -> pa.Table:
-        """Its rows, with `uri` added: where each episode's file is now."""
-        rows = pq.ParquetFile(pa.BufferReader(locate(self.uri).read_bytes())).read()
-        uris = [(self._store / key).uri for key in rows["path"].to_pylist()]
-        return rows.add_column(1, "uri", pa.array(uris, pa.utf8()))
+    def table(self, split: str | None = None) -> pa.Table:
+        """Its rows, or one split's, with `uri` added: where each episode's file is now."""
+        rows = self._read(ROWS)
+        if split is not None:
+            if split not in self.splits:
+                known = choices(split, self.splits)
+                raise NotFoundError(f"manifest {self.reference} has no split {split!r}. {known}")
+            rows = rows.filter(pc.field("split") == split)
+        uris = pc.binary_join_element_wise(self._store.root.uri, rows["path"], "/")
+        return rows.add_column(1, "uri", uris)
+
+    def rows(self, split: str | None = None) -> Rows:
+        """Its rows, or one split's, as a sequence from which to read frames and series."""
+        return Rows(self.table(split))
 
     def __repr__(self) -> str:
+        clips = f" in {plural(self.clips, 'clip')}" if self.clips else ""
         lines = [
             f"Manifest {self.name}, version {self.version}: {plural(self.episodes, 'episode')}, "
-            f"{format_hours(self.hours)}, as of commit {self.commit}",
+            f"{format_hours(self.hours)}{clips}, as of commit {self.commit}",
             f"  {self.uri}",
         ]
+        for name, size in self.splits.items():
+            episodes = plural(size["episodes"], "episode")
+            lines.append(f"Split {name}: {episodes}, {format_hours(size['hours'])}")
         lines += [f"Left out: {count:,} {why}" for why, count in self.left_out.items()]
         return "\n".join(lines + [f"Warning: {warning}" for warning in self.warnings])
 
+    def _key(self, file: str) -> str:
+        return key_of(self.name, self.version, file)
 
-def require_name(name: str) -> None:
-    if not NAME.fullmatch(name):
-        raise UsageError(f"{name!r} cannot name a manifest; use letters, digits, _, - and . only")
+    def _read(self, file: str) -> pa.Table:
+        data = self._store.read(self._key(file))
+        if data is None or checksum(data) != self.checksums[file]:
+            raise WorkspaceError(
+                f"{self._store / self._key(file)} is {'lost' if data is None else 'changed'}. "
+                f"`hflow verify {self.reference}` says what to do."
+            )
+        return from_parquet(data)
 
 
-def pin(store: Store, name: str, rows: pa.Table, description: Description) -> Manifest:
+def key_of(name: str, version: int, file: str) -> str:
+    return f"{FOLDER}/{name}/{version}/{file}"
+
+
+def checksum(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def from_parquet(data: bytes) -> pa.Table:
+    return pq.ParquetFile(pa.BufferReader(data)).read()
+
+
+def _to_parquet(table: pa.Table) -> bytes:
+    """In one piece, since the bytes would otherwise depend on how the rows were batched."""
     buffer = io.BytesIO()
-    pq.write_table(rows, buffer, compression="zstd")
-    version = max(_versions(store, name), default=0) + 1
-    while not store.create(f"{FOLDER}/{name}/{version}/{ROWS}", buffer.getvalue()):
-        version += 1
-    facts = {"name": name, "version": version, **asdict(description)}
-    text = json.dumps(facts, indent=2, ensure_ascii=False) + "\n"
-    store.create(f"{FOLDER}/{name}/{version}/{DESCRIPTION}", text.encode())
-    return open_manifest(store, name, version)
-
-
-def open_manifest(store: Store, name: str, version: int | None = None) -> Manifest:
-    """The latest version, unless one is given."""
-    require_name(name)
-    if not (versions := _versions(store, name)):
-        raise NotFoundError(
-            f"there is no manifest {name!r}. {choices(name, (store / FOLDER).names())}"
-        )
-    if version is not None and version not in versions:
-        raise NotFoundError(
-            f"manifest {name} has no version {version}; its latest is {max(versions)}"
-        )
-    text = store.read(f"{FOLDER}/{name}/{version or max(versions)}/{DESCRIPTION}")
-    return Manifest(**json.loads(text or b""), _store=store)
-
-
-def _versions(store: Store, name: str) -> list[int]:
-    numbered = filter(str.isdecimal, (store / FOLDER / name).names())
-    return [int(v) for v in numbered if (store / FOLDER / name / v / DESCRIPTION).is_file()]
+    try:
+        pq.write_table(table.combine_chunks(), buffer, compression="zstd")
+    except pa.ArrowNotImplementedError as error:
+        raise QueryError(
+            f"Parquet cannot hold a column of the query ({error}); cast it to a number or text"
+        ) from None
+    return buffer.getvalue()

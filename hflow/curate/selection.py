@@ -1,102 +1,182 @@
-"""Run a query over the catalog, and pin the episodes that it selects."""
-
-from collections import Counter
-from collections.abc import Collection
-from typing import Any
+"""From a query and its options to a manifest's rows. Nothing is written here."""
 
 import pyarrow as pa
 
 from hflow.catalog.catalog import Catalog
-from hflow.catalog.definition import Definition
-from hflow.catalog.records import Row, now_as_text
-from hflow.catalog.sql import users_query
-from hflow.curate.manifest import Description, Manifest, pin, require_name
-from hflow.errors import QueryError, UsageError
-from hflow.version import __version__
+from hflow.catalog.sql import identifier, literal, literals
+from hflow.curate import splits
+from hflow.curate.manifest import COLUMNS, Draft
+from hflow.curate.query import Query
+from hflow.curate.recipe import Selection, Split
+from hflow.curate.shelf import Shelf
+from hflow.curate.sieve import Sieve
+from hflow.errors import QueryError, UsageError, choices
+from hflow.units import plural
 
-STATUSES = ("ok", "quarantined", "pending")
-PINNED = pa.schema(
-    {
-        "episode_id": pa.utf8(),
-        "path": pa.utf8(),
-        "sha256": pa.utf8(),
-        "size_bytes": pa.int64(),
-        "status": pa.utf8(),
-        "duration_s": pa.float64(),
-    }
-)
-"""Every manifest's first columns, taken from the catalog whatever the query says. The path is
-relative to the workspace."""
-
-FACTS = """
-    SELECT episode_id, object AS path, sha256, size_bytes, status, reasons, duration_s
-    FROM stored.statuses LEFT JOIN stored.current_ingests USING (episode_id)"""
+FROM_THE_CATALOG = ("uri", "sha256", "status", "reasons", "duration_s", "metadata")
+"""Columns of `episodes` that a manifest has anyway, and so does not take from the query."""
+FILES = """
+    SELECT episode_id, object AS path, sha256, size_bytes, duration_s, start_ns,
+        start_ns + round(duration_s * 1e9)::BIGINT + 1 AS end_ns
+    FROM stored.current_ingests WHERE object IS NOT NULL"""
 
 
-def curate(catalog: Catalog, name: str, sql: str, include: Collection[str] = ()) -> Manifest:
-    require_name(name)
-    if unknown := set(include) - set(STATUSES):
-        raise UsageError(f"{unknown.pop()!r} is no status; include 'quarantined' or 'pending'")
-    statuses = [status for status in STATUSES if status == "ok" or status in include]
-    reader = catalog.reader()
-    facts = {row["episode_id"]: row for row in reader.stream(FACTS)}
-    with users_query():
-        selected = reader.select(sql).to_arrow_table()
-    first_rows = _first_row_of_each(selected, facts)
-    left_out = Counter(filter(None, (_why_left_out(facts[id_], statuses) for id_ in first_rows)))
-    kept = {id_: at for id_, at in first_rows.items() if not _why_left_out(facts[id_], statuses)}
-    rows = pa.Table.from_pylist([facts[episode_id] for episode_id in kept], PINNED)
-    taken = selected.take(pa.array(list(kept.values()), pa.int64()))
-    for column, values in zip(taken.column_names, taken.columns, strict=True):
-        if column not in (*rows.column_names, "uri"):
-            rows = rows.append_column(column, values)
-    warnings = [] if kept else ["it is empty"]
-    if repeats := len(selected) - len(first_rows):
-        warnings.append(f"{repeats:,} rows repeat an episode, and only the first of each is kept")
-    description = Description(
-        sql=sql,
-        commit=catalog.snapshot.commit,
-        created_at=now_as_text(),
-        hflow_version=__version__,
-        pipeline=_describe(catalog.snapshot.pipeline),
-        statuses=statuses,
-        episodes=len(kept),
-        hours=sum(facts[episode_id]["duration_s"] for episode_id in kept) / 3600,
-        left_out=dict(left_out.most_common()),
-        warnings=warnings,
-    )
-    return pin(catalog.store, name, rows, description)
+def select(catalog: Catalog, recipe: Selection) -> Draft:
+    query, sieve, shelf = Query(recipe.sql), Sieve(catalog.reader()), Shelf(catalog.store)
+    known = {name.lower() for name in sieve.reader.select("FROM episodes").columns}
+    selected = _with_own_names(query.run(catalog.reader()), keeps_split=not recipe.split)
+    sieve.warnings += query.warnings()
+    _admit(sieve, selected, recipe, sorted(query.columns_at_risk() & known))
+    for reference in recipe.exclude:
+        _exclude(sieve, reference, shelf.open(reference).table().select(["episode_id"]))
+    if recipe.clips:
+        from hflow.curate.clips import cut
+
+        cut(sieve, recipe.clips, catalog.snapshot.pipeline, "pending" in recipe.include)
+        _hint_at_quarantined(sieve, recipe)
+    if recipe.drop_duplicates:
+        _drop_duplicates(sieve)
+    if recipe.split:
+        earlier = (
+            shelf.open(recipe.continues).table() if recipe.continues else COLUMNS.empty_table()
+        )
+        values = _values_to_group_by(sieve, recipe.split, selected.column_names, known)
+        splits.assign(sieve, recipe.split, values, earlier)
+    rows = sieve.table(_rows_sql(recipe, selected.schema, catalog.store.root.uri))
+    return Draft(rows, sieve.table("FROM left_out ORDER BY episode_id"), sieve.warnings)
 
 
-def _first_row_of_each(selected: pa.Table, facts: dict[str, Row]) -> dict[str, int]:
-    if "episode_id" not in selected.column_names:
+def _with_own_names(selected: pa.Table, keeps_split: bool) -> pa.Table:
+    """The query's columns. One whose name is taken gets `query_` first."""
+    if "episode_id" not in map(str.lower, selected.column_names):
         raise QueryError("the query must select episode_id, as in SELECT * FROM episodes WHERE ...")
-    first_rows: dict[str, int] = {}
-    for at, episode_id in enumerate(
-        selected[selected.column_names.index("episode_id")].to_pylist()
-    ):
-        if episode_id not in facts:
-            raise QueryError(
-                f"the query gives the episode_id {episode_id!r}, which is no episode's"
+    free = {"episode_id", "split"} if keeps_split else {"episode_id"}
+    taken, columns = set(COLUMNS.names) - free, {}
+    for name, values in zip(selected.column_names, selected.columns, strict=True):
+        if name.lower() not in FROM_THE_CATALOG:
+            while name.lower() in taken:
+                name = f"query_{name}"
+            taken.add(name.lower())
+            columns[name.lower() if name.lower() in free else name] = values
+    return pa.table(columns)
+
+
+def _admit(sieve: Sieve, selected: pa.Table, recipe: Selection, at_risk: list[str]) -> None:
+    """Create `selected`, a row for each episode, and keep those of an allowed status."""
+    allowed = f"status IN {literals(['ok', *recipe.include])}"
+    lacks = "".join(f", {identifier(name)} IS NULL AS lacks_{n}" for n, name in enumerate(at_risk))
+    facts = f"SELECT episode_id, status, reasons, metadata{lacks} FROM episodes"
+    sieve.fetch("facts", sieve.reader, facts)
+    sieve.fetch("files", sieve.reader, FILES)
+    _lay_selected(sieve, selected)
+    sieve.run("""
+        CREATE TABLE kept AS SELECT episode_id, status, reasons, files.* EXCLUDE (episode_id)
+        FROM facts SEMI JOIN selected USING (episode_id) LEFT JOIN files USING (episode_id)""")
+    sieve.leave_out(f"""
+        SELECT episode_id, standing(status, reasons) || if({allowed}, ', with no file', '')
+        FROM kept WHERE NOT {allowed} OR path IS NULL""")
+    for number, name in enumerate(at_risk):
+        if count := sieve.count(f"facts WHERE {allowed} AND lacks_{number}"):
+            sieve.warnings.append(
+                f"{name} is NULL for {count:,} of "
+                f"{plural(sieve.count(f'facts WHERE {allowed}'), 'candidate episode')}, "
+                "which a condition on it drops"
             )
-        first_rows.setdefault(episode_id, at)
-    return first_rows
 
 
-def _why_left_out(episode: Row, statuses: list[str]) -> str | None:
-    if episode["status"] not in statuses:
-        reasons = ", ".join(episode["reasons"])
-        return f"{episode['status']} for {reasons}" if reasons else str(episode["status"])
-    return None if episode["path"] else "with no canonical file"
+def _lay_selected(sieve: Sieve, selected: pa.Table) -> None:
+    sieve.lay("given", selected)
+    sieve.run(
+        "CREATE VIEW typed AS SELECT * REPLACE (episode_id::VARCHAR AS episode_id) FROM given"
+    )
+    for (stray,) in sieve.rows(
+        "SELECT episode_id FROM typed ANTI JOIN facts USING (episode_id) LIMIT 1"
+    ):
+        raise QueryError(f"the query gives the episode_id {stray!r}, which is no episode's")
+    if repeats := len(selected) - sieve.count("(SELECT DISTINCT episode_id FROM typed)"):
+        sieve.warnings.append(
+            f"the query gives {plural(repeats, 'row')} too many; one is kept for each episode"
+        )
+        sieve.run(
+            "CREATE TABLE selected AS SELECT DISTINCT ON (episode_id) * FROM typed ORDER BY ALL"
+        )
+    else:
+        sieve.run("CREATE VIEW selected AS FROM typed")
 
 
-def _describe(pipeline: Definition | None) -> dict[str, Any]:
-    if pipeline is None:
-        return {}
-    facts = ("name", "kind", "version", "parameters", "key", "code_hash")
-    steps = (*pipeline.transforms, *pipeline.steps)
-    return {
-        "name": pipeline.name,
-        "steps": [{fact: getattr(step, fact) for fact in facts} for step in steps],
-        "gates": [vars(gate) for gate in pipeline.gates],
+def _exclude(sieve: Sieve, reference: str, episodes: pa.Table) -> None:
+    sieve.fetch_duplicates()
+    sieve.lay("barred", episodes)
+    sieve.leave_out(f"""
+        SELECT episode_id, {literal(f"in {reference}")}
+        FROM kept SEMI JOIN barred USING (episode_id)""")
+    sieve.leave_out(f"""
+        SELECT episode_id, {literal(f"duplicating an episode of {reference}")}
+        FROM kept JOIN duplicates USING (episode_id)
+        SEMI JOIN (FROM duplicates SEMI JOIN barred USING (episode_id)) USING (duplicate_group)""")
+
+
+def _hint_at_quarantined(sieve: Sieve, recipe: Selection) -> None:
+    if "quarantined" not in recipe.include and sieve.count(
+        "left_out SEMI JOIN marked USING (episode_id) WHERE starts_with(why, 'quarantined')"
+    ):
+        sieve.warnings.append("quarantined episodes give clips only with --include quarantined")
+
+
+def _drop_duplicates(sieve: Sieve) -> None:
+    """The best of a group is ok, then the longest, then the first that was catalogued."""
+    sieve.fetch_duplicates()
+    arrivals = 'SELECT episode_id, min("commit") AS arrival FROM stored.registrations GROUP BY 1'
+    sieve.fetch("arrivals", sieve.reader, arrivals)
+    sieve.leave_out("""
+        SELECT episode_id, 'duplicating a kept episode'
+        FROM kept JOIN duplicates USING (episode_id) JOIN arrivals USING (episode_id)
+        QUALIFY row_number() OVER (
+            PARTITION BY duplicate_group
+            ORDER BY status <> 'ok', round(duration_s, 1) DESC, arrival, episode_id
+        ) > 1""")
+
+
+def _values_to_group_by(
+    sieve: Sieve, split: Split, selected: list[str], known: set[str]
+) -> list[pa.Table]:
+    """A column of the query comes before one of `episodes`."""
+    own, tables = set(map(str.lower, selected)), []
+    for name in split.group_by:
+        values = f"SELECT episode_id, {identifier(name)}::VARCHAR AS value"
+        if name in own:
+            tables.append(sieve.table(f"{values} FROM selected"))
+        elif name in known:
+            tables.append(sieve.reader.select(f"{values} FROM episodes").to_arrow_table())
+        else:
+            raise UsageError(
+                f"there is no column {name!r} to group by. {choices(name, own | known)}"
+            )
+    return tables
+
+
+def _rows_sql(recipe: Selection, selected: pa.Schema, root: str) -> str:
+    span = "clips" if recipe.clips else "kept"
+    split = "selected.split" if "split" in selected.names else "NULL"
+    values = {name: f"kept.{name}" for name in COLUMNS.names} | {
+        "clip": "clips.clip" if recipe.clips else "NULL::BIGINT",
+        **{name: f"{span}.{name}" for name in ("start_ns", "end_ns", "duration_s")},
+        "split": "splits.split" if recipe.split else f"{split}::VARCHAR",
+        "metadata": "facts.metadata",
     }
+    prefix = literal(f"{root}/")
+    for column in selected:
+        value = f"selected.{identifier(column.name)}"
+        if column.type == pa.utf8() and column.name != "source_uri":  # so the workspace can move
+            value = f"if(starts_with({value}, {prefix}), {value}[length({prefix}) + 1:], {value})"
+        values.setdefault(column.name, value)
+    joined = [
+        "facts",
+        "selected",
+        *["clips"] * bool(recipe.clips),
+        *["splits"] * bool(recipe.split),
+    ]
+    return f"""
+        SELECT {", ".join(f"{value} AS {identifier(name)}" for name, value in values.items())}
+        FROM kept {" ".join(f"JOIN {table} USING (episode_id)" for table in joined)}
+        ORDER BY kept.episode_id, {span}.start_ns"""

@@ -1,28 +1,130 @@
-"""A workspace's manifests."""
+"""A workspace's manifests. One is named as `name@version`, or as `name` for its latest version."""
 
-from collections.abc import Collection
+import os
+from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from hflow.catalog.layout import require_workspace
-from hflow.workspace.base import WorkspaceBase
+from hflow.curate.recipe import Clips, Merger, Selection, Split
+from hflow.errors import UsageError
+from hflow.store import local_path, locate
+from hflow.workspace.base import PathLike, WorkspaceBase
 
 if TYPE_CHECKING:
-    from hflow.curate import Manifest
+    from hflow.curate.diff import Diff
+    from hflow.curate.manifest import Manifest
+    from hflow.curate.rebuilding import Rebuild
+    from hflow.curate.shelf import Shelf
+    from hflow.curate.verification import Verification
+    from hflow.pipeline import Pipeline
 
 
 class Curation(WorkspaceBase):
-    def curate(self, name: str, sql: str, *, include: Collection[str] = ()) -> "Manifest":
+    def curate(
+        self,
+        name: str,
+        sql: str,
+        *,
+        include: Collection[str] = (),
+        exclude: Collection[str] = (),
+        drop_duplicates: bool = False,
+        clips_s: float | None = None,
+        avoid: Collection[str] = (),
+        split: Sequence[float] | None = None,
+        group_by: Collection[str] = (),
+        seed: int = 0,
+    ) -> "Manifest":
         """Pin the episodes that a query selects, as the next version of a manifest.
 
         Only `ok` episodes are let in, unless `include` names "quarantined" or "pending".
+        `exclude` bars the episodes of other manifests, and their duplicates.
+        `clips_s` takes, in place of episodes, their stretches of at least that length outside the
+        intervals named in `avoid`, by default "faults".
+        `split` gives the shares of train, validation and test. Duplicates stay together, and so
+        do episodes that agree in any column of `group_by`.
         """
-        from hflow.curate import curate
+        from hflow.curate.pinning import pin
 
-        statuses = [include] if isinstance(include, str) else include
-        return curate(self._catalog(), name, sql, statuses)
+        if avoid and clips_s is None:
+            raise UsageError("--avoid applies to clips; add --clips SECONDS (clips_s=)")
+        if (group_by or seed) and split is None:
+            raise UsageError(
+                "--group-by and --seed apply to a split; add --split 80/10/10 (split=)"
+            )
+        recipe = Selection(
+            sql,
+            include=sorted(set(_listed(include)) - {"ok"}),
+            exclude=[self.manifest(other).reference for other in _listed(exclude)],
+            drop_duplicates=drop_duplicates,
+            clips=None if clips_s is None else _clips(clips_s, _listed(avoid)),
+            split=None if split is None else Split.of(split, _listed(group_by), seed),
+        )
+        return pin(self._catalog(), name, recipe)
 
-    def manifest(self, name: str, version: int | None = None) -> "Manifest":
-        from hflow.curate import open_manifest
+    def manifest(self, name: str) -> "Manifest":
+        """Open a manifest, to read its rows and their episodes."""
+        return self._shelf().open(name)
+
+    def manifests(self) -> list["Manifest"]:
+        """Every version of every manifest."""
+        return self._shelf().all()
+
+    def diff(self, before: str, after: str) -> "Diff":
+        """Which episodes were added, removed or changed from one manifest to another, and why."""
+        from hflow.curate.diff import diff
+
+        return diff(self._store, self.manifest(before), self.manifest(after))
+
+    def merge(self, name: str, parts: Collection[str], *, prefer_first: bool = False) -> "Manifest":
+        """Pin the union of some manifests.
+
+        Parts that disagree on an episode's split, bytes or clips are refused, unless the first
+        that has the episode is to win.
+        """
+        from hflow.curate.pinning import pin
+
+        manifests = [self.manifest(part) for part in _listed(parts)]
+        if len(manifests) < 2:
+            raise UsageError("a merge takes a name for the result, and two or more manifests")
+        recipe = Merger([manifest.reference for manifest in manifests], prefer_first)
+        return pin(self._catalog(max(manifest.commit for manifest in manifests)), name, recipe)
+
+    def verify(self, name: str) -> "Verification":
+        """Hash a manifest's rows and files again. A mismatch raises nothing: see `succeeded`."""
+        from hflow.curate.verification import verify
+
+        return verify(self._store, self.manifest(name))
+
+    def rebuild(
+        self,
+        name: str,
+        pipeline: "Pipeline | PathLike | None" = None,
+        *,
+        sources: PathLike | Iterable[PathLike] = (),
+    ) -> "Rebuild":
+        """Follow a manifest's recipe again as of its commit, and make its lost files again.
+
+        `pipeline` supplies the transforms, if the file that had them no longer does, and `sources`
+        are further places to look for recordings. A failure raises nothing: see `succeeded`.
+        """
+        from hflow.curate.rebuilding import rebuild
+
+        places = [sources] if isinstance(sources, str | os.PathLike) else sources
+        given = local_path(pipeline) if isinstance(pipeline, str | os.PathLike) else pipeline
+        return rebuild(self._store, self.manifest(name), given, [locate(each) for each in places])
+
+    def _shelf(self) -> "Shelf":
+        from hflow.curate.shelf import Shelf
 
         require_workspace(self._store)
-        return open_manifest(self._store, name, version)
+        return Shelf(self._store)
+
+
+def _listed(names: Collection[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _clips(shortest_s: float, avoid: list[str]) -> Clips:
+    from hflow.curate.clips import names_to_avoid
+
+    return Clips(shortest_s, names_to_avoid(avoid))

@@ -7,20 +7,122 @@ from typer import Argument, Option
 
 import hflow
 from hflow.cli.options import Workspace
-from hflow.cli.text import printable
+from hflow.cli.text import aligned, printable
+from hflow.errors import UsageError
 
 app = typer.Typer()
+
+NewName = Annotated[str, Argument(help="The name of the manifest to add a version to.")]
+Name = Annotated[str, Argument(help="A manifest, as name or name@version.")]
 
 
 @app.command()
 def curate(
-    name: Annotated[str, Argument(help="The manifest's name.")],
+    name: NewName,
     sql: Annotated[str, Option(help="A query that selects episode_id, and any other columns.")],
     workspace: Workspace,
     include: Annotated[
         list[str] | None,
         Option(metavar="STATUS", help="Let in 'quarantined' or 'pending' episodes too."),
     ] = None,
+    exclude: Annotated[
+        list[str] | None,
+        Option(metavar="MANIFEST", help="Bar its episodes and their duplicates. Can be repeated."),
+    ] = None,
+    drop_duplicates: Annotated[
+        bool, Option("--drop-duplicates", help="Keep the best of each group of duplicates.")
+    ] = False,
+    clips: Annotated[
+        float | None,
+        Option(metavar="SECONDS", help="Take clean stretches this long or more, not episodes."),
+    ] = None,
+    avoid: Annotated[
+        list[str] | None,
+        Option(metavar="INTERVAL", help="What clips avoid. Can be repeated. Default: faults."),
+    ] = None,
+    split: Annotated[
+        str | None, Option(metavar="80/10/10", help="Shares of train, validation and test.")
+    ] = None,
+    group_by: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="Keep equal values in one split. Can be repeated."),
+    ] = None,
+    seed: Annotated[int, Option(help="Another seed gives another split.")] = 0,
 ) -> None:
     """Pin the ok episodes that a query selects, as a manifest."""
-    print(printable(str(hflow.Workspace(workspace).curate(name, sql, include=include or ()))))
+    manifest = hflow.Workspace(workspace).curate(
+        name,
+        sql,
+        include=include or (),
+        exclude=exclude or (),
+        drop_duplicates=drop_duplicates,
+        clips_s=clips,
+        avoid=avoid or (),
+        split=None if split is None else _shares(split),
+        group_by=group_by or (),
+        seed=seed,
+    )
+    print(printable(str(manifest)))
+
+
+@app.command()
+def manifests(workspace: Workspace) -> None:
+    """List every version of every manifest."""
+    rows = [
+        (m.reference, f"{m.episodes:,}", f"{m.hours:,.2f}", str(m.commit), m.created_at)
+        for m in hflow.Workspace(workspace).manifests()
+    ]
+    table = "\n".join(aligned([("manifest", "episodes", "hours", "commit", "created"), *rows]))
+    print(printable(table) if rows else "There are no manifests. Make one with `hflow curate`.")
+
+
+@app.command()
+def diff(before: Name, after: Name, workspace: Workspace) -> None:
+    """Say how two manifests differ, and why."""
+    print(printable(str(hflow.Workspace(workspace).diff(before, after))))
+
+
+@app.command()
+def merge(
+    name: NewName,
+    parts: Annotated[list[str], Argument(help="Two or more manifests.")],
+    workspace: Workspace,
+    prefer_first: Annotated[
+        bool, Option("--prefer-first", help="Where they disagree on an episode, the first wins.")
+    ] = False,
+) -> None:
+    """Pin the union of some manifests."""
+    print(printable(str(hflow.Workspace(workspace).merge(name, parts, prefer_first=prefer_first))))
+
+
+@app.command()
+def verify(name: Name, workspace: Workspace) -> None:
+    """Hash a manifest's rows and every file that it names again."""
+    verification = hflow.Workspace(workspace).verify(name)
+    print(printable(str(verification)))
+    raise typer.Exit(0 if verification.succeeded else 1)
+
+
+@app.command()
+def rebuild(
+    name: Name,
+    workspace: Workspace,
+    pipeline: Annotated[
+        str | None, Option("--pipeline", "-p", help="A pipeline file that has its transforms.")
+    ] = None,
+    sources: Annotated[
+        list[str] | None,
+        Option(metavar="FOLDER", help="Look for recordings here too. Can be repeated."),
+    ] = None,
+) -> None:
+    """Run a manifest's query again as of its commit, and make its lost files again."""
+    rebuilt = hflow.Workspace(workspace).rebuild(name, pipeline, sources=sources or ())
+    print(printable(str(rebuilt)))
+    raise typer.Exit(0 if rebuilt.succeeded else 1)
+
+
+def _shares(text: str) -> list[float]:
+    try:
+        return [float(share) for share in text.split("/")]
+    except ValueError:
+        raise UsageError(f"--split is {text!r}; give three shares, as in 80/10/10") from None

@@ -1,0 +1,108 @@
+"""Clips: what is left of episodes once their faults are cut away."""
+
+from collections.abc import Collection
+
+from hflow.catalog.definition import Definition
+from hflow.catalog.gates import with_results_of
+from hflow.catalog.sql import literal, literals
+from hflow.checks.topics import MOST_INTERVALS
+from hflow.curate.recipe import Clips
+from hflow.curate.sieve import Sieve
+from hflow.errors import choices
+from hflow.pipeline.defaults import DAMAGE_CODES
+from hflow.units import nanoseconds, plural
+
+ALL_FAULTS = "faults"
+FAULTS = (
+    *("black", "frozen", "gap", "late_start", "early_end", "clock_jump"),
+    *("non_finite", "joint_jump", "stuck_joint"),
+    *DAMAGE_CODES,
+)
+INTERVAL_OF_GATE = {
+    "black_video": "black",
+    "frozen_video": "frozen",
+    "non_finite_state": "non_finite",
+}
+"""Any other gate's fault is where intervals of the gate's own name are."""
+UNBOUNDED = "corrupt_message"
+"""Only the first of these is marked, so it spoils all of an episode."""
+
+
+def names_to_avoid(given: Collection[str]) -> list[str]:
+    groups = (FAULTS if name == ALL_FAULTS else [name] for name in given or [ALL_FAULTS])
+    return sorted({name for group in groups for name in group})
+
+
+def cut(sieve: Sieve, clips: Clips, pipeline: Definition | None, allow_unchecked: bool) -> None:
+    """Create `clips`, and leave out the episodes that have none."""
+    sieve.fetch(
+        "marked",
+        sieve.reader,
+        f"""SELECT episode_id, name, topic, start_ns, end_ns, name = '{UNBOUNDED}' AS is_unbounded
+            FROM intervals WHERE name IN {literals(clips.avoid)}""",
+    )
+    _leave_out_unlocated(sieve)
+    if pipeline and not allow_unchecked:
+        _leave_out_unchecked(sieve, pipeline)
+    sieve.run(f"""
+        CREATE TABLE clips AS WITH faults AS (
+            SELECT episode_id,
+                coalesce(if(is_unbounded, NULL, marked.start_ns), kept.start_ns) AS since_ns,
+                coalesce(if(is_unbounded, NULL, marked.end_ns), kept.end_ns) AS until_ns
+            FROM marked JOIN kept USING (episode_id)
+            UNION ALL SELECT episode_id, end_ns, end_ns FROM kept
+        ), clean AS (
+            SELECT episode_id, greatest(start_ns, max(until_ns) OVER earlier) AS start_ns,
+                least(since_ns, end_ns) AS end_ns
+            FROM faults JOIN kept USING (episode_id)
+            WINDOW earlier AS (
+                PARTITION BY episode_id ORDER BY since_ns, until_ns
+                ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
+            )
+        )
+        SELECT *, (end_ns - start_ns) / 1e9 AS duration_s,
+            row_number() OVER (PARTITION BY episode_id ORDER BY start_ns) - 1 AS clip
+        FROM clean WHERE end_ns::HUGEINT - start_ns >= {max(nanoseconds(clips.shortest_s), 2)}""")
+    why = literal(f"with no clean stretch of {clips.shortest_s:g} s")
+    sieve.leave_out(f"SELECT episode_id, {why} FROM kept ANTI JOIN clips USING (episode_id)")
+    sieve.run("""
+        UPDATE kept SET duration_s = clean_s
+        FROM (SELECT episode_id AS id, sum(duration_s) AS clean_s FROM clips GROUP BY id)
+        WHERE episode_id = id""")
+    _warn_of_gaps_in_knowledge(sieve, clips)
+
+
+def _leave_out_unlocated(sieve: Sieve) -> None:
+    """A quarantined episode has clean parts only if cutting removes all that was wrong with it."""
+    cases = " ".join(f"WHEN '{gate}' THEN '{name}'" for gate, name in INTERVAL_OF_GATE.items())
+    sieve.leave_out(f"""
+        SELECT episode_id,
+            standing('quarantined', list(reason ORDER BY reason)) || ', which no clip avoids'
+        FROM (
+            SELECT *, CASE reason {cases} ELSE reason END AS name
+            FROM (SELECT episode_id, unnest(reasons) AS reason FROM kept)
+        ) ANTI JOIN marked USING (episode_id, name) GROUP BY episode_id""")
+
+
+def _leave_out_unchecked(sieve: Sieve, pipeline: Definition) -> None:
+    """Quarantine hides that a check has crashed or not yet run, and so has marked nothing."""
+    checks = {pipeline.ingest.key, *(step.key for step in pipeline.steps if step.kind == "check")}
+    sieve.fetch("checked", sieve.reader, with_results_of(checks))
+    sieve.leave_out("""
+        SELECT episode_id, 'not yet through every check'
+        FROM kept ANTI JOIN checked USING (episode_id)""")
+
+
+def _warn_of_gaps_in_knowledge(sieve: Sieve, clips: Clips) -> None:
+    if count := sieve.count(f"""(
+        SELECT DISTINCT episode_id FROM marked SEMI JOIN kept USING (episode_id)
+        WHERE name IN {literals(FAULTS)}
+        GROUP BY episode_id, name, topic HAVING count(*) >= {MOST_INTERVALS})"""):
+        sieve.warnings.append(
+            f"checks mark only the {MOST_INTERVALS} largest faults of a kind, so the clips of "
+            f"{plural(count, 'episode')} may hold smaller ones"
+        )
+    if own := set(clips.avoid) - set(FAULTS):
+        known = {row["name"] for row in sieve.reader.fetch("SELECT DISTINCT name FROM intervals")}
+        for name in sorted(own - known):
+            sieve.warnings.append(f"no interval is called {name!r}. {choices(name, known)}")

@@ -1,0 +1,103 @@
+"""Show that a manifest still follows from its recipe, and put back the files that it has lost.
+
+The stored rows are the authority: a difference is reported, and never written.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from hflow.catalog.catalog import Catalog
+from hflow.curate.diff import Diff, Side, compare
+from hflow.curate.manifest import LEFT_OUT, ROWS, Manifest, checksum, from_parquet
+from hflow.curate.pinning import follow
+from hflow.curate.remaking import Remaker
+from hflow.curate.verification import LOST, Problem, listed, own_problems, verify
+from hflow.errors import QueryError
+from hflow.pipeline import Pipeline
+from hflow.store import Location, Store
+from hflow.units import plural
+
+
+@dataclass(frozen=True, repr=False)
+class Rebuild:
+    manifest: str
+    commit: int
+    difference: Diff | str | None
+    """How the recipe's rows differ from the stored ones, or why they cannot be compared."""
+    restored: list[str]
+    problems: list[Problem]
+
+    @property
+    def succeeded(self) -> bool:
+        return self.difference is None and not self.problems
+
+    def __repr__(self) -> str:
+        head = f"Manifest {self.manifest}, rebuilt as of commit {self.commit}: "
+        if self.difference is None:
+            lines = [head + "the rows are identical"]
+        else:
+            lines = [head + "the rows were not reproduced", str(self.difference)]
+        if self.restored:
+            lines.append(
+                f"Made {plural(len(self.restored), 'lost file')} again, and proved each hash:"
+            )
+            lines += listed(self.restored)
+        if self.problems:
+            lines += [
+                f"{plural(len(self.problems), 'problem')} with files:",
+                *listed(self.problems),
+            ]
+        return "\n".join(lines if self.problems else [*lines, "Every file matches its hash"])
+
+
+def rebuild(
+    store: Store, manifest: Manifest, pipeline: Pipeline | Path | None, sources: Sequence[Location]
+) -> Rebuild:
+    remaker = Remaker(Catalog(store), manifest.encoders, pipeline, sources)
+    restored: list[str] = []
+    difference: Diff | str | None
+    try:
+        files = follow(Catalog(store, manifest.commit), manifest.recipe).files()
+    except QueryError as error:
+        difference = f"Its query no longer runs: {error}"
+    else:
+        restored += _restore_own(store, manifest, files)
+        difference = _difference(store, manifest, files)
+    found = verify(store, manifest).problems
+    lost = [p for p in found if p.state == LOST and p.sha256 not in manifest.checksums.values()]
+    obstacles = remaker.remake([problem.sha256 for problem in lost])
+    remade = {problem.uri for problem in lost if problem.sha256 not in obstacles}
+    restored += sorted(remade)
+    problems = [
+        replace(problem, remedy=obstacles.get(problem.sha256, problem.remedy))
+        for problem in found
+        if problem.uri not in remade
+    ]
+    return Rebuild(manifest.reference, manifest.commit, difference, restored, problems)
+
+
+def _restore_own(store: Store, manifest: Manifest, files: dict[str, bytes]) -> list[str]:
+    restored = []
+    for file, data in files.items():
+        key = manifest._key(file)
+        is_lost = not (store / key).is_file()
+        if is_lost and checksum(data) == manifest.checksums[file] and store.create(key, data):
+            restored.append((store / key).uri)
+    return restored
+
+
+def _difference(store: Store, manifest: Manifest, files: dict[str, bytes]) -> Diff | str | None:
+    """Another Parquet library may write the same rows as other bytes."""
+    if checksum(files[ROWS]) == manifest.checksums[ROWS]:
+        return None
+    if own_problems(store, manifest):
+        return "The stored rows cannot be read, and the rebuilt ones have another hash."
+    rebuilt = Side(from_parquet(files[ROWS]), from_parquet(files[LEFT_OUT]), manifest.commit)
+    stored = Side.of(manifest)
+    changes = compare(store, stored, rebuilt)
+    old, new = (", ".join(side.rows.column_names) for side in (stored, rebuilt))
+    settings = [f"Columns: {old} -> {new}"] * (old != new)
+    if len(changes) or settings:
+        return Diff("the stored rows, which stand,", "the rebuilt", changes, settings)
+    return None

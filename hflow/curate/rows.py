@@ -1,0 +1,87 @@
+"""A manifest as a training loop sees it."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any, overload
+
+import pyarrow as pa
+
+from hflow.errors import UsageError
+from hflow.store import locate
+from hflow.units import nanoseconds, plural
+
+if TYPE_CHECKING:
+    from hflow.episode import Episode
+
+
+@dataclass(frozen=True)
+class Row:
+    """A whole episode, or one clip of it."""
+
+    episode_id: str
+    clip: int | None
+    """Counts an episode's clips from zero. None for a whole episode."""
+    split: str | None
+    start_ns: int
+    end_ns: int
+    duration_s: float
+    uri: str
+    metadata: dict[str, str]
+    """As of the manifest's commit."""
+    columns: dict[str, Any] = field(repr=False)
+    """All of them, with the query's own."""
+
+    def open(
+        self,
+        start_s: float = 0.0,
+        end_s: float | None = None,
+        *,
+        topics: Collection[str] | None = None,
+    ) -> "Episode":
+        """Fetch a window, in seconds from the row's start, of some topics or all.
+
+        It ends no later than the row does. Use it in a `with` block.
+        """
+        from hflow.episode.stream import WHOLE, Span
+        from hflow.episode.window import open_window
+
+        if not 0 <= start_s <= self.duration_s or not (end_s is None or start_s < end_s):
+            raise UsageError(
+                f"there is no window from {start_s} s to {end_s} s in episode {self.episode_id}, "
+                f"whose row lasts {self.duration_s:g} s"
+            )
+        bounds = WHOLE if self.clip is None else Span(self.start_ns, self.end_ns)
+        end_ns = None if end_s is None else self.start_ns + nanoseconds(end_s)
+        span = bounds.within(self.start_ns + nanoseconds(start_s), end_ns)
+        named = [topics] if isinstance(topics, str) else topics
+        return open_window(locate(self.uri), span, bounds, named)._catalogued(self.metadata, {})
+
+
+class Rows(Sequence[Row]):
+    """They stay in Arrow until asked for, so a million are cheap to hand to a worker."""
+
+    def __init__(self, table: pa.Table) -> None:
+        self._table = table
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    @overload
+    def __getitem__(self, at: int) -> Row: ...
+
+    @overload
+    def __getitem__(self, at: slice) -> "Rows": ...
+
+    def __getitem__(self, at: int | slice) -> "Row | Rows":
+        if isinstance(at, slice):
+            return Rows(self._table.take(pa.array(range(len(self))[at], pa.int64())))
+        return next(iter(Rows(self._table.slice(range(len(self))[at], 1))))
+
+    def __iter__(self) -> Iterator[Row]:
+        names = [each.name for each in fields(Row) if each.name != "columns"]
+        for batch in self._table.to_batches(1024):
+            for columns in batch.to_pylist(maps_as_pydicts="strict"):
+                yield Row(**{name: columns[name] for name in names}, columns=columns)
+
+    def __repr__(self) -> str:
+        return f"<{plural(len(self), 'row')} of a manifest>"

@@ -1,0 +1,73 @@
+"""Where a workspace keeps its manifests.
+
+Creating the file of rows claims a version's number, and the JSON completes it. Nothing changes
+afterwards, and a version that was never completed is passed over.
+"""
+
+import json
+import re
+from dataclasses import asdict
+
+from hflow.curate.manifest import DESCRIPTION, FOLDER, LEFT_OUT, ROWS, Description, Manifest, key_of
+from hflow.curate.recipe import recipe_from_json
+from hflow.errors import NotFoundError, UsageError, WorkspaceError, choices
+from hflow.store import Store
+
+NAME = re.compile(r"\w[\w.-]{0,99}")
+
+
+def require_name(name: str) -> None:
+    if not NAME.fullmatch(name):
+        raise UsageError(f"{name!r} cannot name a manifest; use letters, digits, _, - and . only")
+
+
+class Shelf:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def open(self, reference: str) -> Manifest:
+        """name@version, or the latest version of a name."""
+        name, at, version = reference.partition("@")
+        require_name(name)
+        if not (versions := self._versions(name)):
+            raise NotFoundError(f"there is no manifest {name!r}. {choices(name, self._names())}")
+        if at and version not in map(str, versions):
+            raise NotFoundError(
+                f"manifest {name} has no version {version!r}; its latest is {versions[-1]}"
+            )
+        return self._read(name, int(version or versions[-1]))
+
+    def history(self, name: str) -> list[Manifest]:
+        """Every version, oldest first."""
+        return [self._read(name, version) for version in self._versions(name)]
+
+    def all(self) -> list[Manifest]:
+        return [manifest for name in self._names() for manifest in self.history(name)]
+
+    def add(self, name: str, description: Description, files: dict[str, bytes]) -> Manifest:
+        version = max(self._versions(name), default=0) + 1
+        while not self._store.create(key_of(name, version, ROWS), files[ROWS]):
+            version += 1
+        self._store.create(key_of(name, version, LEFT_OUT), files[LEFT_OUT])
+        facts = {"name": name, "version": version, **asdict(description)}
+        text = json.dumps(facts, indent=2, ensure_ascii=False) + "\n"
+        self._store.create(key_of(name, version, DESCRIPTION), text.encode())
+        return self._read(name, version)
+
+    def _read(self, name: str, version: int) -> Manifest:
+        location = self._store / key_of(name, version, DESCRIPTION)
+        try:
+            facts = json.loads(location.read_bytes())
+            facts |= {"name": name, "version": version, "recipe": recipe_from_json(facts["recipe"])}
+            return Manifest(**facts, _store=self._store)
+        except (ValueError, TypeError, KeyError) as error:
+            raise WorkspaceError(f"{location} is damaged. Restore it from a copy.") from error
+
+    def _names(self) -> list[str]:
+        return (self._store / FOLDER).names()
+
+    def _versions(self, name: str) -> list[int]:
+        claimed = map(int, filter(str.isdecimal, (self._store / FOLDER / name).names()))
+        return [
+            v for v in sorted(claimed) if (self._store / key_of(name, v, DESCRIPTION)).is_file()
+        ]

@@ -1,0 +1,110 @@
+"""Deal episodes into train, validation and test, a group at a time.
+
+An episode has *keys*: its value in each grouping column, and its group of duplicates. Episodes
+that share a key are one group, and a hash of the group's least key picks its split. That needs no
+knowledge of the other groups, so the corpus can grow. A group's least key can change as it grows,
+which is why the earlier version's assignment comes first.
+"""
+
+from itertools import accumulate
+
+import pyarrow as pa
+
+from hflow.catalog.sql import literal
+from hflow.curate.recipe import SPLITS, Split
+from hflow.curate.sieve import Sieve
+from hflow.units import plural
+
+COPIES = "'~' || coalesce(duplicate_group, episode_id)"
+"""The key of an episode's duplicates. It sorts after those of columns, which start with a digit."""
+
+
+def assign(sieve: Sieve, split: Split, values: list[pa.Table], earlier: pa.Table) -> None:
+    """Create `splits`. `values` has episode_id and value for each grouping column."""
+    sieve.fetch_duplicates()
+    _find_keys(sieve, split, values)
+    _find_groups(sieve)
+    sieve.lay("earlier_rows", earlier)
+    bounds = zip(SPLITS, accumulate(split.shares), split.shares, strict=True)
+    *cuts, (last, _) = [(name, bound) for name, bound, share in bounds if share]
+    draw = f"('0x' || md5({literal(f'{split.seed}:')} || name)[:8])::UBIGINT / 2 ** 32"
+    drawn = "".join(f"WHEN {draw} < {bound!r} THEN '{name}' " for name, bound in cuts)
+    sieve.run(f"""
+        CREATE TABLE earlier AS SELECT DISTINCT episode_id, split FROM earlier_rows;
+        CREATE TABLE claims AS
+            SELECT key, split FROM keys JOIN earlier USING (episode_id)
+            UNION SELECT {COPIES}, split FROM earlier JOIN duplicates USING (episode_id);
+        CREATE TABLE splits AS WITH by_key AS (
+            SELECT episode_id, first(split ORDER BY key DESC, split) AS split
+            FROM (FROM keys ANTI JOIN earlier USING (episode_id)) JOIN claims USING (key)
+            GROUP BY episode_id
+        ), by_group AS (
+            SELECT name, min(split) AS split FROM groups
+            JOIN (FROM by_key UNION ALL FROM earlier) USING (episode_id) GROUP BY name
+        )
+        SELECT episode_id, name, CASE
+            WHEN coalesce(earlier.split, by_key.split, by_group.split) IS NOT NULL
+            THEN coalesce(earlier.split, by_key.split, by_group.split)
+            {drawn} ELSE '{last}' END AS split
+        FROM groups LEFT JOIN earlier USING (episode_id) LEFT JOIN by_key USING (episode_id)
+        LEFT JOIN by_group USING (name)""")
+    _warn_of_conflicts(sieve)
+    _warn_of_empty_splits(sieve, split)
+
+
+def _find_keys(sieve: Sieve, split: Split, values: list[pa.Table]) -> None:
+    sieve.run("CREATE TABLE keys (episode_id VARCHAR, key VARCHAR)")
+    for number, (column, table) in enumerate(zip(split.group_by, values, strict=True)):
+        sieve.lay("grouping", table)
+        mine = '"grouping" SEMI JOIN kept USING (episode_id) WHERE value'
+        sieve.run(f"INSERT INTO keys SELECT episode_id, '{number}:' || value FROM {mine} NOTNULL")
+        if count := sieve.count(f"{mine} ISNULL"):
+            sieve.warnings.append(
+                f"{column} is NULL for {plural(count, 'episode')}, which it does not group"
+            )
+    sieve.run(f"""
+        INSERT INTO keys
+        SELECT episode_id, {COPIES} FROM kept LEFT JOIN duplicates USING (episode_id)
+        WHERE duplicate_group NOTNULL OR episode_id NOT IN (SELECT episode_id FROM keys)""")
+
+
+def _find_groups(sieve: Sieve) -> None:
+    """Name each episode's group by the least key that a chain of shared keys leads to."""
+    sieve.run("""
+        CREATE TABLE groups AS WITH RECURSIVE homes AS MATERIALIZED (
+            SELECT episode_id, min(key) AS home FROM keys GROUP BY episode_id
+        ), links AS MATERIALIZED (
+            SELECT unnest([home, key]) AS key, unnest([key, home]) AS other
+            FROM (SELECT DISTINCT home, key FROM keys JOIN homes USING (episode_id))
+            WHERE home <> key
+        ), reached(key, name) USING KEY (key) AS (
+            SELECT DISTINCT key, key FROM links
+            UNION ALL
+            SELECT links.other, min(changed.name)
+            FROM reached changed JOIN links USING (key)
+            JOIN recurring.reached known ON known.key = links.other
+            WHERE changed.name < known.name GROUP BY links.other
+        )
+        SELECT episode_id, coalesce(name, home) AS name
+        FROM homes LEFT JOIN reached ON key = home""")
+
+
+def _warn_of_conflicts(sieve: Sieve) -> None:
+    conflicts = sieve.rows("""
+        SELECT string_agg(example || ' is in ' || split, ' and ' ORDER BY split) FROM (
+            SELECT name, split, min(episode_id) AS example FROM splits GROUP BY name, split
+        ) GROUP BY name HAVING count(*) > 1 ORDER BY name""")
+    if conflicts:
+        sieve.warnings.append(
+            "groups that were in different splits have merged, and their earlier splits stand. "
+            f"That leaks in {plural(len(conflicts), 'group')}: in one, {conflicts[0][0]}. "
+            "To deal every group afresh, change the seed."
+        )
+
+
+def _warn_of_empty_splits(sieve: Sieve, split: Split) -> None:
+    used = {name for (name,) in sieve.rows("SELECT DISTINCT split FROM splits")}
+    for name, share in zip(SPLITS, split.shares, strict=True):
+        if used and share and name not in used:
+            groups = plural(sieve.count("(SELECT DISTINCT name FROM splits)"), "group")
+            sieve.warnings.append(f"the {name} split is empty, with only {groups} to deal out")

@@ -1,0 +1,129 @@
+"""A stretch of a canonical file, read by range, that serves as an `Episode`."""
+
+import math
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Self
+
+from numpy.typing import ArrayLike
+
+from hflow.container import Channel, McapFile, Rows
+from hflow.container.window import Outline
+from hflow.episode.camera import LONGEST_GOP
+from hflow.episode.episode import Episode
+from hflow.episode.series import Method, Series, as_times
+from hflow.episode.stream import Span, Stream
+from hflow.episode.values import Frame
+from hflow.errors import DecodeError, EpisodeError, NotFoundError, choices
+from hflow.store import Blob, DiskLocation, Location
+from hflow.units import SECOND
+
+MARGIN_NS = SECOND // 4
+"""How far past a window's edges alignment may look for a neighbouring sample."""
+OUTLINES_KEPT = 4096
+VIDEO_SCHEMAS = ("CompressedVideo", "FFMPEGPacket")
+
+
+class Window(Episode):
+    """It holds only what was logged in its span, but aligns as the whole episode would."""
+
+    def __init__(self, file: McapFile, span: Span, reach: Span) -> None:
+        super().__init__(file)
+        self._span, self._reach = span, reach
+        self._set_streams({t: _Cut(file, s.channel_ids, span) for t, s in self._streams.items()})
+
+    def series(self, topic: str, field: str = "") -> Series:
+        wider = Episode.series(self._with_margins(), topic, field)
+        kept = self._stream(topic).span.slice_of(wider.times_ns)
+        return _CutSeries(
+            wider.times_ns[kept], wider.names, wider.values[kept], wider.present[kept], wider
+        )
+
+    def frames_at(
+        self,
+        topic: str,
+        times_ns: ArrayLike,
+        method: Method = "nearest",
+        tolerance_s: float | None = None,
+    ) -> Iterator[Frame | None]:
+        if not len(self._stream(topic).all_rows):
+            return (None for _ in as_times(times_ns))
+        return Episode.frames_at(self._with_margins(), topic, times_ns, method, tolerance_s)
+
+    def _with_margins(self) -> Self:
+        untrimmed = {t: s for t, s in self._streams.items() if s.span == self._span}
+        widened = {topic: replace(s, span=self._reach) for topic, s in untrimmed.items()}
+        return self._with_streams(self._streams | widened)
+
+
+class _Cut(Stream):
+    @property
+    def rows(self) -> Rows:
+        """Unlike a trim, it carries nothing in from earlier, since that was not fetched."""
+        return self.all_rows[self.span.slice_of(self.all_rows["log_time"])]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _CutSeries(Series):
+    _wider: Series
+
+    def at(
+        self, times_ns: ArrayLike, method: Method = "nearest", tolerance_s: float | None = None
+    ) -> Series:
+        return self._wider.at(times_ns, method, tolerance_s)
+
+
+def open_window(
+    location: Location, span: Span, bounds: Span, topics: Collection[str] | None
+) -> Window:
+    """`span` of some topics, or of all. Nothing outside `bounds` shows, even through alignment."""
+    reach = bounds.within(span.start_ns - MARGIN_NS, span.end_ns + MARGIN_NS)
+    remedy = "`hflow verify` says whether it is lost or changed, and what to do."
+    try:
+        with ExitStack() as unless_opened:
+            outline = outline_of(location)
+            leads = {n: _lead(c) for n, c in _channels(outline, topics, location).items()}
+            blob = unless_opened.enter_context(closing(_open(location)))
+            file = outline.open(blob, reach.start_ns, reach.end_ns, leads)
+            unless_opened.pop_all()
+    except OSError as error:
+        raise EpisodeError(location.uri, "unreadable", error.strerror or "", remedy) from error
+    except DecodeError as error:
+        raise EpisodeError(location.uri, "bad_crc", str(error), remedy) from error
+    return Window(file, span, reach)
+
+
+@lru_cache(OUTLINES_KEPT)
+def outline_of(location: Location) -> Outline:
+    """Stored files are named by their content, so an outline never goes stale."""
+    with closing(_open(location)) as blob:
+        return Outline.read(blob)
+
+
+def _open(location: Location) -> Blob:
+    return location.open() if isinstance(location, DiskLocation) else _open_remote(location)
+
+
+@lru_cache(OUTLINES_KEPT)
+def _open_remote(location: Location) -> Blob:
+    """Opening costs a request, and a remote blob holds nothing that closing would release."""
+    return location.open()
+
+
+def _channels(
+    outline: Outline, topics: Collection[str] | None, location: Location
+) -> dict[int, Channel]:
+    known = {channel.topic for channel in outline.channels.values()}
+    for topic in topics or ():
+        if topic not in known:
+            raise NotFoundError(f"{location} has no topic {topic!r}. {choices(topic, known)}")
+    return {n: c for n, c in outline.channels.items() if topics is None or c.topic in topics}
+
+
+def _lead(channel: Channel) -> float:
+    """How many earlier messages are sure to hold a keyframe."""
+    if LONGEST_GOP in channel.metadata:
+        return int(channel.metadata[LONGEST_GOP]) - 1
+    return math.inf if channel.schema.name.endswith(VIDEO_SCHEMAS) else 0
