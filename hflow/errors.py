@@ -34,6 +34,10 @@ class WorkspaceError(HflowError):
     """A workspace that cannot be read or written."""
 
 
+class StoreError(HflowError):
+    """A full disk, or a bucket that is out of reach. No episode is to blame, so it ends a run."""
+
+
 class DecodeError(HflowError, ValueError):
     """A schema, message or picture that is not what its encoding says."""
 

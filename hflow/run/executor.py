@@ -12,7 +12,7 @@ from hflow.catalog.definition import INGEST
 from hflow.catalog.records import Result
 from hflow.episode import Episode
 from hflow.episode.metadata import WatchedMetadata
-from hflow.errors import HflowError, PipelineError
+from hflow.errors import HflowError, PipelineError, StoreError
 from hflow.pipeline import Pipeline, define
 from hflow.run import stored_evidence
 from hflow.run.ingest import ingest
@@ -98,6 +98,8 @@ class Executor:
                 if step.timeout_s:  # a slow set-up does not count against it
                     yield Started(job, step.timeout_s)
                 self._call(step, job, episode(), resources, result)
+        except StoreError:
+            raise
         except (Exception, SystemExit) as error:
             result.evidence, result.traceback = {}, traceback.format_exc()
             result.error = _describe(error)
