@@ -7,6 +7,7 @@ the other's result is left out, so an episode has at most one live result for ea
 import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 
 from hflow.catalog import compaction
@@ -15,8 +16,9 @@ from hflow.catalog.definition import Definition
 from hflow.catalog.layout import create_workspace
 from hflow.catalog.log import DataFile, Entry, Log
 from hflow.catalog.reader import Reader
-from hflow.catalog.records import Result, Rows, now_as_text
+from hflow.catalog.records import Result, Row, Rows, now_as_text
 from hflow.catalog.tables import from_parquet, to_parquet
+from hflow.errors import StoreError
 from hflow.store import Store
 
 
@@ -25,7 +27,8 @@ class Catalog:
         self.store = store
         self._log = Log(store)
         self.snapshot = self._log.snapshot(as_of)
-        self._done_by_others: set[tuple[str, str]] = set()
+        self._done_by_others: dict[tuple[str, str], str] = {}
+        """The run that holds the live result, by episode and step key, since the first snapshot."""
 
     def reader(self, pipeline: Definition | None = None) -> Reader:
         """The views as they are now, or as they would be under another pipeline."""
@@ -40,18 +43,19 @@ class Catalog:
         activate: Definition | None = None,
     ) -> None:
         """Append all of it or none, and then merge small files if that is due."""
-        entry, included = None, -1
+        entry, included = None, list[Result]()
         while True:
             self._catch_up()
             fresh = [r for r in results if (r.episode_id, r.step_key) not in self._done_by_others]
-            if not (fresh or rows or activate):
+            if not (fresh or any((rows or {}).values()) or activate):
                 return
-            if entry is None or len(fresh) != included:
-                entry, included = self._prepare(run_id, rows or {}, fresh, activate), len(fresh)
+            if entry is None or fresh != included:
+                entry, included = self._prepare(run_id, rows or {}, fresh, activate), fresh
             if self._log.claim(self.snapshot, entry):
                 break
-        while files := compaction.next_merge(self.snapshot):
-            self._compact(run_id, files)
+        with suppress(StoreError):  # the commit stands, and a later one will do the merging
+            while files := compaction.next_merge(self.snapshot):
+                self._compact(run_id, files)
 
     @cached_property
     def writable_store(self) -> Store:
@@ -70,17 +74,21 @@ class Catalog:
         while entry := self._log.read(self.snapshot.commit + 1):
             self.snapshot.apply(entry)
             if not entry.replaces:
-                self._done_by_others -= self._results_in(entry, "retractions")
-                self._done_by_others |= self._results_in(entry, "results")
+                self._note_results(entry)
 
-    def _results_in(self, entry: Entry, table: str) -> set[tuple[str, str]]:
-        return {
-            (row["episode_id"], row["step_key"])
-            for file in entry.adds
-            if file.table == table
-            for row in from_parquet(self.store.cached(file.key), "episode_id", "step_key", "error")
-            if row.get("error") is None
-        }
+    def _note_results(self, entry: Entry) -> None:
+        for row in self._rows_in(entry, "retractions"):
+            work = row["episode_id"], row["step_key"]
+            if self._done_by_others.get(work) == row["run_id"]:  # or it is of an older result
+                del self._done_by_others[work]
+        for row in self._rows_in(entry, "results", "error"):
+            if row["error"] is None:
+                self._done_by_others[row["episode_id"], row["step_key"]] = row["run_id"]
+
+    def _rows_in(self, entry: Entry, table: str, *more_columns: str) -> list[Row]:
+        columns = "episode_id", "step_key", "run_id", *more_columns
+        paths = (compaction.sound_copy(self.store, f) for f in entry.adds if f.table == table)
+        return [row for path in paths for row in from_parquet(path, *columns)]
 
     def _prepare(
         self, run_id: str, rows: Rows, results: Sequence[Result], activate: Definition | None

@@ -4,14 +4,19 @@ Files merge with others of about their size, so a row is rewritten a handful of 
 and one merge is bounded however large the catalog is. Replaced files stay, for reading the past.
 """
 
+import os
 import uuid
 from collections import defaultdict
 from contextlib import closing
+from pathlib import Path
 
-from hflow.catalog.log import DataFile, Snapshot
+import duckdb
+
+from hflow.catalog.log import CatalogFileError, DataFile, Snapshot
 from hflow.catalog.sql import literal, new_connection, rows_of_files
 from hflow.catalog.tables import sort_order
 from hflow.store import Store, sha256_of
+from hflow.store.scratch import DISK_TROUBLES
 
 FAN_IN = 8
 TIER_ROWS = (2_000, 16_000, 128_000, 1_000_000)
@@ -31,15 +36,33 @@ def next_merge(snapshot: Snapshot) -> list[DataFile]:
 def merge(store: Store, files: list[DataFile]) -> DataFile:
     table = files[0].table
     key = new_key(table)
-    rows = rows_of_files([(str(store.cached(file.key)), file.commit) for file in files])
-    with store.scratch() as scratch, closing(new_connection()) as connection:
-        connection.execute(
-            f"COPY ({rows} ORDER BY {', '.join(sort_order(table))}) TO {literal(str(scratch))} "
-            f"(FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {ROW_GROUP_ROWS})"
-        )
+    rows = rows_of_files([(str(sound_copy(store, file)), file.commit) for file in files])
+    with store.scratch() as scratch:
+        _write(f"{rows} ORDER BY {', '.join(sort_order(table))}", scratch)
         (store / key).publish(scratch)
         return DataFile(table, key, sum(file.rows for file in files), sha256_of(scratch))
 
 
+def sound_copy(store: Store, file: DataFile) -> Path:
+    """A local path to the bytes that were committed, so that no damage is written on as fact."""
+    path = store.cached(file.key)
+    if not path.is_file():
+        raise CatalogFileError(str(path), "this catalog file is missing")
+    if sha256_of(path) != file.sha256:
+        raise CatalogFileError((store / file.key).uri, "this catalog file is damaged")
+    return path
+
+
 def new_key(table: str) -> str:
     return f"catalog/{table}/{uuid.uuid4().hex}.parquet"
+
+
+def _write(query: str, path: Path) -> None:
+    options = f"FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {ROW_GROUP_ROWS}"
+    try:
+        with closing(new_connection()) as connection:
+            connection.execute(f"COPY ({query}) TO {literal(str(path))} ({options})")
+    except duckdb.IOException as error:
+        # DuckDB gives the system's reason only as text.
+        number = next((n for n in DISK_TROUBLES if os.strerror(n) in str(error)), None)
+        raise OSError(number, str(error), str(path)) from error

@@ -13,18 +13,18 @@ HARMLESS = (SCRATCH, "lost+found")
 
 def is_workspace(store: Store) -> bool:
     """False for a place where one could be made. Raises for a place where it must not be."""
-    if store.root.is_file():
-        raise UsageError(f"{store.root} is a file. A workspace is a folder.")
-    # The marker comes before all else, so listing first is safe against another run's creating it.
-    others = [name for name in store.root.names() if name[0] != "." and name not in HARMLESS]
     marker = store.read(MARKER)
     if marker is None:
-        if others:
-            raise UsageError(
-                f"{store.root} is not a workspace, and it holds other files. "
-                "Give an existing workspace, or a new or empty folder."
-            )
-        return False
+        if store.root.is_file():
+            raise UsageError(f"{store.root} is a file. A workspace is a folder.")
+        if all(name[0] == "." or name in HARMLESS for name in store.root.names()):
+            return False
+        marker = store.read(MARKER)  # another run may have just made it, before all else
+    if marker is None:
+        raise UsageError(
+            f"{store.root} is not a workspace, and it holds other files. "
+            "Give an existing workspace, or a new or empty folder."
+        )
     try:
         version = int(json.loads(marker)["format"])
     except (ValueError, KeyError, TypeError) as error:

@@ -6,17 +6,21 @@ at all. A checkpoint sums up the log so far; it saves reading, and can always be
 """
 
 import json
+import re
+import zlib
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hflow.catalog.definition import Definition
-from hflow.errors import UsageError, WorkspaceError
+from hflow.errors import StoreError, UsageError, WorkspaceError
 from hflow.store import Store
 
 ENTRIES, CHECKPOINTS = "catalog/log", "catalog/checkpoints"
 CHECKPOINT_INTERVAL = 32
+RESTORE = "Restore it from a backup or copy of the workspace."
+UNREADABLE = (ValueError, TypeError, KeyError, AttributeError)
 
 
 @dataclass(frozen=True)
@@ -78,57 +82,78 @@ class Snapshot:
             self.activations = [*(past for past in self.activations if past != active), active]
 
 
+@dataclass(eq=False)
+class CatalogFileError(WorkspaceError):
+    uri: str
+    cause: str
+
+    def __str__(self) -> str:
+        return f"{self.uri}: {self.cause}. {RESTORE}"
+
+
 class Log:
     def __init__(self, store: Store) -> None:
         self._store = store
 
+    def latest(self, at_least: int = 0) -> int:
+        """The last commit's number. It is found by listing, so that a gap is not taken for it."""
+        later = (self._store / ENTRIES).files_after(_name(at_least))
+        return max(_numbers(later), default=at_least)
+
     def read(self, commit: int) -> Entry | None:
-        """None if the log has not got that far."""
-        data = self._store.read(_key(ENTRIES, commit))
-        if data is None and not (self._store / _key(ENTRIES, commit + 1)).is_file():
+        """None if there is no such entry."""
+        key = f"{ENTRIES}/{_name(commit)}"
+        if (data := self._store.read(key)) is None:
             return None
-        data = data or self._store.read(_key(ENTRIES, commit))  # both may have just been written
         try:
-            stored = json.loads(data or b"")
-            return Entry(**stored | {"adds": [DataFile(**file) for file in stored["adds"]]})
-        except (ValueError, TypeError, KeyError) as error:
-            raise WorkspaceError(
-                f"{self._store / _key(ENTRIES, commit)}: this commit is "
-                f"{'missing' if data is None else 'damaged'}, so the catalog cannot be read. "
-                "Restore the file from a backup or copy of the workspace."
-            ) from error
+            stored = _from_json(data)
+            stored["adds"] = [DataFile(**file) for file in stored["adds"]]
+            return Entry(**stored)
+        except UNREADABLE as error:
+            raise CatalogFileError((self._store / key).uri, "this commit is damaged") from error
+
+    def require(self, commit: int) -> Entry:
+        if entry := self.read(commit):
+            return entry
+        missing = self._store / ENTRIES / _name(commit)
+        raise CatalogFileError(missing.uri, "this commit is missing")
 
     def claim(self, snapshot: Snapshot, entry: Entry) -> bool:
         """Make `entry` the snapshot's next commit, unless another writer has taken that number."""
-        key, data = _key(ENTRIES, snapshot.commit + 1), _to_json(entry, indent=1)
-        try:
-            # A put that timed out may have landed, and its repeat then finds the slot taken.
-            claimed = self._store.create(key, data) or self._store.read(key) == data
-        except OSError:
-            if (found := self._store.read(key)) is None:
-                raise
-            claimed = found == data
-        if claimed:
-            snapshot.apply(entry)
-            if snapshot.commit % CHECKPOINT_INTERVAL == 0:
-                self._store.create(_key(CHECKPOINTS, snapshot.commit), _to_json(snapshot))
-        return claimed
+        key, data = f"{ENTRIES}/{_name(snapshot.commit + 1)}", _to_json(entry, indent=1)
+        # A put whose answer was lost may have landed, and then the slot seems taken.
+        if not (self._store.create(key, data) or self._store.read(key) == data):
+            return False
+        snapshot.apply(entry)
+        if snapshot.commit % CHECKPOINT_INTERVAL == 0:
+            with suppress(StoreError):  # the commit stands without it
+                self._store.create(checkpoint_key(snapshot.commit), _to_json(snapshot))
+        return True
 
     def snapshot(self, as_of: int | None = None) -> Snapshot:
-        snapshot = self._checkpoint(as_of)
-        while snapshot.commit != as_of and (entry := self.read(snapshot.commit + 1)):
-            snapshot.apply(entry)
-        if as_of is not None and snapshot.commit != as_of:
-            raise UsageError(f"there is no commit {as_of}; the latest is {snapshot.commit}")
+        usable = (commit for commit in self.checkpoints() if as_of is None or commit <= as_of)
+        snapshot = next(filter(None, map(self.checkpoint, usable)), Snapshot())
+        latest = self.latest(snapshot.commit)
+        if as_of is not None and not 0 <= as_of <= latest:
+            raise UsageError(f"there is no commit {as_of}; the latest is {latest}")
+        while snapshot.commit < (latest if as_of is None else as_of):
+            snapshot.apply(self.require(snapshot.commit + 1))
         return snapshot
 
-    def _checkpoint(self, as_of: int | None) -> Snapshot:
-        stems = (name.removesuffix(".json") for name in (self._store / CHECKPOINTS).names())
-        for commit in sorted(map(int, filter(str.isdecimal, stems)), reverse=True):
-            if as_of is None or commit <= as_of:
-                with suppress(ValueError, TypeError, KeyError):  # an earlier one will do
-                    return _snapshot(json.loads(self._store.read(_key(CHECKPOINTS, commit)) or b""))
-        return Snapshot()
+    def checkpoints(self) -> list[int]:
+        """The commits that have one, latest first."""
+        return sorted(_numbers((self._store / CHECKPOINTS).names()), reverse=True)
+
+    def checkpoint(self, commit: int) -> Snapshot | None:
+        """None if it is damaged, in which case an earlier one will do."""
+        try:
+            return _snapshot(_from_json(self._store.read(checkpoint_key(commit)) or b""))
+        except UNREADABLE:
+            return None
+
+
+def checkpoint_key(commit: int) -> str:
+    return f"{CHECKPOINTS}/{_name(commit)}"
 
 
 def _snapshot(stored: dict[str, Any]) -> Snapshot:
@@ -148,8 +173,20 @@ def _to_json(record: Entry | Snapshot, indent: int | None = None) -> bytes:
     def plain(value: Any) -> Any:
         return sorted(value) if isinstance(value, set) else vars(value)
 
-    return json.dumps(record, default=plain, indent=indent).encode()
+    checksum = zlib.crc32(json.dumps(record, default=plain).encode())
+    return json.dumps(vars(record) | {"crc32": checksum}, default=plain, indent=indent).encode()
 
 
-def _key(folder: str, commit: int) -> str:
-    return f"{folder}/{commit:012d}.json"
+def _from_json(data: bytes) -> dict[str, Any]:
+    stored: dict[str, Any] = json.loads(data)
+    if stored.pop("crc32", None) not in (None, zlib.crc32(json.dumps(stored).encode())):
+        raise ValueError("its checksum does not match")
+    return stored
+
+
+def _name(commit: int) -> str:
+    return f"{commit:012d}.json"
+
+
+def _numbers(names: list[str]) -> list[int]:
+    return [int(name[:12]) for name in names if re.fullmatch(r"[0-9]{12}\.json", name)]

@@ -20,7 +20,7 @@ from pathlib import Path
 import cloudpickle
 
 from hflow.catalog.records import Result
-from hflow.errors import PipelineError
+from hflow.errors import PipelineError, StoreError
 from hflow.pipeline import Pipeline
 from hflow.run.executor import Executor
 from hflow.run.jobs import Job, Started
@@ -137,6 +137,8 @@ class Pool:
             if message is not None:
                 raise PipelineError(f"a worker could not load the pipeline: {message}")
             worker.is_ready = True
+        elif isinstance(message, StoreError):
+            raise message
         elif isinstance(message, Started):
             worker.job, worker.timeout_s = message.job, message.timeout_s
         elif isinstance(message, Result):

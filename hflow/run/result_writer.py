@@ -3,7 +3,11 @@
 The results of one job go into one commit, so that an episode is never seen half checked.
 """
 
+import signal
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from hflow.catalog.catalog import Catalog
@@ -13,6 +17,7 @@ from hflow.pipeline.definition import Owners
 
 COMMIT_INTERVAL_S = 10.0
 MOST_UNCOMMITTED = 20_000
+INTERRUPTS = (signal.SIGINT, signal.SIGTERM)
 
 
 class ResultWriter:
@@ -46,5 +51,33 @@ class ResultWriter:
 
     def commit(self) -> None:
         if self._batch:
-            self._catalog.commit(self._run_id, results=self._batch)
-            self._batch, self._committed_at = [], time.monotonic()
+            with _interrupt_held_back():
+                # A commit that fails may yet have landed, so its batch is never offered again.
+                batch, self._batch = self._batch, []
+                self._catalog.commit(self._run_id, results=batch)
+            self._committed_at = time.monotonic()
+
+
+@contextmanager
+def _interrupt_held_back() -> Iterator[None]:
+    """Ctrl-C or SIGTERM takes effect when the block ends. A second one takes effect at once."""
+    is_main = threading.current_thread() is threading.main_thread()
+    handlers = {n: own for n in INTERRUPTS if is_main and (own := signal.getsignal(n)) is not None}
+    held: list[int] = []
+
+    def restore() -> None:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+    def hold(number: int, frame: object) -> None:
+        held.append(number)
+        restore()
+
+    try:
+        for number in handlers:
+            signal.signal(number, hold)
+        yield
+    finally:
+        restore()
+        if held:
+            signal.raise_signal(held[0])

@@ -19,6 +19,7 @@ def main(descriptor: int, parent: int) -> None:
     connection = Connection(descriptor)
     sys.path[:], root, pipeline, keys = connection.recv()
 
+    from hflow.errors import StoreError
     from hflow.pipeline import load_pipeline
     from hflow.run.executor import Executor
     from hflow.store import Store
@@ -32,9 +33,12 @@ def main(descriptor: int, parent: int) -> None:
         connection.send(str(error))
         return
     while job := connection.recv():
-        for event in executor.run(job):
-            connection.send(event)
-        connection.send(None)
+        try:
+            for event in executor.run(job):
+                connection.send(event)
+            connection.send(None)
+        except StoreError as error:
+            connection.send(error)
 
 
 def _end_with(parent: int) -> None:

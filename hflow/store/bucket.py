@@ -1,45 +1,34 @@
-"""Objects in S3, GCS or Azure, through obstore. Publishing is a conditional put.
-
-Endpoints and credentials come from the environment, as each cloud's own tools take them.
-"""
+"""Objects in S3, GCS or Azure, through obstore. Publishing is a conditional put."""
 
 import errno
 import hashlib
-import re
-import tempfile
+import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
-from datetime import timedelta
-from functools import cache
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import obstore
 from obstore import exceptions
-from obstore.store import from_url
 
-from hflow.errors import WorkspaceError
+from hflow.errors import StoreError
 from hflow.store.blob import Blob
+from hflow.store.client import client_for
 from hflow.store.location import Listing, Location, Stat
+from hflow.store.scratch import bucket_scratch
 from hflow.units import SECOND
 
 if TYPE_CHECKING:
     from obstore import ObjectMeta
-    from obstore.store import ObjectStore, RetryConfig
 
-LARGEST_SINGLE_PUT_BYTES = 64 << 20
-"""A larger object goes in parts, which cannot be conditional. Only episodes grow that large, and
-they are named by their content, so a race between two writers stores the same bytes."""
-
-RETRIES: "RetryConfig" = {"max_retries": 8, "retry_timeout": timedelta(seconds=90)}
+PART_BYTES = 8 << 20
+PARTS_AT_ONCE = 4
+MOST_PARTS = 10_000
+CONFLICT_PAUSES_S = (0.1, 0.4, 1.6, 6.4)
 
 
 class BucketLocation(Location):
-    @property
-    def _bucket(self) -> "ObjectStore":
-        return _client("/".join(self.uri.split("/")[:3]))
-
     @property
     def _key(self) -> str:
         return "/".join(self.uri.split("/")[3:])
@@ -47,25 +36,30 @@ class BucketLocation(Location):
     def stat(self) -> Stat:
         if not self._key:
             raise FileNotFoundError(errno.ENOENT, "Not a file", self.uri)
-        with _as_os_error(self.uri):
-            return _stat(obstore.head(self._bucket, self._key))
+        with client_for(self.uri) as bucket:
+            return _stat(obstore.head(bucket, self._key))
 
     def is_folder(self) -> bool:
-        with _as_os_error(self.uri):
-            return any(obstore.list(self._bucket, self._key or None, chunk_size=1))
+        with client_for(self.uri) as bucket:
+            return any(obstore.list(bucket, self._key or None, chunk_size=1))
 
     def names(self) -> list[str]:
-        with _as_os_error(self.uri):
-            found = obstore.list_with_delimiter(self._bucket, self._key or None)
+        with client_for(self.uri) as bucket:
+            found = obstore.list_with_delimiter(bucket, self._key or None)
         keys = [*found["common_prefixes"], *(meta["path"] for meta in found["objects"])]
         return sorted({key.rpartition("/")[2] for key in keys if key != self._key})
+
+    def files_after(self, name: str) -> list[str]:
+        with client_for(self.uri) as bucket:
+            found = obstore.list(bucket, self._key, offset=f"{self._key}/{name}").collect()
+        return sorted(meta["path"].rpartition("/")[2] for meta in found)
 
     def walk(self) -> Iterator[Listing]:
         """One listing of the whole prefix costs far fewer requests than one for each folder."""
         files: dict[str, dict[str, Stat | None]] = defaultdict(dict)
         folders: dict[str, set[str]] = defaultdict(set)
-        with _as_os_error(self.uri):
-            for page in obstore.list(self._bucket, self._key or None, chunk_size=1000):
+        with client_for(self.uri) as bucket:
+            for page in obstore.list(bucket, self._key or None, chunk_size=1000):
                 for meta in page:
                     *parts, name = meta["path"].removeprefix(self._key).strip("/").split("/")
                     files["/".join(parts)][name] = _stat(meta)
@@ -74,6 +68,8 @@ class BucketLocation(Location):
         waiting = [""]
         while waiting:
             relative = waiting.pop()
+            for name in ("", *folders[relative]):  # consoles mark a folder with an empty object
+                files[relative].pop(name, None)
             below = sorted(name for name in folders[relative] if name[0] != ".")
             yield Listing(self / relative, files[relative], below)
             waiting += [f"{relative}/{name}".lstrip("/") for name in reversed(below)]
@@ -86,10 +82,10 @@ class BucketLocation(Location):
 
     @contextmanager
     def on_disk(self) -> Iterator[Path]:
-        with tempfile.NamedTemporaryFile(prefix="hflow-") as file:
-            file.writelines(self._pieces())
-            file.flush()
-            yield Path(file.name)
+        with bucket_scratch().file() as path:
+            with path.open("wb") as file:
+                file.writelines(self._pieces())
+            yield path
 
     def sha256(self) -> str:
         digest = hashlib.sha256()
@@ -98,26 +94,52 @@ class BucketLocation(Location):
         return digest.hexdigest()
 
     def publish(self, finished: Path) -> bool:
-        in_parts = finished.stat().st_size > LARGEST_SINGLE_PUT_BYTES
-        if in_parts and self.is_file():
-            return False
-        with _as_os_error(self.uri):
+        for pause_s in CONFLICT_PAUSES_S:
             try:
-                mode: Any = "overwrite" if in_parts else "create"
-                obstore.put(self._bucket, self._key, finished, mode=mode, use_multipart=in_parts)
-            except (exceptions.AlreadyExistsError, exceptions.PreconditionError):
+                if self._put_if_absent(finished):
+                    return True
+            except StoreError:
+                if not self.is_file():  # or else it may have landed, with only the answer lost
+                    raise
+            if self.is_file():
                 return False
-            except (exceptions.NotSupportedError, NotImplementedError) as error:
-                raise WorkspaceError(f"{self.uri}: the store has no conditional put") from error
-        return True
+            time.sleep(pause_s)  # S3 also refuses a put while another, which may fail, is under way
+        raise StoreError(f"{self}: the store neither has this object nor lets it be made.")
+
+    def deposit(self, finished: Path) -> None:
+        size = finished.stat().st_size
+        if size <= PART_BYTES:
+            self.publish(finished)
+        elif not self.is_file():  # a put in parts cannot be conditional
+            part_bytes = max(PART_BYTES, size // MOST_PARTS + 1)
+            with client_for(self.uri) as bucket:
+                obstore.put(
+                    bucket,
+                    self._key,
+                    finished,
+                    chunk_size=part_bytes,
+                    max_concurrency=PARTS_AT_ONCE,
+                )
+
+    def delete(self) -> None:
+        with suppress(FileNotFoundError), client_for(self.uri) as bucket:
+            obstore.delete(bucket, self._key)
 
     def read_range(self, start: int, end: int) -> bytes:
-        with _as_os_error(self.uri):
-            return bytes(obstore.get_range(self._bucket, self._key, start=start, end=end))
+        with client_for(self.uri) as bucket:
+            return bytes(obstore.get_range(bucket, self._key, start=start, end=end))
+
+    def _put_if_absent(self, finished: Path) -> bool:
+        with client_for(self.uri) as bucket:
+            try:
+                obstore.put(bucket, self._key, finished, mode="create", use_multipart=False)
+            except (exceptions.AlreadyExistsError, exceptions.PreconditionError):
+                return False
+        return True
 
     def _pieces(self) -> Iterator[bytes]:
-        with _as_os_error(self.uri):
-            yield from map(bytes, obstore.get(self._bucket, self._key))
+        with client_for(self.uri) as bucket:
+            yield from map(bytes, obstore.get(bucket, self._key))
 
 
 class _BucketBlob(Blob):
@@ -131,24 +153,7 @@ class _BucketBlob(Blob):
         return self._location.read_range(offset, end) if offset < end else b""
 
 
-@cache
-def _client(bucket_uri: str) -> "ObjectStore":
-    return from_url(bucket_uri, retry_config=RETRIES)
-
-
 def _stat(meta: "ObjectMeta") -> Stat:
     """To the second, since a listing and a HEAD differ in how finely they give the time."""
     modified_ns = int(meta["last_modified"].timestamp()) * SECOND
     return Stat(meta["size"], modified_ns, (meta["e_tag"] or "").strip('"') or None)
-
-
-@contextmanager
-def _as_os_error(uri: str) -> Iterator[None]:
-    try:
-        yield
-    except (FileNotFoundError, exceptions.NotFoundError) as error:
-        raise FileNotFoundError(errno.ENOENT, "No such object", uri) from error
-    except exceptions.BaseError as error:
-        cause = re.split(r"\n\s*Debug source", str(error))[0].strip()
-        remedy = "Check the bucket's name, and the endpoint and credentials in the environment."
-        raise OSError(errno.EIO, f"{' '.join(cause.split()):.400}. {remedy}", uri) from error

@@ -64,11 +64,12 @@ class DiskLocation(Location):
         return sha256_of(self.path)
 
     def publish(self, finished: Path) -> bool:
-        _sync(finished)
+        sync(finished)
         _make_folder(self.path.parent)
         try:
             self.path.hardlink_to(finished)
         except FileExistsError:
+            sync(self.path.parent)  # the other writer may have died before it did
             return False
         except OSError as error:
             if error.errno not in NO_LINKS:
@@ -77,18 +78,21 @@ class DiskLocation(Location):
                 f"{self.parent}: this file system has no hard links, which make commits safe. "
                 "Keep the workspace on another disk, or in a bucket."
             ) from error
-        _sync(self.path.parent)
+        sync(self.path.parent)
         return True
+
+    def delete(self) -> None:
+        self.path.unlink(missing_ok=True)
 
 
 def _make_folder(folder: Path) -> None:
     if not folder.is_dir():
         _make_folder(folder.parent)
         folder.mkdir(exist_ok=True)
-        _sync(folder.parent)
+        sync(folder.parent)
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

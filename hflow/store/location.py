@@ -1,4 +1,7 @@
-"""A file or folder, wherever it is. Whatever fails raises OSError, as it would on disk."""
+"""A file or folder, wherever it is.
+
+What is wrong with one file raises OSError, as on disk. A bucket out of reach raises StoreError.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -56,6 +59,10 @@ class Location(ABC):
     def names(self) -> list[str]:
         """What the folder holds, sorted. Empty if there is no such folder."""
 
+    def files_after(self, name: str) -> list[str]:
+        """The names that sort after `name`, in a folder that holds only files."""
+        return [other for other in self.names() if other > name]
+
     @abstractmethod
     def walk(self) -> Iterator["Listing"]:
         """This folder and those under it, parents first, leaving out hidden folders."""
@@ -78,7 +85,16 @@ class Location(ABC):
         """Give this place the content of a local file, unless it is taken. Says whether it did.
 
         The content is whole from the moment that it appears, and never changes afterwards.
+        If the answer to a write is lost, what takes the place may be this very content.
         """
+
+    def deposit(self, finished: Path) -> None:
+        """Publish a file of any size, to a place that no writer would give other content."""
+        self.publish(finished)
+
+    @abstractmethod
+    def delete(self) -> None:
+        """For a file that nothing names."""
 
 
 @dataclass(frozen=True)

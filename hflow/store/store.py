@@ -1,21 +1,18 @@
 """A write-once store. A file is finished under a scratch name, then published to its key."""
 
 import hashlib
-import os
 import shutil
-import socket
-import tempfile
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
+from hflow.errors import WorkspaceError
 from hflow.store.blob import sha256_of
-from hflow.store.disk import DiskLocation
+from hflow.store.disk import DiskLocation, sync
 from hflow.store.location import Location
+from hflow.store.scratch import Scratch, bucket_scratch, cache_folder
 
-SCRATCH = "tmp"
+OBJECTS, SCRATCH = "objects", "tmp"
 
 
 @dataclass(frozen=True)
@@ -28,9 +25,9 @@ class StoredObject:
 class Store:
     def __init__(self, root: Location) -> None:
         self.root = root
-        self.scratch_folder = Path(tempfile.gettempdir()) / f"hflow-{os.getuid()}"
-        if isinstance(root, DiskLocation):
-            self.scratch_folder = root.path / SCRATCH  # a link needs the same file system
+        self._scratches = [bucket_scratch()]
+        if isinstance(root, DiskLocation):  # a link needs the same file system
+            self._scratches.insert(0, Scratch(root.path / SCRATCH))
 
     def __truediv__(self, key: str) -> Location:
         return self.root / key
@@ -48,27 +45,30 @@ class Store:
             return location.path
         path = cache_folder() / hashlib.sha256(self.root.uri.encode()).hexdigest()[:16] / key
         if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            partial = path.with_name(f".{uuid.uuid4().hex}")
-            with location.on_disk() as download:
-                shutil.copyfile(download, partial)
-            partial.replace(path)
+            try:
+                with location.on_disk() as download:
+                    sync(download)
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    download.replace(path)
+            except FileNotFoundError as error:
+                raise WorkspaceError(
+                    f"{location} is missing. Restore it from a backup or copy of the workspace."
+                ) from error
         return path
 
-    @contextmanager
-    def scratch(self) -> Iterator[Path]:
-        """A fresh local path to write to. It is removed afterwards."""
-        self.scratch_folder.mkdir(parents=True, exist_ok=True)
-        path = self.scratch_folder / f"{scratch_owner(os.getpid())}-{uuid.uuid4().hex}"
-        try:
-            yield path
-        finally:
-            path.unlink(missing_ok=True)
+    def scratch(self) -> AbstractContextManager[Path]:
+        """A fresh local path to write to. It is removed afterwards. Raises StoreError if full."""
+        return self._scratches[0].file()
+
+    @property
+    def scratch_folders(self) -> list[Path]:
+        """Where this store's files are made, and where sources are downloaded."""
+        return [scratch.folder for scratch in self._scratches]
 
     def discard_scratch(self, pid: int) -> None:
         """Remove what a dead process of this machine was writing."""
-        for path in self.scratch_folder.glob(f"{scratch_owner(pid)}-*"):
-            path.unlink(missing_ok=True)
+        for scratch in self._scratches:
+            scratch.discard(pid)
 
     def create(self, key: str, data: bytes) -> bool:
         """Store `data` unless the key is taken. Says whether it did."""
@@ -79,8 +79,8 @@ class Store:
     def adopt(self, scratch: Path, extension: str) -> StoredObject:
         """Store a finished scratch file under the hash of its content."""
         sha256 = sha256_of(scratch)
-        key = f"objects/{sha256[:2]}/{sha256}{extension}"
-        (self / key).publish(scratch)
+        key = f"{OBJECTS}/{sha256[:2]}/{sha256}{extension}"
+        (self / key).deposit(scratch)
         return StoredObject(key, sha256, scratch.stat().st_size)
 
     def put(self, content: bytes | Path, extension: str) -> StoredObject:
@@ -91,13 +91,3 @@ class Store:
             else:
                 path.write_bytes(content)
             return self.adopt(path, extension)
-
-
-def scratch_owner(pid: int) -> str:
-    """Starts the names of a process's scratch files. Machines may share a workspace's disk."""
-    return f"{hashlib.sha256(socket.gethostname().encode()).hexdigest()[:8]}-{pid}"
-
-
-def cache_folder() -> Path:
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get("HFLOW_CACHE") or home / "hflow")

@@ -1,0 +1,78 @@
+"""The obstore client for a bucket, and what its failures mean.
+
+Endpoints and credentials come from the environment's AWS_, GOOGLE_ and AZURE_ variables.
+"""
+
+import errno
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from obstore import exceptions
+from obstore.store import from_url
+
+from hflow.errors import StoreError, UsageError
+
+if TYPE_CHECKING:
+    from obstore.store import ClientConfig, ObjectStore, RetryConfig
+
+SETTINGS = ("AWS_", "GOOGLE_", "AZURE_")
+RETRIES: "RetryConfig" = {"max_retries": 10, "retry_timeout": timedelta(seconds=20)}
+CONNECTION: "ClientConfig" = {
+    "allow_http": True,  # used only for an endpoint that is given as http://
+    "timeout": timedelta(days=1),  # this covers a whole download, so only silence may end one
+    "read_timeout": timedelta(seconds=120),
+}
+DENIED = re.compile(r"status code: 40[13]|Token|credential", re.IGNORECASE)
+NO_BUCKET = re.compile(r"NoSuchBucket|ContainerNotFound")
+
+
+@contextmanager
+def client_for(uri: str) -> Iterator["ObjectStore"]:
+    """What is wrong with one object raises OSError, and with the whole store, StoreError."""
+    bucket = "/".join(uri.split("/")[:3])
+    settings = frozenset((k, os.environ[k]) for k in os.environ if k.startswith(SETTINGS))
+    try:
+        yield _client(bucket, settings)
+    except (FileNotFoundError, exceptions.BaseError) as error:
+        raise _explained(error, uri, bucket) from error
+    except ValueError as error:
+        raise UsageError(f"{uri}: {_cause(error)}") from error
+
+
+@lru_cache(maxsize=16)
+def _client(bucket: str, settings: frozenset[tuple[str, str]]) -> "ObjectStore":
+    """obstore reads the settings itself, but only once: new ones need a new client."""
+    return from_url(bucket, retry_config=RETRIES, client_options=CONNECTION)
+
+
+def _explained(error: Exception, uri: str, bucket: str) -> Exception:
+    cause = _cause(error)
+    if NO_BUCKET.search(cause):
+        return UsageError(f"{bucket}: there is no such bucket. Check its name, or create it.")
+    if isinstance(error, FileNotFoundError | exceptions.NotFoundError):
+        return FileNotFoundError(errno.ENOENT, "No such object", uri)
+    if DENIED.search(cause):
+        why = f"access is denied ({cause}). Check the credentials in the environment."
+        if isinstance(error, exceptions.PermissionDeniedError):
+            return PermissionError(errno.EACCES, why, uri)
+        return StoreError(f"{uri}: {why}")
+    return StoreError(
+        f"{bucket}: the store cannot be used ({cause}). "
+        "Check that it is up, and the endpoint and region in the environment, and try again."
+    )
+
+
+def _cause(error: Exception) -> str:
+    """The gist of a message that spells out the request, the retries and the whole answer."""
+    text = str(error).partition("\n\nDebug source")[0]
+    if status := re.search(r"status code: (\d+)([\w ]*)", text):
+        code = re.search(r"<Code>(\w+)</Code>", text)
+        return f"status code: {status[1]} {code[1] if code else status[2].strip()}"
+    host = re.search(r"https?://[^/ ]+", text)
+    gist = " ".join(text.rpartition(" - ")[2].split())
+    return f"{host[0]}: {gist:.200}" if host else f"{gist:.200}"
