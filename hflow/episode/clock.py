@@ -99,7 +99,7 @@ class _Channel:
 
     def _carries_on(self, steps: Times, at: int, jump: _Jump) -> bool:
         """Whether the channel runs steadily across the jump's span, both before it and after."""
-        breaks = np.flatnonzero(np.abs(steps) > jump.size_ns / 2)
+        breaks = np.flatnonzero(np.abs(steps) > max(jump.size_ns / 2, 1.5 * self.period_ns))
         first = breaks[breaks < at].max(initial=-1) + 1
         last = breaks[breaks > at].min(initial=len(steps))
         enough = min(jump.size_ns * 0.9, SECOND)

@@ -6,7 +6,7 @@ runs out, but paints a picture from a buffer that ends in zeros or in what an ea
 
 import re
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import av
 import numpy as np
@@ -24,6 +24,8 @@ PROGRESSIVE = 0xC2
 MARKER = re.compile(rb"\xff+[^\0\xff]")
 HOLE = bytes(128)
 TAIL_BYTES, PROBE = 64, b"\xaa" * 16
+LEAST_VARIETY = 128
+"""Distinct bytes. The codes of flat stretches have fewer, and are alike at any level."""
 RECENT_FRAMES = 8
 """As many as a driver has buffers."""
 MOST_FALSE_ALARMS = 16
@@ -49,7 +51,7 @@ class JpegDecoder:
 
     def decode(self, data: bytes) -> av.VideoFrame:
         jpeg = _parse(data)
-        frame = self._codecs[jpeg.has_tables].decode(jpeg.data)
+        frame = self._picture(jpeg)
         if jpeg.hole and self._has_data_to_spare(jpeg, jpeg.hole):
             raise DecodeError("part of the JPEG's data is zeros")
         if self._false_alarms < MOST_FALSE_ALARMS:
@@ -57,36 +59,51 @@ class JpegDecoder:
             self._recent.appendleft(jpeg)
         return frame
 
+    def _picture(self, jpeg: _Jpeg) -> av.VideoFrame:
+        return self._codecs[jpeg.has_tables].decode(jpeg.data)
+
     def _refuse_stale_tail(self, jpeg: _Jpeg) -> None:
+        """Look for a recent frame with this one's last bytes, at its end or in the same place."""
         tail = jpeg.data[-TAIL_BYTES:]
         for earlier in self._recent:
             end = len(earlier.data) if earlier.data.endswith(tail) else len(jpeg.data)
             if earlier.data.endswith(tail, 0, end) and earlier.data != jpeg.data:
-                shared = _shared_tail_length(jpeg.data, earlier.data[:end])
-                # An encoder that always pads its scans leaves data to spare in both.
-                if self._has_data_to_spare(
-                    jpeg, len(jpeg.data) - shared
-                ) and not self._has_data_to_spare(earlier, end - shared):
+                if self._is_patched(jpeg, earlier, end):
                     raise DecodeError("the JPEG ends with the data of an earlier frame")
                 self._false_alarms += 1
                 return
+
+    def _is_patched(self, jpeg: _Jpeg, earlier: _Jpeg, end: int) -> bool:
+        """Where a scene stands still, shared codes fit their blocks and give the same colours."""
+        shared = _shared_tail_length(jpeg.data, earlier.data[:end])
+        if self._has_data_to_spare(earlier, end - shared):
+            return False  # this encoder pads its scans
+        # Colours are coded as differences, so a splice shifts all that follow it.
+        has_detail = len(set(jpeg.data[-shared:])) >= LEAST_VARIETY
+        shifted = _last_colour(self._picture(jpeg)) != _last_colour(self._picture(earlier))
+        return (has_detail and shifted) or self._has_data_to_spare(jpeg, len(jpeg.data) - shared)
 
     def _has_data_to_spare(self, jpeg: _Jpeg, place: int) -> bool:
         """Whether the codes at `place` go on for longer than the blocks that they are for.
 
         If so, the last bytes before the next marker can be changed without changing a pixel.
         """
-        data, codec = jpeg.data, self._codecs[jpeg.has_tables]
+        data, frame = jpeg.data, self._picture(jpeg)
         marker = MARKER.search(data, max(place, jpeg.scan + 2))
         end = marker.start() if marker else len(data)
-        frame = codec.decode(data)
         try:
-            probed = codec.decode(data[: end - len(PROBE)] + PROBE + data[end:])
+            probed = self._picture(
+                replace(jpeg, data=data[: end - len(PROBE)] + PROBE + data[end:])
+            )
         except DecodeError:
             return False
         return frame.format.components[0].bits == 8 and all(
             map(np.array_equal, planes_of(frame), planes_of(probed))
         )
+
+
+def _last_colour(frame: av.VideoFrame) -> list[int]:
+    return [int(plane[-1, -1]) for plane in planes_of(frame)[1:]]
 
 
 def _shared_tail_length(one: bytes, other: bytes) -> int:

@@ -1,7 +1,9 @@
 """Images of more than 8 bits pass through untouched, and `frames` gives their exact values."""
 
 import struct
+from fractions import Fraction
 
+import av
 import numpy as np
 import pytest
 from recordings.builder import CAMERA, RAW, Recording
@@ -50,6 +52,14 @@ def rvl(depth):
     return struct.pack(f"<II{len(words)}I", *depth.shape[::-1], *words)
 
 
+def lossless_h265(arrays):
+    codec = av.CodecContext.create("libx265", "w")
+    codec.width, codec.height, codec.pix_fmt, codec.time_base = 64, 64, "gray12le", Fraction(1, 10)
+    codec.options = {"x265-params": "lossless=1:bframes=0:pools=none:log-level=none"}
+    frames = [av.VideoFrame.from_ndarray(array, "gray12le") for array in arrays]
+    return [bytes(packet) for frame in [*frames, None] for packet in codec.encode(frame)]
+
+
 def compressed(label, encode, header=b"", arrays=MILLIMETRES):
     return Recording().with_frames((header + encode(depth) for depth in arrays), format=label)
 
@@ -62,6 +72,7 @@ def spoilt(recording, edit):
 
 
 COLOUR = [np.dstack([depth, depth // 2, depth // 3]) for depth in MILLIMETRES]
+TWELVE_BITS = [depth_map(number, (64, 64)) >> 4 for number in range(3)]
 STARTS_LIKE_A_BITMAP = [np.full((4, 6), int.from_bytes(b"MB"), "u2")] * 2
 EXACT = {
     "16UC1": (raw("16UC1", MILLIMETRES), MILLIMETRES),
@@ -80,11 +91,15 @@ EXACT = {
     "depth_rvl": (compressed("16UC1; compressedDepth rvl", rvl, HEADER), MILLIMETRES),
     "inverse_png": (compressed("32FC1; compressedDepth png", png, HEADER), FROM_INVERSE),
     "inverse_rvl": (compressed("32FC1; compressedDepth rvl", rvl, HEADER), FROM_INVERSE),
+    "h265": (Recording().with_frames(lossless_h265(TWELVE_BITS), format="h265"), TWELVE_BITS),
     "foxglove": (
         Recording("protobuf").with_frames(
             (depth.astype("<f4").tobytes() for depth in METRES),
             "foxglove.RawImage",
-            encoding="32FC1", width=31, height=17, step=4 * 31,
+            encoding="32FC1",
+            width=31,
+            height=17,
+            step=4 * 31,
         ),
         METRES,
     ),

@@ -101,6 +101,11 @@ def half(data):
     return data[: (scan + len(data)) // 2]
 
 
+def over_the_frame_before(make):
+    written = half(make(SPOILT))
+    return written + make(SPOILT - 1)[len(written) :]
+
+
 HALF_WRITTEN = {
     "cut": lambda new, old: half(new),
     "cut_with_end": lambda new, old: half(new) + END_OF_IMAGE,
@@ -115,7 +120,10 @@ BROKEN = {
         for form, make in JPEGS.items()
         for how, spoil in HALF_WRITTEN.items()
     },
-    "stale_buffer": (jpeg, lambda: half(jpeg(SPOILT)) + jpeg(1)[len(half(jpeg(SPOILT))) :]),
+    **{
+        f"{form}_stale_buffer": (JPEGS[form], partial(over_the_frame_before, JPEGS[form]))
+        for form in ("420", "422", "444", "no_tables")
+    },
     "empty": (jpeg, lambda: b""),
     "zeros": (jpeg, lambda: bytes(3000)),
     "header_only": (jpeg, lambda: jpeg(SPOILT)[:400]),
@@ -203,12 +211,15 @@ def recordings():
         "jpeg_resized": compressed(jpeg(n, SIZE if n < 3 else (131, 72)) for n in NUMBERS),
         "raw_resized": raw(raw_image(n, "yuyv", ODD if n < 3 else (144, 96)) for n in NUMBERS),
         "still_background": compressed(still_background(number) for number in range(40)),
+        "flicker": compressed(still_background(n, brightness=n % 5) for n in range(40)),
     }
 
 
-def still_background(number):
+def still_background(number, brightness=0):
     """As a simulator draws it: frames end in the same bytes without being patched."""
-    return still(np.vstack([picture(number)[:32], picture(0)[32:]]), "JPEG", quality=90)
+    return still(
+        np.vstack([picture(number)[:32], picture(0)[32:] + brightness]), "JPEG", quality=90
+    )
 
 
 outcomes = outcomes_fixture(recordings)
@@ -270,8 +281,9 @@ def test_a_picture_of_one_pixel(outcomes):
     assert len(outcomes["one_pixel"].pictures()) == len(NUMBERS)
 
 
-def test_frames_that_end_alike_are_not_taken_for_patched(outcomes):
-    assert outcomes["still_background"].numbers() == list(range(40))
+@pytest.mark.parametrize("name", ["still_background", "flicker"])
+def test_frames_that_end_alike_are_not_taken_for_patched(outcomes, name):
+    assert outcomes[name].numbers() == list(range(40))
 
 
 @pytest.mark.parametrize(

@@ -105,6 +105,10 @@ STEPS = {
         )
         for size in SIZES
     },
+    "slow_camera_alone": (
+        stepping(-350 * MILLISECOND, 3 * SECOND, rates={"/c": 12}),
+        -350 * MILLISECOND,
+    ),
     "date_learnt": (stepping(START, SECOND, start_ns=20 * SECOND), START),
     "simulation_reset": (robot(lambda elapsed: elapsed % (3 * SECOND)), -3 * SECOND),
 }
