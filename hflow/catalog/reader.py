@@ -65,6 +65,14 @@ class Reader:
             self._create(self._views.names, None)
         return self._connection
 
+    def settle_statuses(self) -> None:
+        """Judge the gates now and keep the outcome, for a caller with several queries to ask."""
+        with self._reading_files():
+            self._create(["stored.statuses"], None)
+            self._connection.execute("""
+                CREATE TABLE stored.settled_statuses AS FROM stored.statuses;
+                CREATE OR REPLACE VIEW stored.statuses AS FROM stored.settled_statuses""")
+
     def among(self, column: str, values: Iterable[str] | None) -> str:
         """A condition that holds for any number of values, or for all if there is no list."""
         if values is None:
