@@ -32,13 +32,13 @@ SOURCE_FILES = 10_000
 MODIFIED_NS = 1_790_000_000 * 10**9
 ROWS_PER_FILE = 3_000_000
 EPISODES_PER_COMMIT, COMMITS = 20, 20
-COLUMNS = "sharpness, longest_gap_ms, idle_share"
-CONDITION = "status = 'ok' AND sharpness > 4 AND longest_gap_ms < 40 AND idle_share < 0.9"
+COLUMNS = "sharpness, longest_gap_ms, smoothness"
+CONDITION = "status = 'ok' AND sharpness > 0.7 AND longest_gap_ms < 50 AND smoothness > 0.6"
 QUERY = f"SELECT episode_id, {COLUMNS} FROM episodes WHERE {CONDITION}"
 COUNT_READS = """
 import sys
 from hflow.cli import main
-sys.addaudithook(lambda event, args: event == "open" and str(args[0]).endswith(".mcap") and print("READ"))
+sys.addaudithook(lambda event, args: event == "open" and ".mcap" in str(args[0]) and print("READ"))
 main()
 """
 
@@ -46,13 +46,12 @@ main()
 def scattered(table: str, sources: Path) -> dict[str, str]:
     """What differs from one copy of the template's rows to the next, which is number `n`."""
     uri = f"'{sources}/' || (n // 100) || '/' || n || '.mcap'"
-    sha256 = "sha256(n::VARCHAR)"
     changes = {
-        "episode_id": f"left({sha256}, 24)",
+        "episode_id": "id",
         "uri": uri,
         "source_uri": uri,
-        "source_sha256": sha256,
-        "sha256": sha256 if table == "sources" else "sha256(n || 'c')",
+        "source_sha256": "digest",
+        "sha256": "digest" if table == "sources" else "sha256(n || 'c')",
         "object": "'objects/00/' || sha256(n || 'c') || '.mcap'",
         "modified_ns": str(MODIFIED_NS),
         "number": "number * (0.5 + hash(n, name, topic) % 100000 / 100000)",
@@ -84,7 +83,10 @@ def build(folder: Path, episodes: int) -> None:
             duckdb.execute(f"""
                 COPY (
                     SELECT t.* REPLACE ({replaced})
-                    FROM '{store / original.key}' t, range({first}, {last}) r(n)
+                    FROM '{store / original.key}' t, (
+                        SELECT n, sha256(n::VARCHAR) AS digest, left(digest, 24) AS id
+                        FROM range({first}, {last}) r(n)
+                    )
                     ORDER BY {", ".join(sort_order(table))}
                 ) TO '{store / key}' (COMPRESSION zstd, ROW_GROUP_SIZE {compaction.ROW_GROUP_ROWS})
             """)
@@ -135,9 +137,8 @@ def measure(folder: Path, episodes: int) -> None:
     cost, (selected, _) = sql(f"SELECT count(*), max(hash(episode_id, {COLUMNS})) FROM ({QUERY})")
     print(f"  query     {cost}  selects {selected:,}")
     print(f"  curate    {timed('-m', 'hflow', 'curate', 'set', '--sql', QUERY, *at)[0]}")
-    print(
-        f"  commit    median {statistics.median(times):.0f} ms, mean {statistics.mean(times):.0f} ms"
-    )
+    median, mean = statistics.median(times), statistics.mean(times)
+    print(f"  commit    median {median:.0f} ms, mean {mean:.0f} ms")
     cost, output = timed("-c", COUNT_READS, "run", folder / "sources", *at)
     outcome = f"{output.splitlines()[-3]} {output.count('READ')} read"
     print(f"  rerun     {cost}  over {min(episodes, SOURCE_FILES):,} files: {outcome}", flush=True)

@@ -19,6 +19,7 @@ __all__ = [
     "Step",
     "Workspace",
     "checks",
+    "doctor",
     "init",
     "step",
     "test",
@@ -26,7 +27,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from hflow import checks, testing
+    from hflow import checks, doctor, testing
     from hflow.episode import Episode, Frame, Series
     from hflow.errors import HflowError
     from hflow.pipeline import Pipeline

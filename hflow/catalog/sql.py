@@ -84,7 +84,7 @@ def columns_named(query: str) -> set[str] | None:
     except QueryError:
         return None
     tables = [node for node in nodes if node.get("table_name", "").lower() == "episodes"]
-    whole_rows = {"episodes", *(table["alias"].lower() for table in tables)}
+    whole_rows = {"episodes", *(table["alias"].lower() for table in tables if table["alias"])}
     for node in nodes:
         if (
             node.get("class") in ("STAR", "POSITIONAL_REFERENCE")
