@@ -56,6 +56,8 @@ def _explained(error: Exception, uri: str, bucket: str) -> Exception:
         return UsageError(f"{bucket}: there is no such bucket. Check its name, or create it.")
     if isinstance(error, FileNotFoundError | exceptions.NotFoundError):
         return FileNotFoundError(errno.ENOENT, "No such object", uri)
+    if cause.startswith("status code: 501"):
+        return StoreError(f"{bucket}: the store has no conditional put ({cause}). Use another.")
     if DENIED.search(cause):
         why = f"access is denied ({cause}). Check the credentials in the environment."
         if isinstance(error, exceptions.PermissionDeniedError):

@@ -1,0 +1,100 @@
+"""Check that each object which something names is there, and that each is what its name says."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from hflow.catalog.log import RESTORE, Snapshot
+from hflow.catalog.reader import Reader
+from hflow.curate.manifest import FOLDER, Manifest
+from hflow.curate.shelf import Shelf
+from hflow.doctor.catalog import THREADS
+from hflow.doctor.diagnosis import Finding
+from hflow.errors import UsageError, WorkspaceError
+from hflow.store import Location, Stat, Store
+from hflow.store.store import OBJECTS
+
+NAMED_BY_CATALOG = """
+    SELECT object, 'the canonical file' AS role, episode_id, size_bytes FROM stored.ingests
+    UNION SELECT signals, 'the signals', episode_id, NULL FROM stored.ingests
+    UNION SELECT object, 'the kept original', episode_id, NULL FROM stored.originals
+    UNION SELECT object, 'artifact ' || name, episode_id, size_bytes FROM stored.artifacts"""
+IF_MISSING = "Restore it from a backup, or make it again from its source with `hflow run --force`."
+IF_CHANGED = "Restore it from a backup, or delete it and make it again with `hflow run --force`."
+
+
+class Claim(NamedTuple):
+    what: str
+    size_bytes: int | None = None
+
+
+class Claims:
+    """The objects that the catalog, at any commit, and the manifests, in any version, name."""
+
+    def __init__(self, store: Store) -> None:
+        self.by_uri: dict[str, Claim] = {}
+        self.manifests = 0
+        self.findings: list[Finding] = []
+        self._store = store
+
+    def add_catalog(self, snapshot: Snapshot) -> None:
+        for row in Reader(self._store, snapshot, snapshot.pipeline).stream(NAMED_BY_CATALOG):
+            if row["object"]:
+                what = f"{row['role']} of episode {row['episode_id'][:12]}"
+                self.by_uri[(self._store / row["object"]).uri] = Claim(what, row["size_bytes"])
+
+    def add_manifests(self) -> None:
+        folder = self._store / FOLDER
+        for name in folder.names():
+            for version in filter(str.isdecimal, (folder / name).names()):
+                place = folder / name / version
+                try:
+                    self._add_manifest(Shelf(self._store).open(f"{name}@{version}"), place)
+                except UsageError:
+                    continue  # its writer has not finished it, and may never
+                except WorkspaceError:
+                    self.findings.append(Finding(place.uri, "this manifest is damaged", RESTORE))
+                self.manifests += 1
+
+    def _add_manifest(self, manifest: Manifest, place: Location) -> None:
+        files = {place / name: sha256 for name, sha256 in manifest.checksums.items()}
+        unsound = [file for file in files if not file.is_file() or file.sha256() != files[file]]
+        for file in unsound:
+            remedy = f"`hflow verify {manifest.reference}` says what to do."
+            self.findings.append(Finding(file.uri, "this file is missing or damaged", remedy))
+        if not unsound:
+            for row in manifest.table().select(["uri", "size_bytes"]).to_pylist():
+                claim = Claim(f"an episode of manifest {manifest.reference}", row["size_bytes"])
+                if row["uri"]:
+                    self.by_uri.setdefault(row["uri"], claim)
+
+
+def examine_objects(store: Store, claims: Claims, quick: bool) -> tuple[int, list[Finding]]:
+    """Gives their number too. Those that nothing names are checked, as a run may yet adopt one."""
+    unseen, count = dict(claims.by_uri), 0
+    findings: list[Finding] = []
+    with ThreadPoolExecutor(THREADS) as threads:
+        for listing in (store / OBJECTS).walk():
+            checks = []
+            for name, stat in listing.files.items():
+                if not name.startswith("."):
+                    location = listing.folder / name
+                    claim = unseen.pop(location.uri, Claim("an object that nothing names"))
+                    checks.append(threads.submit(_examine, location, stat, claim, quick))
+            count += len(checks)
+            findings += filter(None, (check.result() for check in checks))
+    findings += [Finding(uri, f"{c.what} is missing", IF_MISSING) for uri, c in unseen.items()]
+    return count + len(unseen), sorted(findings, key=lambda finding: finding.uri)
+
+
+def _examine(location: Location, stat: Stat | None, claim: Claim, quick: bool) -> Finding | None:
+    try:
+        size = (stat or location.stat()).size_bytes
+        if claim.size_bytes not in (None, size):
+            cause = f"has {size:,} bytes, not {claim.size_bytes:,}"
+        elif not quick and not location.name.startswith(location.sha256()):
+            cause = "has changed: its hash is no longer its name"
+        else:
+            return None
+    except OSError as error:
+        cause = f"cannot be read: {error.strerror}"
+    return Finding(location.uri, f"{claim.what} {cause}", IF_CHANGED)
