@@ -15,6 +15,7 @@ from hflow.units import plural
 
 FROM_THE_CATALOG = ("uri", "sha256", "status", "reasons", "duration_s", "metadata")
 """Columns of `episodes` that a manifest has anyway, and so does not take from the query."""
+NEVER_NULL = {"episode_id", "status", "reasons"}
 FILES = """
     SELECT episode_id, object AS path, sha256, size_bytes, duration_s, start_ns,
         start_ns + round(duration_s * 1e9)::BIGINT + 1 AS end_ns
@@ -23,10 +24,11 @@ FILES = """
 
 def select(catalog: Catalog, recipe: Selection) -> Draft:
     query, sieve, shelf = Query(recipe.sql), Sieve(catalog.reader()), Shelf(catalog.store)
+    sieve.reader.settle_statuses()
     known = {name.lower() for name in sieve.reader.select("FROM episodes").columns}
-    selected = _with_own_names(query.run(catalog.reader()), keeps_split=not recipe.split)
+    selected = _with_own_names(query.run(sieve.reader), keeps_split=not recipe.split)
     sieve.warnings += query.warnings()
-    _admit(sieve, selected, recipe, sorted(query.columns_at_risk() & known))
+    _admit(sieve, selected, recipe, sorted(query.columns_at_risk() & known - NEVER_NULL))
     for reference in recipe.exclude:
         _exclude(sieve, reference, shelf.open(reference).table().select(["episode_id"]))
     if recipe.clips:
@@ -75,13 +77,16 @@ def _admit(sieve: Sieve, selected: pa.Table, recipe: Selection, at_risk: list[st
     sieve.leave_out(f"""
         SELECT episode_id, standing(status, reasons) || if({allowed}, ', with no file', '')
         FROM kept WHERE NOT {allowed} OR path IS NULL""")
-    for number, name in enumerate(at_risk):
-        if count := sieve.count(f"facts WHERE {allowed} AND lacks_{number}"):
-            sieve.warnings.append(
-                f"{name} is NULL for {count:,} of "
-                f"{plural(sieve.count(f'facts WHERE {allowed}'), 'candidate episode')}, "
-                "which a condition on it drops"
-            )
+    counts = "".join(f", count(*) FILTER (lacks_{n})" for n in range(len(at_risk)))
+    ((candidates, *lacking),) = sieve.rows(
+        f"SELECT count(*){counts} FROM facts SEMI JOIN files USING (episode_id) WHERE {allowed}"
+    )
+    sieve.warnings += [
+        f"{name} is NULL for {count:,} of {plural(candidates, 'candidate episode')}, "
+        "which any condition on it would drop"
+        for name, count in zip(at_risk, lacking, strict=True)
+        if count
+    ]
 
 
 def _lay_selected(sieve: Sieve, selected: pa.Table) -> None:
