@@ -38,7 +38,7 @@ class Timeline:
 
     def durations_s(self, starts: Positions, ends: Positions) -> NDArray[np.float64]:
         elapsed_ns = np.append(0, self._shown_ns.cumsum())
-        return (elapsed_ns[ends] - elapsed_ns[starts]) / SECOND
+        return np.asarray(elapsed_ns[ends] - elapsed_ns[starts]) / SECOND
 
     def longest_s(self, starts: Positions, ends: Positions) -> float:
         return float(self.durations_s(starts, ends).max(initial=0))
