@@ -37,8 +37,8 @@ class Timeline:
         return float(self.steps_ns.sum() + self.period_ns) / SECOND
 
     def durations_s(self, starts: Positions, ends: Positions) -> NDArray[np.float64]:
-        elapsed_ns = np.append(0, self._shown_ns.cumsum())
-        return np.asarray(elapsed_ns[ends] - elapsed_ns[starts]) / SECOND
+        elapsed_ns: NDArray[np.float64] = np.append(0, self._shown_ns.cumsum())
+        return (elapsed_ns[ends] - elapsed_ns[starts]) / SECOND
 
     def longest_s(self, starts: Positions, ends: Positions) -> float:
         return float(self.durations_s(starts, ends).max(initial=0))
