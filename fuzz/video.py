@@ -49,7 +49,9 @@ def check(data: bytes) -> None:
     for each in found:
         if isinstance(each, Picture) and isinstance(frame := each.pixels, av.VideoFrame):
             Converter().to_rgb(frame)
-            SignalMeter().add(0, padded_to_even(Converter().to_yuv420(frame, 33, 17)))
+            SignalMeter().add(
+                0, padded_to_even(Converter().to_yuv420(frame, 33, 17)), predicted=False
+            )
             padded_to_even(Converter().to_yuv420(frame, frame.width, frame.height))
             if label == "h264" and h264.is_keyframe(each.coded):
                 h264.with_colours_tagged(each.coded, full_range=False, matrix=1)

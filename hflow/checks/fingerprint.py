@@ -27,6 +27,8 @@ VISIBLE_CHANGE = 1
 """Of a cell, in levels."""
 MOMENTS_KEPT = 48
 """For each camera, or one for each second if that is more."""
+MOMENTS_AT_ONCE = 1024
+"""Keeps memory flat on a long episode."""
 PLANES = np.frombuffer(
     hashlib.shake_128(b"footage").digest(CHANGES * GRID * GRID * BITS_PER_CHANGE), np.int8
 ).reshape(CHANGES, GRID * GRID, BITS_PER_CHANGE)
@@ -77,10 +79,14 @@ def _hashes_of_footage(signals: Signals) -> list[int]:
 
 def _moments(grid: NDArray[np.uint8], lag: int) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
     """The bits of the moment that starts at each frame, and its distance from the nearest plane."""
-    changes = _changes(grid, lag)
-    count = max(len(changes) - (CHANGES - 1) * lag, 0)
-    sides = np.hstack([changes[n * lag :][:count] @ planes for n, planes in enumerate(PLANES)])
-    return sides > 0, np.abs(sides).min(axis=1)
+    bits, margins = [], []
+    for start in range(0, len(grid), MOMENTS_AT_ONCE):
+        changes = _changes(grid[start : start + MOMENTS_AT_ONCE + (CHANGES + 1) * lag - 1], lag)
+        count = max(len(changes) - (CHANGES - 1) * lag, 0)
+        sides = np.hstack([changes[n * lag :][:count] @ planes for n, planes in enumerate(PLANES)])
+        bits.append(sides > 0)
+        margins.append(np.abs(sides).min(axis=1))
+    return np.concatenate(bits), np.concatenate(margins)
 
 
 def _changes(grid: NDArray[np.uint8], lag: int) -> NDArray[np.float64]:

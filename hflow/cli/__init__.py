@@ -1,5 +1,6 @@
 """The `hflow` program: a thin front. Results go to stdout, and progress and errors to stderr."""
 
+import io
 import os
 import signal
 import sys
@@ -15,6 +16,8 @@ def main() -> None:
     # Nothing here multiplies matrices, and idle BLAS threads would spin beside the workers.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a locale that lacks a letter
     try:
         app(prog_name="hflow")
     except HflowError as error:

@@ -64,7 +64,7 @@ class Transcoder:
         if at.log_time_ns not in self._camera.stream.span:
             self._ledger.drop(TRIMMED)
             return []
-        return [self._rewrap(found, frame)] if self.rewraps else self._encode(at, frame)
+        return [self._rewrap(found, frame)] if self.rewraps else self._encode(found, frame)
 
     def _at_first_size(self, frame: av.VideoFrame, at: Envelope) -> av.VideoFrame:
         size = frame.width, frame.height
@@ -74,17 +74,18 @@ class Transcoder:
 
     def _rewrap(self, picture: Picture, frame: av.VideoFrame) -> AccessUnit:
         self.size = (self._camera.canonical_layout or (frame.width, frame.height))[:2]
-        self.meter.add(picture.envelope.log_time_ns, frame)
+        self.meter.add(picture.envelope.log_time_ns, frame, predicted=picture.is_predicted)
         data, keyframe = picture.coded, h264.is_keyframe(picture.coded)
         if keyframe and (not frame.color_range or frame.colorspace != matrix_of(frame)):
             data = h264.with_colours_tagged(data, is_full_range(frame), matrix_of(frame))
         return AccessUnit(picture.envelope, data, keyframe)
 
-    def _encode(self, at: Envelope, frame: av.VideoFrame) -> list[AccessUnit]:
+    def _encode(self, picture: Picture, frame: av.VideoFrame) -> list[AccessUnit]:
+        at = picture.envelope
         frame = self._editor.apply(frame, at)
         self.size = self.size or (frame.width, frame.height)
         frame = padded_to_even(self._converter.to_yuv420(frame, *self.size))
-        self.meter.add(at.log_time_ns, frame)
+        self.meter.add(at.log_time_ns, frame, predicted=picture.is_predicted)
         if self._encoding is None:
             return []
         self._encoder = self._encoder or Encoder(frame, self._encoding, self._camera.period_ns)

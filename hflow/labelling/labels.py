@@ -72,7 +72,8 @@ class _Columns:
                     "change a status with `hflow release` and `hflow reject`."
                 )
             name = self._fields.get(name, name)
-            labels |= as_fields({name: value}) or {name: None}
+            texts = as_fields({name: value})
+            labels |= texts if texts else dict.fromkeys([name])
         if labels.get("success") not in (None, "true", "false"):
             raise UsageError(f"success is {labels['success']!r}; write yes or no")
         return labels

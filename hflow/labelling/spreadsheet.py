@@ -14,7 +14,7 @@ from hflow.text import decode_text
 SEPARATORS = ",;\t|"
 WORKBOOKS = (b"PK\3\4", b"\xd0\xcf\x11\xe0")
 LINES_BEFORE_HEADER = 30
-INVISIBLE = re.compile("[\u200b-\u200f\u2060\ufeff]")
+INVISIBLE = re.compile("[\0\u200b\u200e\u200f\u2060\ufeff]")
 AS_TEXT = re.compile(r"""="(.*)"|'([=+@-].*|\d[\da-f]*)""", re.DOTALL)
 """How spreadsheets are told that a cell is text and no formula or number."""
 
@@ -84,6 +84,6 @@ def _lines(header: list[str], rows: Iterator[tuple[int, list[str]]]) -> Iterator
 
 
 def _plain(cell: str) -> str:
-    cell = INVISIBLE.sub("", cell).strip()
+    cell = INVISIBLE.sub("", cell).replace("\xa0", " ").strip()
     match = AS_TEXT.fullmatch(cell)
     return cell if match is None else match[1] or match[2] or ""

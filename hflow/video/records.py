@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import av
+from av.video.frame import PictureType
 from numpy.typing import NDArray
 
 from hflow import limits
@@ -45,6 +46,12 @@ class Picture:
     pixels: Pixels
     coded: bytes = b""
     """The video packet that it was decoded from, complete with its headers."""
+
+    @property
+    def is_predicted(self) -> bool:
+        """Whether its source coded it from other pictures."""
+        kind = self.pixels.pict_type if isinstance(self.pixels, av.VideoFrame) else None
+        return kind in (PictureType.P, PictureType.B)
 
 
 @dataclass(frozen=True, slots=True)

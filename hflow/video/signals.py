@@ -10,7 +10,6 @@ from typing import Any
 
 import av
 import numpy as np
-from av.video.frame import PictureType
 from numpy.typing import NDArray
 
 from hflow.video.pixels import BLACK, WHITE, Plane, is_full_range, planes_of
@@ -83,13 +82,12 @@ class SignalMeter:
         self._standalone_luma: Plane = np.zeros((0, 0), np.uint8)
         self._standalone_sample = b""
 
-    def add(self, time_ns: int, frame: av.VideoFrame) -> None:
+    def add(self, time_ns: int, frame: av.VideoFrame, *, predicted: bool) -> None:
         black, white = (0, 255) if is_full_range(frame) else (BLACK, WHITE)
         gain = 255 / (white - black)
         luma = planes_of(frame)[0]
         sample = _sample(luma)
         change, changed_share = self._change(sample, int(VISIBLE_CHANGE / gain))
-        predicted = frame.pict_type in (PictureType.P, PictureType.B)
         grid = ((_cell_means(sample) - black) * gain).round()
         row = (
             time_ns,

@@ -115,6 +115,13 @@ def test_many_transforms_share_one_decode_and_one_encode(ingested):
     assert list(apart.payloads(CAMERA)) == list(together.payloads(CAMERA))
 
 
+def test_signals_still_know_which_frames_were_predicted_after_an_edit(ingested):
+    canonical, _ = ingested()
+    predicted = canonical.signals(CAMERA).predicted
+    assert predicted.sum() == 42
+    assert canonical.crop(1, 1, 33, 33).signals(CAMERA).predicted.tolist() == predicted.tolist()
+
+
 def test_a_derived_series_is_stored_and_follows_later_edits(source, ingested):
     def with_speed(episode):
         state = episode.series(JOINTS, "velocity")

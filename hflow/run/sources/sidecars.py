@@ -48,7 +48,9 @@ def read_sidecar(path: Location) -> dict[str, str]:
     try:
         if path.stat().size_bytes > LARGEST_BYTES:
             raise ValueError(f"it is larger than the limit of {LARGEST_BYTES:,} bytes")
-        text = decode_text(path.read_bytes())
+        text = decode_text(path.read_bytes()).replace("\xa0", " ")
+        if not text.strip():
+            raise ValueError("it is empty")
         values = _from_json(text) if path.name.lower().endswith(".json") else _from_yaml(text)
         if isinstance(values, list) and len(values) == 1:
             values = values[0]
@@ -74,15 +76,19 @@ def _fields(values: Mapping[Any, Any]) -> dict[str, str]:
 
 
 def _from_json(text: str) -> Any:
-    if not text.strip():
-        raise ValueError("it is empty")
-    return json.loads(
-        text,
-        parse_float=str,
-        parse_constant=lambda _: None,
-        object_pairs_hook=_unique,
-        strict=False,
-    )
+    try:
+        return json.loads(
+            text,
+            parse_float=str,
+            parse_constant=lambda _: None,
+            object_pairs_hook=_unique,
+            strict=False,
+        )
+    except json.JSONDecodeError as error:
+        raise ValueError(
+            f"line {error.lineno} is not JSON at {text[error.pos : error.pos + 20]!r}. "
+            "JSON takes no comments, single quotes or commas before a closing bracket"
+        ) from error
 
 
 class _TextLoader(yaml.BaseLoader):
