@@ -13,7 +13,7 @@ from pathlib import Path
 import duckdb
 
 from hflow.catalog.log import CatalogFileError, DataFile, Snapshot
-from hflow.catalog.sql import literal, new_connection, rows_of_files
+from hflow.catalog.sql import catalog_query, literal, new_connection, rows_of_files
 from hflow.catalog.tables import sort_order
 from hflow.store import Store, sha256_of
 from hflow.store.scratch import DISK_TROUBLES
@@ -60,7 +60,7 @@ def new_key(table: str) -> str:
 def _write(query: str, path: Path) -> None:
     options = f"FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {ROW_GROUP_ROWS}"
     try:
-        with closing(new_connection()) as connection:
+        with catalog_query(), closing(new_connection()) as connection:
             connection.execute(f"COPY ({query}) TO {literal(str(path))} ({options})")
     except duckdb.IOException as error:
         # DuckDB gives the system's reason only as text.

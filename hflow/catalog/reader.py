@@ -7,16 +7,15 @@ query, with just the columns that the query names.
 import copy
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 
 import duckdb
 
 from hflow.catalog.definition import Definition
 from hflow.catalog.log import Snapshot
 from hflow.catalog.records import Row
-from hflow.catalog.sql import columns_named, new_connection, users_query
+from hflow.catalog.sql import catalog_query, columns_named, new_connection, users_query
 from hflow.catalog.views import MACROS, Views
-from hflow.errors import QueryError, WorkspaceError
+from hflow.errors import QueryError
 from hflow.store import Store
 
 WORD = re.compile(r"(?:stored\.)?\w+")
@@ -24,7 +23,6 @@ WORD = re.compile(r"(?:stored\.)?\w+")
 
 class Reader:
     def __init__(self, store: Store, snapshot: Snapshot, pipeline: Definition | None) -> None:
-        self._store = store
         self._views = Views(store, copy.deepcopy(snapshot), pipeline, store.cached)
         self._connection = new_connection()
         self._connection.execute(f"CREATE SCHEMA stored; {MACROS}")
@@ -36,7 +34,7 @@ class Reader:
         return list(self.stream(query, *parameters))
 
     def stream(self, query: str, *parameters: object) -> Iterator[Row]:
-        with self._reading_files():
+        with catalog_query():
             self._create_views_for(query)
             cursor = self._connection.cursor().execute(query, parameters)
             names = [column[0] for column in cursor.description]
@@ -45,7 +43,7 @@ class Reader:
 
     def select(self, query: str) -> duckdb.DuckDBPyRelation:
         """A user's query. It stays valid until this reader is given another."""
-        with self._reading_files():
+        with catalog_query():
             self._create_views_for(query)
         try:
             relation = self._connection.sql(query)
@@ -61,13 +59,13 @@ class Reader:
     def connection(self) -> duckdb.DuckDBPyConnection:
         """With every view, whole."""
         self._created.discard("episodes")
-        with self._reading_files():
+        with catalog_query():
             self._create(self._views.names, None)
         return self._connection
 
     def settle_statuses(self) -> None:
         """Judge the gates now and keep the outcome, for a caller with several queries to ask."""
-        with self._reading_files():
+        with catalog_query():
             self._create(["stored.statuses"], None)
             self._connection.execute("""
                 CREATE TABLE stored.settled_statuses AS FROM stored.statuses;
@@ -104,16 +102,6 @@ class Reader:
 
     def _mentioned_in(self, query: str) -> list[str]:
         return [word for word in WORD.findall(query.lower()) if word in self._views.names]
-
-    @contextmanager
-    def _reading_files(self) -> Iterator[None]:
-        try:
-            yield
-        except (duckdb.IOException, duckdb.InvalidInputException) as error:
-            raise WorkspaceError(
-                f"{self._store.root}: a catalog file cannot be read ({error}). "
-                "`hflow doctor` says which; restore it from a backup or copy of the workspace."
-            ) from error
 
 
 def as_plain_sql(store: Store, snapshot: Snapshot) -> str:

@@ -9,9 +9,10 @@ from typing import Any
 
 import duckdb
 
-from hflow.errors import QueryError
+from hflow.errors import QueryError, WorkspaceError
 
 SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": ""}
+CATALOG_FILE = re.compile(r"/[0-9a-f]{32}\.parquet")
 
 
 def new_connection() -> duckdb.DuckDBPyConnection:
@@ -60,10 +61,31 @@ def latest(view: str, rank: str = '"commit"') -> str:
 
 
 @contextmanager
+def catalog_query() -> Iterator[None]:
+    """Tell an unreadable file, and Ctrl-C, from DuckDB's other errors."""
+    try:
+        yield
+    except duckdb.Error as error:
+        cause = str(error).partition("\n")[0]
+        # Only its Parquet decoder fails with no particular kind of error.
+        if type(error) is not duckdb.Error and not CATALOG_FILE.search(cause):
+            raise
+        raise WorkspaceError(
+            f"a catalog file cannot be read ({cause}). "
+            "`hflow doctor` says which; restore it from a backup or copy of the workspace."
+        ) from error
+    except RuntimeError as error:
+        if str(error) == "Query interrupted":
+            raise KeyboardInterrupt from None
+        raise
+
+
+@contextmanager
 def users_query() -> Iterator[None]:
     """Report DuckDB's complaints as the user's mistake."""
     try:
-        yield
+        with catalog_query():
+            yield
     except duckdb.Error as error:
         raise QueryError(str(error).strip()) from None
 
