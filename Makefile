@@ -3,13 +3,16 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: quickstart test lint format constraints
+.PHONY: quickstart test test-durability lint format constraints
 
 quickstart: $(VENV)/.core  ## Try it: make quickstart [RECORDINGS=folder]
 	@$(BIN)/python quickstart/run.py $(if $(RECORDINGS),"$$RECORDINGS")
 
 test: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses auto --dist loadfile
+
+test-durability: $(VENV)/.dev  ## The slow ones: kills, full disks, outages and racing writers
+	$(BIN)/pytest --numprocesses auto -m durability tests/storage
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

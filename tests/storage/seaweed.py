@@ -1,9 +1,11 @@
 """A real S3 server, SeaweedFS, that listens on loopback alone."""
 
+import ctypes
 import json
-import os
+import signal
 import socket
 import subprocess
+import sys
 import time
 import urllib.request
 from contextlib import ExitStack, contextmanager
@@ -17,6 +19,7 @@ from support import program
 HOST, BUCKET, KEY, SECRET = "127.0.0.1", "tests", "test-key", "test-secret"
 SERVICES = ("master", "volume", "filer", "s3")
 PATIENCE_S = 120
+PR_SET_PDEATHSIG = 1
 
 
 def free_ports(count):
@@ -84,7 +87,8 @@ def serving(folder):
         server = subprocess.Popen(
             [weed, "-logtostderr", "server", *(f"-{k}={v}" for k, v in options.items())],
             cwd=folder,
-            env={name: value for name, value in os.environ.items() if not name.startswith("AWS_")},
+            env={"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"},  # or it waits 15 s to make more volumes
+            preexec_fn=_end_with_parent if sys.platform == "linux" else None,
             stdout=log,
             stderr=log,
         )
@@ -102,6 +106,11 @@ def serving(folder):
         for service in SERVICES:  # it has no option to put these elsewhere
             port = ports[f"{service}.port.grpc"]
             Path(f"/tmp/seaweedfs-{service}-grpc-{port}.sock").unlink(missing_ok=True)
+
+
+def _end_with_parent():
+    """Even if the tests are killed."""
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def _until_it_works(attempt, server, log):
