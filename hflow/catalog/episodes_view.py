@@ -51,7 +51,8 @@ def episodes_sql(
             GROUP BY episode_id""",
     }
     selected = ", ".join(f"{value} AS {identifier(name)}" for name, value in columns.items())
-    base = f"({parts.pop('outside')}) AS outside"
+    first = "judged" if "judged." in selected else "outside"  # either has every episode
+    base = f"({parts.pop(first)}) AS {first}"
     joined = [f"({query}) AS {alias}" for alias, query in parts.items() if f"{alias}." in selected]
     for key, own in itertools.groupby(measured, lambda column: column.step.key):
         joined.append(f"({_measured_by(key, list(own))}) AS step_{key}")

@@ -3,11 +3,12 @@
 Only TRUE passes. A gate on per-topic measurements must hold for every topic.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from hflow.catalog.columns import PER_TOPIC, WHOLE, Column
 from hflow.catalog.definition import Gate
-from hflow.catalog.sql import identifier, literal, literals, names_in, type_of
+from hflow.catalog.sql import conjuncts_of, identifier, literal, literals, names_in, type_of
 from hflow.errors import PipelineError, QueryError, choices
 
 OUTCOMES = {"pending": "pending", "fail": "failed"}
@@ -27,13 +28,29 @@ class BoundGate:
     def step_keys(self) -> set[str]:
         return {column.step.key for column in self.columns}
 
-    def objections(self, values: str) -> str:
+    def conditions(self) -> Iterator["Condition"]:
+        """Each side of an AND stands alone, so one can be about cameras and one about joints."""
+        parts = conjuncts_of(self.gate.expression)
+        for part in parts if all(map(names_in, parts)) else [self.gate.expression]:
+            yield Condition(
+                part, tuple(c for c in self.columns if c.name.lower() in names_in(part))
+            )
+
+
+@dataclass(frozen=True)
+class Condition:
+    expression: str
+    columns: tuple[Column, ...]
+
+    @property
+    def step_keys(self) -> set[str]:
+        return {column.step.key for column in self.columns}
+
+    def objections(self, values: str, if_unmeasurable: str) -> str:
         """Rows of episode_id, topic and verdict, where the evidence is in and does not pass."""
-        if self.problem:
-            return "SELECT episode_id, NULL AS topic, 'pending' AS verdict FROM stored.episodes"
-        holds = f"TRY(({self.gate.expression}\n))::BOOLEAN"
+        holds = f"TRY(({self.expression}\n))::BOOLEAN"
         judged = f"SELECT episode_id, topic, {holds} AS holds FROM {values}"
-        otherwise = OUTCOMES.get(self.gate.if_unmeasurable)
+        otherwise = OUTCOMES.get(if_unmeasurable)
         if otherwise is None and len(self.step_keys) == 1:
             return f"SELECT episode_id, topic, 'failed' AS verdict FROM ({judged}) WHERE NOT holds"
         return f"""
@@ -110,10 +127,13 @@ def objections_sql(gates: list[BoundGate]) -> str:
         "SELECT '' AS episode_id, 0 AS place, '' AS gate, '' AS topic, '' AS verdict WHERE false"
     ]
     for place, bound in enumerate(gates):
-        values = "" if bound.problem else readings.setdefault(bound.values(), f"values_{place}")
-        parts.append(
-            f"SELECT episode_id, {place}, {literal(bound.gate.name)}, topic, verdict "
-            f"FROM ({bound.objections(values)})"
-        )
+        select = f"SELECT episode_id, {place}, {literal(bound.gate.name)}"
+        if bound.problem:
+            parts.append(f"{select}, NULL, 'pending' FROM stored.episodes")
+            continue
+        for condition in bound.conditions():
+            values = readings.setdefault(condition.values(), f"values_{len(readings)}")
+            objections = condition.objections(values, bound.gate.if_unmeasurable)
+            parts.append(f"{select}, topic, verdict FROM ({objections})")
     shared = ", ".join(f"{name} AS ({query})" for query, name in readings.items())
     return (f"WITH {shared}\n" if shared else "") + "\nUNION ALL ".join(parts)

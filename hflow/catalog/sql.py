@@ -92,11 +92,24 @@ def users_query() -> Iterator[None]:
 
 def syntax_of(sql: str) -> list[dict[str, Any]]:
     """Every node of the syntax trees of some SELECT statements, parents first."""
-    query = f"SELECT json_serialize_sql({literal(sql)})"
-    tree = json.loads(_scratch().cursor().execute(query).fetchall()[0][0])
+    tree = json.loads(_call("json_serialize_sql", sql))
     if tree.get("error"):
         raise QueryError(tree["error_message"])
     return list(_nodes(tree))
+
+
+@cache
+def conjuncts_of(expression: str) -> tuple[str, ...]:
+    """The conditions that AND joins at the top of an expression."""
+    tree, *_ = syntax_of(f"SELECT {expression}\n")
+    selected = tree["statements"][0]["node"]["select_list"]
+    if selected[0]["type"] != "CONJUNCTION_AND":
+        return (expression,)
+    parts = []
+    for child in selected[0]["children"]:
+        selected[0] = child
+        parts.append(_call("json_deserialize_sql", json.dumps(tree)).removeprefix("SELECT "))
+    return tuple(parts)
 
 
 def columns_named(query: str) -> set[str] | None:
@@ -139,6 +152,10 @@ def type_of(expression: str, columns: tuple[tuple[str, str | None], ...]) -> str
         )
         query = f"SELECT ({expression}\n) FROM (SELECT {typed}) WHERE ({expression}\n) IS NULL"
         return str(_scratch().cursor().sql(query).types[0])
+
+
+def _call(function: str, text: str) -> str:
+    return str(_scratch().cursor().execute(f"SELECT {function}({literal(text)})").fetchall()[0][0])
 
 
 def _nodes(tree: object) -> Iterator[dict[str, Any]]:

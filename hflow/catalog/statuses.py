@@ -13,7 +13,6 @@ def statuses_sql(pipeline: Definition | None, gates: list[BoundGate]) -> str:
     checks = literals(step.key for step in steps if step.kind == "check")
     # Ingest's result is known by the file that it wrote.
     gated = {key for bound in gates for key in bound.step_keys} - {step.key for step in steps[:1]}
-    judged = with_results_of(gated) if gated else "SELECT episode_id FROM stored.episodes"
     return f"""
         WITH objections AS MATERIALIZED (FROM stored.objections), crashes AS (
             SELECT episode_id, step_key FROM stored.results
@@ -29,16 +28,17 @@ def statuses_sql(pipeline: Definition | None, gates: list[BoundGate]) -> str:
                 FROM crashes ANTI JOIN (
                     FROM stored.live_results SEMI JOIN crashes USING (episode_id, step_key)
                 ) USING (episode_id, step_key)
+        ), evidence AS (
+            SELECT episode_id, NULL AS piece FROM stored.registrations
+            UNION ALL SELECT episode_id, 1 FROM stored.current_ingests WHERE size_bytes > 0
+            UNION ALL SELECT episode_id, 1 FROM stored.live_results
+                WHERE step_key IN {literals(sorted(gated))}
         )
         SELECT episode_id, coalesce(reasons, []) AS reasons,
             CASE WHEN len(reasons) > 0 THEN 'quarantined'
-                 WHEN is_judged AND is_written AND is_opposed IS NULL THEN 'ok'
+                 WHEN pieces = {1 + len(gated)} AND is_opposed IS NULL THEN 'ok'
                  ELSE 'pending' END AS status
-        FROM (SELECT episode_id FROM stored.episodes)
-        LEFT JOIN (SELECT *, true AS is_judged FROM ({judged})) USING (episode_id)
-        LEFT JOIN (
-            SELECT episode_id, object IS NOT NULL AS is_written FROM stored.current_ingests
-        ) USING (episode_id)
+        FROM (SELECT episode_id, count(piece) AS pieces FROM evidence GROUP BY episode_id)
         LEFT JOIN (
             SELECT episode_id, true AS is_opposed,
                 list(gate ORDER BY place) FILTER (verdict = 'failed') AS reasons
@@ -65,6 +65,6 @@ def verdicts_sql(gates: list[BoundGate]) -> str:
         LEFT JOIN (SELECT *, true AS is_released FROM {RELEASED}) USING (episode_id, gate)
         LEFT JOIN (
             SELECT episode_id, gate, min(verdict) AS verdict,
-                list(topic ORDER BY topic) FILTER (topic IS NOT NULL) AS topics
+                list(DISTINCT topic ORDER BY topic) FILTER (topic IS NOT NULL) AS topics
             FROM stored.objections GROUP BY ALL
         ) USING (episode_id, gate)"""

@@ -11,6 +11,7 @@ from mcap.writer import Writer
 from rosbags.typesys import Stores, get_typestore
 from rosbags.typesys.store import Typestore
 
+from hflow.errors import UsageError
 from hflow.testing.rig import COMMANDS, JOINTS, STATES, Rig
 from hflow.testing.sensors import Reading
 from hflow.units import SECOND
@@ -55,9 +56,12 @@ def write_mcap(
         channels = _register_channels(writer, rig)
         for message in messages:
             stamp_ns = start_ns + message.capture_ns + message.stamp_error_ns
+            log_time_ns = start_ns + message.arrival_ns + message.log_error_ns
+            if not 0 <= min(stamp_ns, log_time_ns) <= max(stamp_ns, log_time_ns) < 2**31 * SECOND:
+                raise UsageError("ROS 2 times run from 1970 to 2038. Use a smaller clock fault.")
             writer.add_message(
                 channels[message.topic],
-                log_time=start_ns + message.arrival_ns + message.log_error_ns,
+                log_time=log_time_ns,
                 publish_time=stamp_ns,
                 sequence=message.sequence,
                 data=_serialise(message, stamp_ns),

@@ -8,7 +8,7 @@ import hflow
 from hflow import testing
 
 VALUES = {
-    "yes": {"x": 1, "t": {"/a": 1, "/b": 1}, "limit": 0},
+    "yes": {"elsewhere": {"/c": "it's"}, "x": 1, "t": {"/a": 1, "/b": 1}, "limit": 0},
     "no": {"x": -1, "t": {"/a": 1, "/b": -1}, "limit": 0},
     "nan": {"x": np.nan, "t": {"/a": 1, "/b": np.inf}, "limit": 0},
     "absent": {"limit": 0},
@@ -49,6 +49,7 @@ def judged(tmp_path_factory):
         ("X > 0 -- a comment", "fail", "quarantined"),
         ("t > 0", "pending", "pending"),
         ('t > "limit"', "pending", "pending"),
+        ("t BETWEEN 0 AND 2 AND elsewhere = 'it''s'", "pending", "pending"),
         ('t > "limit" AND messages > 0', "pass", "ok"),
     ],
 )
