@@ -1,8 +1,11 @@
 """From a query and its options to a manifest's rows. Nothing is written here."""
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from hflow.catalog.catalog import Catalog
+from hflow.catalog.episodes_view import ALL_FIELDS
+from hflow.catalog.reader import Reader
 from hflow.catalog.sql import identifier, literal, literals
 from hflow.curate import splits
 from hflow.curate.manifest import COLUMNS, Draft
@@ -45,7 +48,8 @@ def select(catalog: Catalog, recipe: Selection) -> Draft:
         values = _values_to_group_by(sieve, recipe.split, selected.column_names, known)
         splits.assign(sieve, recipe.split, values, earlier)
     rows = sieve.table(_rows_sql(recipe, selected.schema, catalog.store.root.uri))
-    return Draft(rows, sieve.table("FROM left_out ORDER BY episode_id"), sieve.warnings)
+    left_out = sieve.table("FROM left_out ORDER BY episode_id")
+    return Draft(_with_metadata(rows, sieve.reader), left_out, sieve.warnings)
 
 
 def _with_own_names(selected: pa.Table, keeps_split: bool) -> pa.Table:
@@ -67,7 +71,7 @@ def _admit(sieve: Sieve, selected: pa.Table, recipe: Selection, at_risk: list[st
     """Create `selected`, a row for each episode, and keep those of an allowed status."""
     allowed = f"status IN {literals(['ok', *recipe.include])}"
     lacks = "".join(f", {identifier(name)} IS NULL AS lacks_{n}" for n, name in enumerate(at_risk))
-    facts = f"SELECT episode_id, status, reasons, metadata{lacks} FROM episodes"
+    facts = f"SELECT episode_id, status, reasons{lacks} FROM episodes"
     sieve.fetch("facts", sieve.reader, facts)
     sieve.fetch("files", sieve.reader, FILES)
     _lay_selected(sieve, selected)
@@ -167,7 +171,7 @@ def _rows_sql(recipe: Selection, selected: pa.Schema, root: str) -> str:
         "clip": "clips.clip" if recipe.clips else "NULL::BIGINT",
         **{name: f"{span}.{name}" for name in ("start_ns", "end_ns", "duration_s")},
         "split": "splits.split" if recipe.split else f"{split}::VARCHAR",
-        "metadata": "facts.metadata",
+        "metadata": "NULL",
     }
     prefix = literal(f"{root}/")
     for column in selected:
@@ -176,7 +180,6 @@ def _rows_sql(recipe: Selection, selected: pa.Schema, root: str) -> str:
             value = f"if(starts_with({value}, {prefix}), {value}[length({prefix}) + 1:], {value})"
         values.setdefault(column.name, value)
     joined = [
-        "facts",
         "selected",
         *["clips"] * bool(recipe.clips),
         *["splits"] * bool(recipe.split),
@@ -185,3 +188,18 @@ def _rows_sql(recipe: Selection, selected: pa.Schema, root: str) -> str:
         SELECT {", ".join(f"{value} AS {identifier(name)}" for name, value in values.items())}
         FROM kept {" ".join(f"JOIN {table} USING (episode_id)" for table in joined)}
         ORDER BY kept.episode_id, {span}.start_ns"""
+
+
+def _with_metadata(rows: pa.Table, reader: Reader) -> pa.Table:
+    """DuckDB is slow to merge, join and sort maps, so they come last, and only where needed."""
+    wanted = reader.among("episode_id", rows["episode_id"].to_pylist())
+    found = reader.select(f"""
+        SELECT episode_id, if(
+            labelled.metadata ISNULL AND cardinality(outside.metadata) = 0,
+            own.metadata, {ALL_FIELDS}
+        ) AS metadata
+        FROM (FROM stored.episodes WHERE {wanted}) AS outside
+        JOIN stored.last_ingests AS own USING (episode_id)
+        LEFT JOIN stored.labelled AS labelled USING (episode_id)""").to_arrow_table()
+    metadata = found["metadata"].take(pc.index_in(rows["episode_id"], found["episode_id"]))
+    return rows.set_column(COLUMNS.get_field_index("metadata"), "metadata", metadata)

@@ -92,8 +92,10 @@ def _find_groups(sieve: Sieve) -> None:
 def _warn_of_conflicts(sieve: Sieve) -> None:
     conflicts = sieve.rows("""
         SELECT string_agg(example || ' is in ' || split, ' and ' ORDER BY split) FROM (
-            SELECT name, split, min(episode_id) AS example FROM splits GROUP BY name, split
-        ) GROUP BY name HAVING count(*) > 1 ORDER BY name""")
+            SELECT name, split, min(episode_id) AS example FROM splits
+            WHERE name IN (SELECT name FROM splits GROUP BY name HAVING min(split) < max(split))
+            GROUP BY name, split
+        ) GROUP BY name ORDER BY name""")
     if conflicts:
         sieve.warnings.append(
             "groups that were in different splits have merged, and their earlier splits stand. "
