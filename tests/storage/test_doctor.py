@@ -268,3 +268,12 @@ def test_clean_keeps_the_files_of_a_commit_that_cannot_be_read(copy):
     before = files_in(copy.uri)
     assert not copy.doctor(clean=True).is_sound
     assert files_in(copy.uri) == before
+
+
+def test_clean_in_a_bucket(sound, bucket, monkeypatch):
+    committed = keys_in(upload(Path(sound.uri), bucket))
+    backstage(bucket).put("catalog/results/unnamed.parquet", b"left")
+    assert hflow.Workspace(bucket).doctor(clean=True).leftovers == []
+    monkeypatch.setattr("hflow.doctor.leftovers.ABANDONED_AFTER_NS", 0)
+    assert len(hflow.Workspace(bucket).doctor(clean=True).leftovers) == 1
+    assert keys_in(bucket) == committed

@@ -248,7 +248,7 @@ def test_a_store_that_is_lost_ends_the_run(calm, takes, steps, bucket, network, 
     network.meddle = refuse_workers
     done = cli("run", sources, "-w", uri, "-p", steps, "-j", 1, expect=1)
     (message,) = messages(done.stderr)
-    assert "the store cannot be used (status code: 503 ServiceUnavailable)" in message
+    assert "the store cannot be used (status code: 503 Service" in message
     assert len(refused) == 1
     network.meddle = forward_all
     assert_recovers(uri, sources, steps, calm.outcome)

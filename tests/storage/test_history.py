@@ -182,7 +182,7 @@ def ctrl_c():
 
 
 def test_ctrl_c_during_a_query_is_an_interrupt(ctrl_c):
-    connection = new_connection()
+    connection = new_connection().execute("SET threads = 1")  # or it may not look for signals
     with pytest.raises(KeyboardInterrupt), catalog_query():
         threading.Timer(0.2, ctrl_c).start()
         connection.execute("SELECT max(hash(range)) FROM range(1e10::BIGINT)").fetchall()
