@@ -1,6 +1,7 @@
 """The `episodes` view: a row for each episode, with its status, metadata and measurements."""
 
 import itertools
+import re
 from collections.abc import Collection
 
 from hflow.catalog.columns import Column
@@ -23,7 +24,11 @@ def episodes_sql(
     named = {
         n: f for n, f in field_columns(fields, measurements).items() if not wanted or n in wanted
     }
-    measured = [column for name, column in measurements.items() if not wanted or name in wanted]
+    measured = [
+        column
+        for name, column in measurements.items()
+        if name not in RESERVED_COLUMNS and (not wanted or name in wanted)
+    ]
     columns = {
         "episode_id": "episode_id",
         "source_uri": "outside.source_uri",
@@ -33,7 +38,7 @@ def episodes_sql(
         "reasons": "judged.reasons",
         "duration_s": "own.duration_s",
         **{name: _field(field, number) for number, (name, field) in enumerate(named.items())},
-        **{column.name: identifier(column.name) for column in measured},
+        **{c.name: f"step_{c.step.key}.{identifier(c.name)}" for c in measured},
         "recorded_at": "make_timestamp(own.start_ns // 1000)",
         "tags": "coalesce(tagged.tags, [])",
         "metadata": ALL_FIELDS,
@@ -51,9 +56,10 @@ def episodes_sql(
             GROUP BY episode_id""",
     }
     selected = ", ".join(f"{value} AS {identifier(name)}" for name, value in columns.items())
-    first = "judged" if "judged." in selected else "outside"  # either has every episode
+    aliases = set(re.findall(r"(\w+)\.", selected))
+    first = "judged" if "judged" in aliases else "outside"  # either has every episode
     base = f"({parts.pop(first)}) AS {first}"
-    joined = [f"({query}) AS {alias}" for alias, query in parts.items() if f"{alias}." in selected]
+    joined = [f"({query}) AS {alias}" for alias, query in parts.items() if alias in aliases]
     for key, own in itertools.groupby(measured, lambda column: column.step.key):
         joined.append(f"({_measured_by(key, list(own))}) AS step_{key}")
     joins = "".join(f"\nLEFT JOIN {part} USING (episode_id)" for part in joined)

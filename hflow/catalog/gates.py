@@ -49,14 +49,21 @@ class Condition:
     def objections(self, values: str, if_unmeasurable: str) -> str:
         """Rows of episode_id, topic and verdict, where the evidence is in and does not pass."""
         holds = f"TRY(({self.expression}\n))::BOOLEAN"
-        judged = f"SELECT episode_id, topic, {holds} AS holds FROM {values}"
-        otherwise = OUTCOMES.get(if_unmeasurable)
-        if otherwise is None and len(self.step_keys) == 1:
-            return f"SELECT episode_id, topic, 'failed' AS verdict FROM ({judged}) WHERE NOT holds"
+        # NULL from values that are all there is an error, such as text that is no number.
+        is_measured = " AND ".join(f"{identifier(c.name)} IS NOT NULL" for c in self.columns)
+        otherwise = OUTCOMES.get(if_unmeasurable, "passed")
+        judged = f"""
+            SELECT episode_id, "#topic" AS topic,
+                CASE {holds} WHEN true THEN 'passed' WHEN false THEN 'failed'
+                ELSE if({is_measured}, 'pending', '{otherwise}') END AS verdict
+            FROM {values}"""
+        if otherwise == "passed" and len(self.step_keys) == 1:
+            return f"FROM ({judged} WHERE {holds} IS NOT TRUE) WHERE verdict <> 'passed'"
         return f"""
-            SELECT episode_id, topic, if(NOT holds, 'failed', '{otherwise}') AS verdict
-            FROM ({with_results_of(self.step_keys)}) LEFT JOIN ({judged}) USING (episode_id)
-            WHERE {"holds IS NOT TRUE" if otherwise else "NOT holds"}"""
+            SELECT episode_id, topic, coalesce(verdict, '{otherwise}') AS verdict
+            FROM ({with_results_of(self.step_keys)})
+            LEFT JOIN ({judged}) USING (episode_id)
+            WHERE coalesce(verdict, '{otherwise}') <> 'passed'"""
 
     def values(self) -> str:
         """A row for each topic, in which a measurement of the whole episode is repeated."""
@@ -64,21 +71,23 @@ class Condition:
         rows = f"stored.current_measurements WHERE name IN {names} AND step_key IN {keys}"
         if len(self.columns) == 1:
             (only,) = self.columns
-            return f"SELECT episode_id, topic, {only.value} AS {identifier(only.name)} FROM {rows}"
+            value = f"{only.value} AS {identifier(only.name)}"
+            return f'SELECT episode_id, topic AS "#topic", {value} FROM {rows}'
         is_mixed = {PER_TOPIC, WHOLE} <= {trait for c in self.columns for trait in c.traits}
         pivoted, spread = [], []
         for number, column in enumerate(self.columns):
-            value = f"v{number}"
+            value = f'"#{number}"'
             pivoted.append(f"max({column.value}) FILTER (name = {literal(column.name)}) AS {value}")
             if is_mixed:
-                value = f"coalesce({value}, max({value}) FILTER (topic IS NULL) OVER episode)"
+                value = f'coalesce({value}, max({value}) FILTER ("#topic" IS NULL) OVER episode)'
             spread.append(f"{value if column.type else 'NULL'} AS {identifier(column.name)}")
         window = """
             WINDOW episode AS (PARTITION BY episode_id)
-            QUALIFY topic IS NOT NULL OR count(*) OVER episode = 1"""
+            QUALIFY "#topic" IS NOT NULL OR count(*) OVER episode = 1"""
         return f"""
-            SELECT episode_id, topic, {", ".join(spread)}
-            FROM (SELECT episode_id, topic, {", ".join(pivoted)} FROM {rows} GROUP BY ALL)
+            SELECT episode_id, "#topic", {", ".join(spread)} FROM (
+                SELECT episode_id, topic AS "#topic", {", ".join(pivoted)} FROM {rows} GROUP BY ALL
+            )
             {window if is_mixed else ""}"""
 
 
@@ -113,6 +122,11 @@ def bind(gate: Gate, known: dict[str, Column]) -> BoundGate:
         kind = type_of(gate.expression, tuple((column.name, column.type) for column in columns))
     except QueryError as error:
         problem = str(error).splitlines()[0]
+        for column in (c for c in columns if c.type == "VARCHAR" and len(c.stored_in) > 1):
+            problem = (
+                f"{column.name} is text for some episodes, which the `measurements` view shows. "
+                f"Have step {column.step.name} return None for those, and raise its version."
+            )
     else:
         if kind == "BOOLEAN" or not all(column.type for column in columns):
             return BoundGate(gate, columns)

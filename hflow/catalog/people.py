@@ -1,7 +1,6 @@
 """People's labels and decisions. They belong to the episode, so they outlive any reprocessing."""
 
 import getpass
-import json
 import os
 import uuid
 from collections.abc import Collection, Mapping
@@ -10,7 +9,7 @@ from dataclasses import dataclass
 from hflow.catalog.catalog import Catalog
 from hflow.catalog.definition import REJECTED
 from hflow.catalog.records import Row, now
-from hflow.catalog.sql import literals
+from hflow.catalog.retraction import readers_of, with_dependants
 from hflow.errors import UsageError, choices
 from hflow.units import plural
 
@@ -56,7 +55,7 @@ def label(
     changed: dict[str, dict[str, str | None]] = {}
     for row in rows:
         changed.setdefault(row["episode_id"], {})[row["field"]] = row["value"]
-    retractions = _outdated(catalog, changed)
+    retractions = with_dependants(reader, catalog.snapshot.activations, readers_of(reader, changed))
     if rows:
         catalog.commit(_new_id(), rows={"labels": rows, "retractions": retractions})
     return Labelling(len(changed), len(rows), len(retractions))
@@ -96,29 +95,6 @@ def _decide(
         raise UsageError("say why, for whoever asks in six months")
     decision = {"episode_id": episode_id, "released": released, "why": why, **_signature(author)}
     catalog.commit(_new_id(), rows={"decisions": [decision | {"reason": r} for r in reasons]})
-
-
-def _outdated(catalog: Catalog, changed: Mapping[str, Mapping[str, str | None]]) -> list[Row]:
-    """The current results that read a changed field, and those that use them."""
-    reader, pipeline = catalog.reader(), catalog.snapshot.pipeline
-    order = [step.key for step in pipeline.steps] if pipeline else []
-    results = reader.fetch(f"""
-        SELECT episode_id, step, step_key, run_id, inputs FROM stored.live_results
-        WHERE inputs IS NOT NULL AND step_key IN {literals(order)}
-            AND {reader.among("episode_id", changed)}""")
-    outdated: dict[tuple[str, str], Row] = {}
-    for result in sorted(results, key=lambda result: order.index(result["step_key"])):
-        episode_id, inputs = result["episode_id"], json.loads(result["inputs"])
-        read, fields = inputs["metadata"], changed[episode_id]
-        if (
-            "*" in read  # it read them all
-            or any(
-                name in read and (new is None or new != read[name]) for name, new in fields.items()
-            )
-            or any((episode_id, step) in outdated for step in inputs["uses"])
-        ):
-            outdated[episode_id, result["step"]] = result | {"reason": "metadata changed"}
-    return list(outdated.values())
 
 
 def _signature(author: str | None) -> Row:

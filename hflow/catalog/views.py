@@ -24,6 +24,8 @@ LINK = "episode_id, step_key, run_id"
 VALUE = f"name, topic, {ANY_NUMBER} AS value, text, why_not"
 SPAN_S = "(end_ns::HUGEINT - start_ns) / 1e9"
 READS = re.compile(r"\b(?:FROM|JOIN)\s+(?:main\.)?([\w.]+)")
+TEXT = re.compile(r"'[^']*'|--.*|/\*.*?\*/")
+"""Strings and comments, in which users' words may look like SQL."""
 DOWNLOAD_THREADS = 16
 
 _NUMBERS = r"regexp_extract(v::VARCHAR, '\d+(\.\d+)*')"
@@ -78,7 +80,7 @@ class Views:
             if name in self.names and name not in seen:
                 seen.add(name)
                 definition = self._definition(name, columns)
-                for other in READS.findall(definition):
+                for other in READS.findall(TEXT.sub("", definition)):
                     yield from visit(other)
                 yield name, definition
 

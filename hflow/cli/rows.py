@@ -5,6 +5,7 @@ import json
 import math
 import sys
 from collections.abc import Iterator
+from datetime import timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -43,6 +44,10 @@ def _plain(value: Any) -> Any:
             return list(map(_plain, value))
         case dict():
             return {str(key): _plain(item) for key, item in value.items()}
+        case tuple():  # an interval
+            months, days, nanoseconds = value
+            time = timedelta(days=days, microseconds=nanoseconds // 1000)
+            return f"{months} months, {time}" if months else str(time)
         case bytes():
             return value.hex()
     return str(value)

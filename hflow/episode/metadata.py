@@ -90,7 +90,7 @@ def _text(value: object) -> str:
 class WatchedMetadata(Mapping[str, str]):
     """Remembers what was read, so that a result is redone only when that changes."""
 
-    EVERYTHING = "*"
+    EVERYTHING = "*"  # the catalog knows this mark too
 
     def __init__(self, fields: Mapping[str, str]) -> None:
         self._fields = dict(fields)

@@ -4,7 +4,7 @@ from hflow import checks
 from hflow.catalog.definition import Gate
 
 DEFAULT_NAME = "default"
-INGEST_MEASURES = ("damage", "corrupt_frames", "messages", "undecodable_messages")
+INGEST_MEASURES = ("duration_s", "damage", "corrupt_frames", "messages", "undecodable_messages")
 DAMAGE_CODES = (
     "empty_file",
     "not_mcap",

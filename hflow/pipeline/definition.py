@@ -28,7 +28,7 @@ class Owners:
         self._owners: dict[str, tuple[str, str]] = {}
 
     def claim(self, step: str, name: str) -> None:
-        if name.lower() in (*RESERVED_COLUMNS, *STANDARD_FIELDS):
+        if step != INGEST and name.lower() in (*RESERVED_COLUMNS, *STANDARD_FIELDS):
             raise PipelineError(
                 f"step {step} writes {name!r}, a column that every episode has already. "
                 f"Choose another name, such as '{step}_{name}'."

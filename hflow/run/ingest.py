@@ -69,7 +69,10 @@ def ingest(
             why = "none is left after transforms and drops" if episode else "the file holds none"
             damage = [*damage, Damage("no_messages", f"there are no messages: {why}")]
         originals = [{"object": store.put(path, ".mcap").key}] if damage else []
-    result.evidence = evidence_rows(_evidence(conversion.ledgers, damage), store) | {
+    evidence = _evidence(conversion.ledgers, damage)
+    if row["object"]:
+        evidence.measure(duration_s=row["duration_s"])
+    result.evidence = evidence_rows(evidence, store) | {
         "ingests": [row],
         "topics": [_topic_row(ledger) for ledger in conversion.ledgers],
         "intervals": [{**vars(each), "name": each.code} for each in damage],

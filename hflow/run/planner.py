@@ -10,6 +10,7 @@ from typing import NamedTuple
 from hflow.catalog.definition import INGEST, Definition, StepDefinition
 from hflow.catalog.reader import Reader
 from hflow.catalog.records import Row
+from hflow.catalog.retraction import METADATA_CHANGED
 from hflow.catalog.sql import literals
 from hflow.episode.metadata import WatchedMetadata
 from hflow.errors import UsageError, choices
@@ -124,7 +125,7 @@ class _Planner:
         for name in (INGEST, *step.uses):
             if name in needed or (name != INGEST and inputs["uses"][name] != live[name].run_id):
                 return f"follows {name}"
-        return None if metadata.agrees_with(inputs["metadata"]) else "metadata changed"
+        return None if metadata.agrees_with(inputs["metadata"]) else METADATA_CHANGED
 
     def _selected(
         self, episode_id: str, needed: dict[str, str], live: dict[str, _Live]
@@ -133,7 +134,9 @@ class _Planner:
         wanted = {name for name in needed if name in self._chosen or name in live}
         wanted = _with_upstream(wanted, self._definition) | ({INGEST} if wanted else set())
         steps = {name: why for name, why in needed.items() if name in wanted}
-        return {} if all(self._would_skip(name, episode_id) for name in steps) else steps
+        # Losing a result may end its quarantine, which only its stage can tell.
+        idle = all(name not in live and self._would_skip(name, episode_id) for name in steps)
+        return {} if idle else steps
 
     def _would_skip(self, step: str, episode_id: str) -> bool:
         return step not in self._for_quarantined and episode_id in self._quarantined

@@ -13,6 +13,7 @@ from hflow.catalog.gates import bind
 from hflow.catalog.layout import is_workspace, require_workspace
 from hflow.catalog.log import Snapshot
 from hflow.catalog.reader import Reader
+from hflow.catalog.retraction import readers_of, with_dependants
 from hflow.errors import PipelineError, UsageError
 from hflow.pipeline import Pipeline, define, load_pipeline
 from hflow.pipeline.defaults import DEFAULT_NAME
@@ -69,6 +70,8 @@ def prepare(store: Store, request: Request, on_progress: OnProgress) -> Preparat
             with suppress(FileNotFoundError):
                 intake.files[row["episode_id"]] = SourceFile.at(store / row["object"])
     work = plan_work(reader, definition, intake, request.selection)
+    outdated = work.retractions + readers_of(reader, intake.changed_fields)
+    work.retractions = with_dependants(reader, catalog.snapshot.activations, outdated)
     warnings = intake.warnings + [
         f"the code of {'a transform' if step == 'ingest' else step} changed but its version did "
         f"not, so old results stand on {plural(count, 'episode')}. "

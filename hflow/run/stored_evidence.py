@@ -64,6 +64,11 @@ def restore(result: Row, rows: Rows, store: Store) -> Evidence:
 
 
 def _require_what_was_declared(evidence: Evidence, step: Step) -> None:
+    if not isinstance(evidence.verdict, bool | np.bool_ | None):
+        raise PipelineError(
+            f"its verdict is {evidence.verdict!r:.40}, not True or False. "
+            "To keep such a value, give it another name."
+        )
     if step.critical and evidence.verdict is None and evidence.why_not is None:
         raise PipelineError(
             "a critical check must give a verdict. "

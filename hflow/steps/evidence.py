@@ -57,18 +57,20 @@ class Evidence:
     def not_measurable(cls, because: str) -> Self:
         """The step does not apply to this episode, or the episode lacks what it needs."""
         evidence = cls()
-        evidence.why_not = because
+        evidence.why_not = str(because)
         return evidence
 
-    def measure(self, topic: str | None = None, /, **measurements: object) -> Self:
+    def measure(self, topic: str | None = None, **measurements: object) -> Self:
         """Record measurements of one topic, or of the whole episode."""
         for name, value in measurements.items():
-            self._record(name, value, topic)
+            self._record(name, value, _text(topic))
         return self
 
     def cannot_measure(self, *names: str, because: str, topic: str | None = None) -> Self:
-        for name in names:
-            self.measurements[checked_name(name), topic] = Measurement(name, topic, None, because)
+        for name in map(checked_name, names):
+            self.measurements[name, _text(topic)] = Measurement(
+                name, _text(topic), None, str(because)
+            )
         return self
 
     def add_interval(
@@ -85,7 +87,7 @@ class Evidence:
             raise PipelineError(f"interval {name!r} needs log times in integer nanoseconds")
         if end_ns < start_ns:
             raise PipelineError(f"interval {name!r} ends before it starts")
-        texts = (None if text is None else str(text) for text in (topic, detail))
+        texts = _text(topic), _text(detail)
         self.intervals.append(Interval(checked_name(name), int(start_ns), int(end_ns), *texts))
         return self
 
@@ -100,7 +102,8 @@ class Evidence:
 
     def add_fingerprint(self, name: str, hashes: Iterable[int], topic: str | None = None) -> Self:
         """Keep unsigned 64-bit hashes for comparing episodes across the corpus in SQL."""
-        self.fingerprints[checked_name(name), topic] = np.fromiter(hashes, np.uint64).tolist()
+        listed = np.fromiter(hashes, np.uint64).tolist()
+        self.fingerprints[checked_name(name), _text(topic)] = listed
         return self
 
     def __getitem__(self, name: str) -> Any:
@@ -163,6 +166,10 @@ def checked_name(name: object) -> str:
             f"{name!r} cannot be a name: start with a letter, and use letters, digits and _ only"
         )
     return name
+
+
+def _text(value: object) -> str | None:
+    return None if value is None else str(value)
 
 
 def _fits_64_bits(number: int | np.integer) -> bool:

@@ -6,6 +6,7 @@ import enum
 import hashlib
 import inspect
 import json
+import math
 import textwrap
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -30,6 +31,8 @@ def as_plain_data(value: object) -> object:
             return as_plain_data(value.value)
         case np.generic() | np.ndarray():
             return as_plain_data(value.tolist())
+        case float() if not math.isfinite(value):
+            return str(value)
         case None | bool() | int() | float() | str():
             return value
         case Path() if value.is_file():

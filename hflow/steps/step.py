@@ -108,11 +108,13 @@ class Step:
         if self.kind not in get_args(Kind):
             raise PipelineError(f"{self.kind!r} is no kind of step; use one of {get_args(Kind)}")
         if not isinstance(self.version, int | str) or self.version == "":
-            raise PipelineError("version must be a number or text, as in version=1")
+            raise PipelineError("version must be a whole number or text, as in version=1")
         for option in ("uses", "measures", "lower_is_worse"):
             names = getattr(self, option)
             if isinstance(names, str) or not all(isinstance(name, str) for name in names):
                 raise PipelineError(f'{option} takes a list of names, as in {option}=["name"]')
+        for name in set(self.lower_is_worse) - set(self.measures) if self.measures else ():
+            raise PipelineError(f"{name!r} is not in its measures=. {choices(name, self.measures)}")
         if not isinstance(self.setup, Mapping) or not all(map(callable, self.setup.values())):
             raise PipelineError('setup takes functions by parameter, as in setup={"model": load}')
         if self.critical and self.kind != "check":

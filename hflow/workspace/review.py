@@ -40,7 +40,7 @@ class Review(WorkspaceBase):
     ) -> list[str]:
         """Overrule some reasons for an episode's quarantine, or all that it has now.
 
-        Returns the reasons that were overruled. A gate that fails later still quarantines it.
+        Returns the reasons that were overruled. Any other gate that fails still quarantines it.
         """
         catalog = self._catalog()
         episode_id = find_episode(catalog.reader(), os.fspath(episode))

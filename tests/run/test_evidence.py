@@ -98,6 +98,7 @@ def test_a_wrong_return_fails_its_step_with_the_remedy(originals, pipeline):
         "attach(name, content)": ({}, {"curve": np.zeros(3)}),
         "cannot be a name": ({}, {"two words": 1}),
         "column that every episode has": ({}, {"duration_s": 1}),
+        "not True or False": ({"critical": True}, {"verdict": "fail"}),
         "must give a verdict": ({"critical": True}, {"x": 1}),
         "Did you mean 'width'": ({"measures": ["width"]}, {"widht": 1}),
         "cannot be stored": ({}, hflow.Evidence().attach("thing", object())),
@@ -109,6 +110,26 @@ def test_a_wrong_return_fails_its_step_with_the_remedy(originals, pipeline):
     failures = hflow.test(originals / "a.mcap", pipeline).failures
     for remedy, failure in zip(mistakes, failures, strict=True):
         assert remedy in failure["error"]
+
+
+def test_names_and_values_that_could_be_taken_for_something_else(originals, workspace, pipeline):
+    names = ("object", "topic", "commit", "name", "number", "verdict_text", "select", "size_bytes")
+
+    @pipeline.check(version=1, parameters={"limit": float("nan")})
+    def odd(episode, limit):
+        """SELECT count(*) FROM measurements"""
+        evidence = hflow.Evidence(**dict.fromkeys(names, "cup")).measure(topic=0, blur=9)
+        return evidence.measure(topic=1, blur=0).cannot_measure("x", because=OSError("no disk"))
+
+    pipeline.gate(
+        "private", "topic <> 'cup' OR blur < 0 -- it's FROM labels", if_unmeasurable="pass"
+    )
+    assert workspace.run(originals / "a.mcap", pipeline, workers=0).succeeded
+    found = by_name(workspace)["a"]
+    assert [found[name] for name in names] == ["cup"] * len(names)
+    assert (found["blur"], found["reasons"]) == (9, ["private"])
+    assert workspace.show("a")["blur"] == {"0": 9, "1": 0}
+    assert workspace.run(originals / "a.mcap", pipeline).run_id is None
 
 
 def test_a_transform_that_forgets_to_return_is_told_so(originals, pipeline):

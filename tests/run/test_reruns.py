@@ -116,6 +116,38 @@ def test_episodes_are_pending_until_a_gated_step_has_run_in_its_new_version(done
     assert by_name(done, "status, doubled_s")["b"] == {"status": "ok", "doubled_s": None}
 
 
+def test_going_back_does_not_revive_evidence_on_a_file_that_was_made_again(done):
+    done.run(None, build(length=2), workers=0, force=True)
+    assert set(rerun(done, build())) == {"measure", "double"}
+
+
+def reading_task(version):
+    pipeline = hflow.Pipeline("test", defaults=False)
+    pipeline.label(version=version, name="seen")(lambda e: {"seen": e.metadata["task"]})
+    pipeline.gate("bad", "seen <> 'bad'")
+    return pipeline
+
+
+@pytest.mark.parametrize("by", ["person", "sidecar"])
+def test_going_back_does_not_revive_evidence_on_old_metadata(recordings, workspace, by):
+    for version in (1, 2):
+        workspace.run(recordings, reading_task(version), workers=0)
+    if by == "person":
+        workspace.label("b", {"task": "bad"})
+    else:
+        (recordings / "b.json").write_text('{"task": "bad"}')
+    workspace.run(recordings, reading_task(2), workers=0)
+    workspace.run(recordings / "a.mcap", reading_task(1), workers=0)
+    assert column(workspace, "status")["b"] == "pending"
+
+
+def test_a_corrected_sidecar_ends_a_quarantine_in_one_run(recordings, workspace):
+    for task, status in (("bad", "quarantined"), ("good", "ok")):
+        (recordings / "a.json").write_text(f'{{"task": "{task}"}}')
+        workspace.run(recordings / "a.mcap", reading_task(1), workers=0)
+        assert column(workspace, "status") == {"a": status}
+
+
 def test_a_failed_step_is_tried_again_by_the_next_run(originals, workspace, pipeline):
     answers = iter([None, {"x": 1}])
     pipeline.check(version=1, name="flaky")(lambda episode: next(answers))

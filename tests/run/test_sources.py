@@ -62,6 +62,8 @@ def test_a_moved_file_is_followed(tmp_path, workspace, pipeline):
         moved.with_suffix(".yaml").write_text(f"task: {task}")
         workspace.run(None, pipeline)
         assert column(workspace, "task") == {"y": task}
+    workspace.run(moved.rename(source), pipeline)
+    assert column(workspace, "task") == {"x": "wipe"}
 
 
 def test_empty_files_are_told_apart_and_damaged_ones_are_kept(recordings, workspace, pipeline):

@@ -63,6 +63,16 @@ def test_only_true_passes_and_a_crash_never_does(judged, condition, policy, unme
     }
 
 
+def test_a_condition_that_cannot_be_evaluated_does_not_pass(judged):
+    assert judged("('not' || x)::DOUBLE < 1", if_unmeasurable="pass")["yes"] == "pending"
+
+
+def test_a_gate_on_the_duration(originals, workspace, pipeline):
+    pipeline.gate("short", "duration_s > 3.5")
+    workspace.run(originals, pipeline, workers=0)
+    assert column(workspace, "reasons") == {"a": ["short"], "b": [], "cut": ["truncated", "short"]}
+
+
 def test_a_critical_check_is_a_gate(originals, workspace, pipeline):
     @pipeline.check(version=1, critical=True)
     def long_enough(episode):

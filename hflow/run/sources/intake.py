@@ -47,6 +47,8 @@ class Intake:
     scope: str = "true"
     """The episodes as a SQL condition, for the reader that they were taken in with."""
     labels: dict[str, dict[str, str]] = field(default_factory=dict)
+    changed_fields: dict[str, dict[str, str | None]] = field(default_factory=dict)
+    """Of episodes that were catalogued already, where no person's label hides the change."""
 
     def metadata_of(self, episode_id: str) -> dict[str, str]:
         """All that comes from outside the recording."""
@@ -170,10 +172,16 @@ class _Registrar:
                 "metadata": {},
             }
             self._note_change(episode_id)
+        self._seen_at[uri] = sighting
+        episode = self.intake.episodes[episode_id]
+        home = episode["source_uri"]
+        if home != uri and not self._is_at_home(episode):
+            episode["source_uri"] = uri
+            self._note_change(episode_id)
         if sighting != before:
             self.intake.rows["sources"].append(sighting)
-            self._seen_at[uri] = sighting
-            self._merge(sighting, before if before and before["episode_id"] == episode_id else None)
+            was_this = before and before["episode_id"] == episode_id
+            self._merge(sighting, before if was_this else None, home)
 
     def _load_sightings(self, uris: Iterable[str] | None) -> None:
         query = f"""
@@ -188,13 +196,11 @@ class _Registrar:
             self.intake.deferred[file.location.uri] = why
         return not why
 
-    def _merge(self, sighting: Row, before: Row | None) -> None:
+    def _merge(self, sighting: Row, before: Row | None, home: str) -> None:
         """The first copy's metadata stands. Only edits made where it now lives can change it."""
-        episode = self.intake.episodes[sighting["episode_id"]]
-        was = dict(episode)
-        if episode["source_uri"] != sighting["uri"] and not self._is_at_home(episode):
-            episode["source_uri"] = sighting["uri"]
-        found, metadata = _fields_of(sighting), dict(episode["metadata"])
+        episode_id = sighting["episode_id"]
+        episode = self.intake.episodes[episode_id]
+        found, metadata, was = _fields_of(sighting), episode["metadata"], episode["metadata"]
         if before and episode["source_uri"] == sighting["uri"]:
             earlier = _fields_of(before)
             edited = {name for name in earlier | found if earlier.get(name) != found.get(name)}
@@ -202,11 +208,15 @@ class _Registrar:
         episode["metadata"] = found | metadata
         for name in sorted(name for name in found if found[name] != episode["metadata"][name]):
             self.intake.warnings.append(
-                f"{sighting['uri']} is the same recording as {was['source_uri']}, but its {name} "
+                f"{sighting['uri']} is the same recording as {home}, but its {name} "
                 f"is {found[name]!r}. The first, {episode['metadata'][name]!r}, stands."
             )
-        if episode != was:
-            self._note_change(episode["episode_id"])
+        now, labels = episode["metadata"], self.intake.labels.get(episode_id, {})
+        if changed := {name for name in was | now if was.get(name) != now.get(name)}:
+            self._note_change(episode_id)
+            if episode_id not in self.intake.new and (visible := changed - labels.keys()):
+                fields = self.intake.changed_fields.setdefault(episode_id, {})
+                fields |= {name: now.get(name) for name in visible}
 
     def _note_change(self, episode_id: str) -> None:
         if episode_id not in self._changed:
