@@ -31,6 +31,7 @@ from hflow.store import Store, locate, sha256_of
 SOURCE_FILES = 10_000
 MODIFIED_NS = 1_790_000_000 * 10**9
 ROWS_PER_FILE = 3_000_000
+REPEATS = 5
 EPISODES_PER_COMMIT, COMMITS = 20, 20
 COLUMNS = "sharpness, longest_gap_ms, smoothness"
 CONDITION = "status = 'ok' AND sharpness > 0.7 AND longest_gap_ms < 50 AND smoothness > 0.6"
@@ -134,8 +135,9 @@ def measure(folder: Path, episodes: int) -> None:
     times = commit_ms(folder / "workspace")
     _, (measurements,) = sql("SELECT count(*) FROM stored.current_measurements")
     print(f"{episodes:,} episodes, {measurements:,} measurements")
-    cost, (selected, _) = sql(f"SELECT count(*), max(hash(episode_id, {COLUMNS})) FROM ({QUERY})")
-    print(f"  query     {cost}  selects {selected:,}")
+    for _ in range(REPEATS):
+        cost, (count, _) = sql(f"SELECT count(*), max(hash(episode_id, {COLUMNS})) FROM ({QUERY})")
+        print(f"  query     {cost}  selects {count:,}")
     print(f"  curate    {timed('-m', 'hflow', 'curate', 'set', '--sql', QUERY, *at)[0]}")
     median, mean = statistics.median(times), statistics.mean(times)
     print(f"  commit    median {median:.0f} ms, mean {mean:.0f} ms")

@@ -150,7 +150,7 @@ def _check_required(
 
 def _count_topics(evidence: Evidence, episode: Episode, name: str, why: dict[str, str]) -> None:
     """Count the topics, and name each in an interval that covers the episode."""
-    evidence.measure(**{f"{name}s": len(why)})
+    evidence.measure(None, **{f"{name}s": len(why)})
     for topic in list(why)[:MOST_INTERVALS]:
         evidence.add_interval(
             name, episode.start_ns, episode.end_ns, topic=topic, detail=why[topic]

@@ -5,7 +5,6 @@ import json
 import math
 import sys
 from collections.abc import Iterator
-from datetime import timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -15,7 +14,6 @@ from hflow.catalog.sql import users_query
 from hflow.cli.text import aligned, printable, short, spreadsheet_safe
 from hflow.units import plural
 
-BATCH_ROWS = 10_000
 WIDEST_TABLE = 12
 """With more columns than this, each row is printed as a list of names and values."""
 
@@ -26,9 +24,7 @@ def print_rows(relation: duckdb.DuckDBPyRelation, style: str) -> None:
 
 
 def _rows(relation: duckdb.DuckDBPyRelation) -> Iterator[list[Any]]:
-    for batch in relation.to_arrow_reader(BATCH_ROWS):
-        columns = [column.to_pylist(maps_as_pydicts="strict") for column in batch.columns]
-        yield from (list(map(_plain, row)) for row in zip(*columns, strict=True))
+    return (list(map(_plain, row)) for row in relation.iter_rows())
 
 
 def _plain(value: Any) -> Any:
@@ -40,14 +36,10 @@ def _plain(value: Any) -> Any:
             return value
         case Decimal():
             return int(value) if value == int(value) else float(value)
-        case list():
+        case list() | tuple():
             return list(map(_plain, value))
         case dict():
             return {str(key): _plain(item) for key, item in value.items()}
-        case tuple():  # an interval
-            months, days, nanoseconds = value
-            time = timedelta(days=days, microseconds=nanoseconds // 1000)
-            return f"{months} months, {time}" if months else str(time)
         case bytes():
             return value.hex()
     return str(value)

@@ -101,7 +101,7 @@ class WatchedMetadata(Mapping[str, str]):
         return self._fields[name]
 
     def __iter__(self) -> Iterator[str]:
-        self.read[self.EVERYTHING] = json.dumps(self._fields, sort_keys=True)
+        self.read[self.EVERYTHING] = self._value_of(self.EVERYTHING)
         return iter(self._fields)
 
     def __len__(self) -> int:
@@ -112,5 +112,9 @@ class WatchedMetadata(Mapping[str, str]):
 
     def agrees_with(self, read: Mapping[str, str | None]) -> bool:
         """Whether a step that once read these values would read the same now."""
-        now = self._fields | {self.EVERYTHING: json.dumps(self._fields, sort_keys=True)}
-        return all(now.get(name) == value for name, value in read.items())
+        return all(self._value_of(name) == value for name, value in read.items())
+
+    def _value_of(self, name: str) -> str | None:
+        if name == self.EVERYTHING:
+            return json.dumps(self._fields, sort_keys=True)
+        return self._fields.get(name)

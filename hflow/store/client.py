@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
 from obstore import exceptions
@@ -35,6 +35,11 @@ NO_BUCKET = re.compile(r"NoSuchBucket|ContainerNotFound")
 def client_for(uri: str) -> Iterator["ObjectStore"]:
     """What is wrong with one object raises OSError, and with the whole store, StoreError."""
     bucket = "/".join(uri.split("/")[:3])
+    if _first_user() != os.getpid():  # obstore's threads do not survive a fork, and it would hang
+        raise StoreError(
+            f"{bucket}: this process was forked from one that had used a bucket. "
+            'Start it by "spawn" instead, as in DataLoader(multiprocessing_context="spawn").'
+        )
     settings = frozenset((k, os.environ[k]) for k in os.environ if k.startswith(SETTINGS))
     try:
         yield _client(bucket, settings)
@@ -42,6 +47,11 @@ def client_for(uri: str) -> Iterator["ObjectStore"]:
         raise _explained(error, uri, bucket) from error
     except ValueError as error:
         raise UsageError(f"{uri}: {_cause(error)}") from error
+
+
+@cache
+def _first_user() -> int:
+    return os.getpid()
 
 
 @lru_cache(maxsize=16)

@@ -18,11 +18,11 @@ def checked_corpus(tmp_path_factory):
         fields = {"operator": operator, "robot_software_version": version, **dict(metadata)}
         record(folder / "in" / f"{name}.mcap", seed=seed, metadata=fields, **options)
 
-    add("a", 1, "ann", metadata={"session": "s1"})
-    add("copy", 1, "bob")
-    add("b", 2, "ann", "1.10.0", {"success": False}, start_ns=START_NS + DAY)
-    add("frozen", 3, "ann", "1.10.0", duration_s=7, faults=[testing.Frozen(2, 2)])
-    add("cut", 4, "bob", faults=[testing.Truncated()])
+    add("a", 1, "op-01", metadata={"session": "s1"})
+    add("copy", 1, "op-02")
+    add("b", 2, "op-01", "1.10.0", {"success": False}, start_ns=START_NS + DAY)
+    add("frozen", 3, "op-01", "1.10.0", duration_s=7, faults=[testing.Frozen(2, 2)])
+    add("cut", 4, "op-02", faults=[testing.Truncated()])
     hflow.Workspace(folder / "workspace").run(folder / "in", workers=0)
     return folder / "workspace"
 

@@ -56,18 +56,18 @@ def test_a_diff_says_what_changed_and_why(workspace, tmp_path):
 
 def test_a_merge_unites_and_settles_no_conflict_in_silence(corpus):
     ids = column(corpus, "episode_id")
-    corpus.curate("ann", f"{ALL} WHERE operator = 'ann'", split=(1, 0, 0))
-    corpus.curate("bob", "SELECT episode_id, task FROM episodes WHERE operator = 'bob'")
+    corpus.curate("op-01", f"{ALL} WHERE operator = 'op-01'", split=(1, 0, 0))
+    corpus.curate("op-02", "SELECT episode_id, task FROM episodes WHERE operator = 'op-02'")
     corpus.curate("all", ALL, split=(0, 0, 1))
 
-    union = corpus.merge("union", ["ann", "bob", "ann"])
+    union = corpus.merge("union", ["op-01", "op-02", "op-01"])
     tasks = {row.episode_id: row.columns["task"] for row in union.rows()}
     assert tasks == {ids["a"]: None, ids["b"]: None, ids["copy"]: "pick_ball"}
     assert sum(union.left_out.values()) == 2
 
     with pytest.raises(UsageError, match=r"the split of 2 episodes.*--prefer-first"):
-        corpus.merge("clash", ["ann", "all"])
-    settled = corpus.merge("clash", ["ann", "all"], prefer_first=True)
+        corpus.merge("clash", ["op-01", "all"])
+    settled = corpus.merge("clash", ["op-01", "all"], prefer_first=True)
     assert settled.version == 1
     assert [row.episode_id for row in settled.rows("test")] == [ids["copy"]]
     assert "won on the split of 2 episodes" in str(settled)

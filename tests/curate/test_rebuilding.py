@@ -70,7 +70,7 @@ def test_the_stored_rows_stand_when_the_query_gives_others(corpus, tmp_path):
     operators.write_text("name\nbob\n")
     rebuilt = corpus.rebuild("set")
     assert not rebuilt.succeeded and "1 added, 2 removed" in str(rebuilt)
-    assert {row.metadata["operator"] for row in manifest.rows()} == {"ann"}
+    assert {row.metadata["operator"] for row in manifest.rows()} == {"op-01"}
     operators.unlink()
     assert "Its query no longer runs" in str(corpus.rebuild("set"))
 

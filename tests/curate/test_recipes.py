@@ -10,9 +10,9 @@ def recipe(name):
 def test_yield_by_day_and_operator(corpus):
     found = cli_rows(recipe("yield_by_day_and_operator"), corpus.uri)
     assert [(r["day"], r["operator"], r["episodes"], r["yield_percent"]) for r in found] == [
-        ("2026-03-02", "ann", 2, 50),
-        ("2026-03-02", "bob", 2, 50),
-        ("2026-03-03", "ann", 1, 100),
+        ("2026-03-02", "op-01", 2, 50),
+        ("2026-03-02", "op-02", 2, 50),
+        ("2026-03-03", "op-01", 1, 100),
     ]
 
 

@@ -4,6 +4,8 @@ import hashlib
 import json
 import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 from storage import seaweed
@@ -198,3 +200,20 @@ def test_a_bucket_that_fills_up_ends_the_run(takes, steps, bucket, network, expe
     assert len({key for _, key in network.requests if "/objects/" in key}) == 1
     network.meddle = forward_all
     assert_recovers(bucket, takes, steps, expected)
+
+
+def test_a_forked_process_is_told_why_it_cannot_use_a_bucket(bucket):
+    code = f"""if True:
+        import os, hflow
+        workspace = hflow.Workspace({bucket!r})
+        for _ in range(2):
+            try:
+                workspace.sql("SELECT 1")
+            except hflow.HflowError as error:
+                print(error, flush=True)
+            if os.fork():
+                os.wait()
+                break
+    """
+    parent, child = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()
+    assert "no workspace" in parent and '"spawn"' in child
