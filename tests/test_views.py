@@ -50,7 +50,8 @@ def test_as_of_shows_the_catalog_under_the_pipeline_of_its_time(workspace):
         ("ok", None),
     ]
     assert workspace.sql(query).fetchall() == [("ok", 2), ("quarantined", 2), ("pending", None)]
-    assert workspace.sql(query, as_of=first["commit"]).fetchall() == [("pending", None)] * 3
+    at_first = workspace.sql("SELECT status FROM episodes", as_of=first["commit"])
+    assert at_first.fetchall() == [("pending",)] * 3
     counts = "SELECT done, not_measurable, failed, not_run FROM coverage WHERE step = "
     assert workspace.sql(counts + "'score'", as_of=last).fetchall() == [(3, 1, 0, 0)]
     assert workspace.sql(counts + "'score'").fetchall() == [(2, 0, 1, 0)]

@@ -64,10 +64,10 @@ def test_a_manifest_outlives_reprocessing_compaction_and_a_move(workspace, recor
 
 def test_the_stored_rows_stand_when_the_query_gives_others(corpus, tmp_path):
     operators = tmp_path / "operators.csv"
-    operators.write_text("name\nann\n")
+    operators.write_text("name\nop-01\n")
     manifest = corpus.curate("set", f"{ALL} WHERE operator IN (FROM '{operators}')")
     assert "operators.csv', which the manifest does not pin" in str(manifest)
-    operators.write_text("name\nbob\n")
+    operators.write_text("name\nop-02\n")
     rebuilt = corpus.rebuild("set")
     assert not rebuilt.succeeded and "1 added, 2 removed" in str(rebuilt)
     assert {row.metadata["operator"] for row in manifest.rows()} == {"op-01"}
