@@ -36,6 +36,13 @@ EPISODES_PER_COMMIT, COMMITS = 20, 20
 COLUMNS = "sharpness, longest_gap_ms, smoothness"
 CONDITION = "status = 'ok' AND sharpness > 0.7 AND longest_gap_ms < 50 AND smoothness > 0.6"
 QUERY = f"SELECT episode_id, {COLUMNS} FROM episodes WHERE {CONDITION}"
+TIME_QUERY = """
+import sys, time, hflow, pyarrow
+workspace = hflow.Workspace(sys.argv[1])
+start = time.perf_counter()
+workspace.sql(sys.argv[2]).to_arrow_table()
+print(time.perf_counter() - start)
+"""
 COUNT_READS = """
 import sys
 from hflow.cli import main
@@ -137,7 +144,8 @@ def measure(folder: Path, episodes: int) -> None:
     print(f"{episodes:,} episodes, {measurements:,} measurements")
     for _ in range(REPEATS):
         cost, (count, _) = sql(f"SELECT count(*), max(hash(episode_id, {COLUMNS})) FROM ({QUERY})")
-        print(f"  query     {cost}  selects {count:,}")
+        _, alone = timed("-c", TIME_QUERY, folder / "workspace", QUERY)
+        print(f"  query     {cost}  selects {count:,}; without start-up {float(alone):.2f} s")
     print(f"  curate    {timed('-m', 'hflow', 'curate', 'set', '--sql', QUERY, *at)[0]}")
     median, mean = statistics.median(times), statistics.mean(times)
     print(f"  commit    median {median:.0f} ms, mean {mean:.0f} ms")
