@@ -4,6 +4,8 @@ Episodes meet only through a hash that they share, and each is compared with jus
 holders of that hash. So the work grows with the number of hashes, however many copies there are.
 """
 
+from hflow.catalog.sql import least_reachable
+
 FIRST_HOLDERS = 8
 FEWEST_SHARED_MOMENTS = 3
 
@@ -31,20 +33,10 @@ _PAIRS = f"""
     WHERE other.episode_id = other_id
     ORDER BY matches.episode_id, other_id, kind = 'footage'"""
 
-_GROUPS = """
-    WITH RECURSIVE links AS MATERIALIZED (
-        SELECT unnest([episode_id, other_id]) AS episode_id,
-            unnest([other_id, episode_id]) AS other_id
-        FROM duplicate_pairs
-    ), groups(episode_id, duplicate_group) USING KEY (episode_id) AS (
-        SELECT DISTINCT episode_id, episode_id FROM links
-        UNION ALL
-        SELECT links.other_id, min(changed.duplicate_group)
-        FROM groups changed JOIN links USING (episode_id)
-        JOIN recurring.groups known ON known.episode_id = links.other_id
-        WHERE changed.duplicate_group < known.duplicate_group GROUP BY links.other_id
-    )
-    SELECT *, count(*) OVER (PARTITION BY duplicate_group) AS group_size FROM groups"""
+_GROUPS = f"""
+    SELECT node AS episode_id, lowest AS duplicate_group,
+        count(*) OVER (PARTITION BY lowest) AS group_size
+    FROM ({least_reachable("SELECT episode_id, other_id FROM duplicate_pairs")})"""
 
 VIEWS = {"duplicate_pairs": _PAIRS, "duplicates": _GROUPS}
 """In the order in which they must be created, after `fingerprints`."""

@@ -52,6 +52,25 @@ def rows_of_files(files: Sequence[tuple[str, int]]) -> str:
     )
 
 
+def least_reachable(edges: str) -> str:
+    """A query for each `node` of a graph, with the `lowest` node that it is connected to.
+
+    `edges` is a query for pairs of nodes.
+    """
+    return f"""
+        WITH RECURSIVE links AS MATERIALIZED (
+            SELECT unnest([a, b]) AS node, unnest([b, a]) AS other FROM ({edges}) AS edges(a, b)
+        ), reached(node, lowest) USING KEY (node) AS (
+            SELECT DISTINCT node, node FROM links
+            UNION ALL
+            SELECT links.other, min(changed.lowest)
+            FROM reached changed JOIN links USING (node)
+            JOIN recurring.reached known ON known.node = links.other
+            WHERE changed.lowest < known.lowest GROUP BY links.other
+        )
+        SELECT * FROM reached"""
+
+
 def latest(view: str, rank: str = '"commit"') -> str:
     """A query for each episode's row of highest rank. It is quick where most have only one."""
     return f"""

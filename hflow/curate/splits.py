@@ -10,7 +10,7 @@ from itertools import accumulate
 
 import pyarrow as pa
 
-from hflow.catalog.sql import literal
+from hflow.catalog.sql import least_reachable, literal
 from hflow.curate.recipe import SPLITS, Split
 from hflow.curate.sieve import Sieve
 from hflow.units import plural
@@ -70,23 +70,13 @@ def _find_keys(sieve: Sieve, split: Split, values: list[pa.Table]) -> None:
 
 def _find_groups(sieve: Sieve) -> None:
     """Name each episode's group by the least key that a chain of shared keys leads to."""
-    sieve.run("""
-        CREATE TABLE groups AS WITH RECURSIVE homes AS MATERIALIZED (
+    edges = "SELECT DISTINCT home, key FROM keys JOIN homes USING (episode_id) WHERE home <> key"
+    sieve.run(f"""
+        CREATE TABLE groups AS WITH homes AS MATERIALIZED (
             SELECT episode_id, min(key) AS home FROM keys GROUP BY episode_id
-        ), links AS MATERIALIZED (
-            SELECT unnest([home, key]) AS key, unnest([key, home]) AS other
-            FROM (SELECT DISTINCT home, key FROM keys JOIN homes USING (episode_id))
-            WHERE home <> key
-        ), reached(key, name) USING KEY (key) AS (
-            SELECT DISTINCT key, key FROM links
-            UNION ALL
-            SELECT links.other, min(changed.name)
-            FROM reached changed JOIN links USING (key)
-            JOIN recurring.reached known ON known.key = links.other
-            WHERE changed.name < known.name GROUP BY links.other
         )
-        SELECT episode_id, coalesce(name, home) AS name
-        FROM homes LEFT JOIN reached ON key = home""")
+        SELECT episode_id, coalesce(lowest, home) AS name
+        FROM homes LEFT JOIN ({least_reachable(edges)}) ON node = home""")
 
 
 def _warn_of_conflicts(sieve: Sieve) -> None:
