@@ -3,7 +3,7 @@
 Methods import the heavy layers when they need them, so that a query waits for no video codec.
 """
 
-from hflow.workspace.curation import Curation
+from hflow.workspace.exporting import Exporting
 from hflow.workspace.project import init, test
 from hflow.workspace.querying import Querying
 from hflow.workspace.review import Review
@@ -13,5 +13,5 @@ from hflow.workspace.upkeep import Upkeep
 __all__ = ["Workspace", "init", "test"]
 
 
-class Workspace(Running, Querying, Curation, Review, Upkeep):
+class Workspace(Running, Querying, Exporting, Review, Upkeep):
     """Canonical episodes with their catalog and manifests, in a folder or a bucket."""

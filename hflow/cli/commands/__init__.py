@@ -6,7 +6,17 @@ import typer
 from typer import Option
 
 import hflow
-from hflow.cli.commands import curation, developing, querying, review, running, upkeep
+from hflow.cli.commands import (
+    curation,
+    developing,
+    exporting,
+    importing,
+    querying,
+    review,
+    running,
+    upkeep,
+    uploading,
+)
 
 app = typer.Typer(
     help="Turn robot recordings into quality-checked training data.",
@@ -15,7 +25,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (developing, running, querying, curation, review, upkeep):
+_GROUPS = developing, running, querying, curation, review, importing, exporting, uploading, upkeep
+for group in _GROUPS:
     app.add_typer(group.app)
 
 

@@ -6,7 +6,7 @@ A file whose size and modification time are catalogued is not read. Nothing is w
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -60,14 +60,15 @@ def take_in(
     sources: Sequence[Location] | None,
     options: SourceOptions,
     on_hashed: OnHashed,
+    episodes: Collection[str] | None = None,
 ) -> Intake:
-    """With no `sources`, the scope is every catalogued episode."""
+    """With no `sources`, the scope is these catalogued `episodes`, or else all of them."""
     registrar = _Registrar(reader, options)
     intake = registrar.intake
-    files = registrar.catalogued_files() if sources is None else registrar.files_in(sources)
+    files = registrar.files_of(episodes) if sources is None else registrar.files_in(sources)
     hashes = registrar.hashes(files, on_hashed)
     ids = {file: episode_id_of(file, sha256) for file, sha256 in hashes.items()}
-    registrar.load_episodes(None if sources is None else ids.values())
+    registrar.load_episodes(episodes if sources is None else ids.values())
     for file in files:
         if file in ids and (sources is not None or ids[file] in intake.episodes):
             registrar.register(file, ids[file], hashes[file])
@@ -99,8 +100,13 @@ class _Registrar:
         self._sidecars = SidecarReader(self._neighbours)
         self._changed: set[str] = set()
 
-    def catalogued_files(self) -> list[SourceFile]:
-        self._load_sightings(None)
+    def files_of(self, episodes: Collection[str] | None) -> list[SourceFile]:
+        if episodes is None:
+            self._load_sightings(None)
+        else:
+            scope = self._reader.among("episode_id", episodes)
+            seen = self._reader.fetch(f"SELECT DISTINCT uri FROM stored.sources WHERE {scope}")
+            self._load_sightings(row["uri"] for row in seen)
         files = []
         for uri in self._seen_at:
             with suppress(FileNotFoundError, PermissionError):
@@ -185,7 +191,7 @@ class _Registrar:
 
     def _load_sightings(self, uris: Iterable[str] | None) -> None:
         query = f"""
-            SELECT DISTINCT ON (uri) * EXCLUDE (run_id, "commit") FROM stored.sources
+            SELECT DISTINCT ON (uri) * EXCLUDE (run_id, format, part, "commit") FROM stored.sources
             WHERE {self._reader.among("uri", uris)} ORDER BY uri, "commit" DESC"""
         self._seen_at |= {row["uri"]: row for row in self._reader.stream(query)}
 

@@ -1,0 +1,5 @@
+"""Commands that write a manifest out."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands that bring other formats in."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands that publish an export."""
+
+import typer
+
+app = typer.Typer()
