@@ -7,6 +7,8 @@ from hflow.store import Store
 from hflow.store.store import SCRATCH
 
 MARKER = "workspace.json"
+SECRET = "secret.key"
+"""Under which exports hash people's names. It never leaves the workspace."""
 FORMAT = 1
 HARMLESS = (SCRATCH, "lost+found")
 

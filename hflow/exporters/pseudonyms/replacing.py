@@ -1,0 +1,130 @@
+"""Putting pseudonyms in the place of names, in text and in all that holds text."""
+
+import hmac
+import re
+from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hflow.exporters.pseudonyms.fields import is_machine, is_personal, people_named_in
+from hflow.exporters.pseudonyms.spelling import Finder, folded
+from hflow.exporters.pseudonyms.words import NOBODY
+
+PREFIX, DIGITS = "anon-", 12
+PSEUDONYM = re.compile(rf"({PREFIX}[0-9a-f]{{{DIGITS}}})")
+EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]+@(?:[\w-]+\.)+[A-Za-z]{2,}\b")
+HOME = re.compile(r"""((?:/home|/media|/Users|\\Users)[/\\]+)([^/\\\s'"%*]+)""")
+SQL_TEXT_OR_COMMENT = re.compile(r"""'((?:[^']|'')*)'|"[^"]*"|(--[^\n]*|/\*.*?\*/)""", re.DOTALL)
+NEVER_NAMES = ("episode_id", "sha256", "split", "status", "step_key", "run_id")
+"""Columns whose values hflow chose."""
+
+
+class Pseudonyms:
+    """With no secret, names are kept and every method gives back what it was given."""
+
+    def __init__(
+        self,
+        secret: bytes | None = None,
+        *,
+        people: Iterable[str] = (),
+        machines: Iterable[str] = (),
+        further_fields: Collection[str] = (),
+        spared: Collection[str] = (),
+    ) -> None:
+        """`spared` are folded words that stay in text even if someone goes by them."""
+        self._secret, self._further = secret, further_fields
+        self._finder = Finder(people, machines, spared)
+        self._replaced = lru_cache(1 << 16)(self._replace)
+        self.reworded: set[str] = set()
+        """The fields so far that are not a person's, and had a name in their text."""
+
+    @property
+    def keeps_names(self) -> bool:
+        return self._secret is None
+
+    def of(self, name: str) -> str:
+        """The same for every spelling of a name, in every export of one workspace."""
+        is_nobody = not name.strip() or name.strip().lower() in NOBODY
+        if self._secret is None or is_nobody or PSEUDONYM.fullmatch(name):
+            return name
+        spelling = folded(name) or name
+        digest = hmac.digest(self._secret, spelling.encode(errors="replace"), "sha256")
+        return PREFIX + digest.hex()[:DIGITS]
+
+    def text(self, text: str) -> str:
+        """Free text, a path or a URI."""
+        return text if self.keeps_names else self._replaced(text)
+
+    def sql(self, sql: str) -> str:
+        """A query or a gate. Its comments are dropped, as they may name anyone."""
+        if self.keeps_names:
+            return sql
+        compared = people_named_in(sql, self._further)
+
+        def replace(match: re.Match[str]) -> str:
+            text = (match[1] or "").replace("''", "'")
+            if text in compared and self.of(text) != text:
+                return f"'{self.of(text)}'"
+            return " " if match[2] else match[0]
+
+        return self.text(SQL_TEXT_OR_COMMENT.sub(replace, sql))
+
+    def fields(self, fields: Mapping[str, str]) -> dict[str, str]:
+        """An episode's metadata."""
+        return dict(self.value(fields))
+
+    def value(self, value: Any, field: str = "") -> Any:
+        """Anything that JSON could hold, keys included. `field` is the name that it goes by."""
+        if isinstance(value, Mapping):
+            return {self.value(k): self.value(v, str(k)) for k, v in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.value(item, field) for item in value]
+        if isinstance(value, bytes):
+            return self.value(value.decode("latin-1"), field).encode("latin-1")
+        if not isinstance(value, str):
+            return value
+        if is_personal(field, self._further) or is_machine(field):
+            return self.of(value)
+        if (text := self.text(value)) != value and field:
+            self.reworded.add(self.text(field))
+        return text
+
+    def table(self, table: pa.Table) -> pa.Table:
+        """Its columns' names, and their text at any depth."""
+        if self.keeps_names:
+            return table
+        columns = [
+            column if name in NEVER_NAMES else self._array(column.combine_chunks(), name)
+            for name, column in zip(table.column_names, table.columns, strict=True)
+        ]
+        return pa.table(columns, names=[self.text(name) for name in table.column_names])
+
+    def _array(self, array: pa.Array, field: str) -> pa.Array:
+        kind = array.type
+        if pa.types.is_dictionary(kind):
+            return self._array(array.dictionary_decode(), field)
+        if isinstance(kind, pa.BaseExtensionType):
+            return self._array(array.storage, field)
+        if pa.types.is_struct(kind):
+            parts = [self._array(array.field(f.name), f.name) for f in kind]
+            names = [self.text(f.name) for f in kind]
+            return pa.StructArray.from_arrays(parts, names, mask=array.is_null())
+        if not re.search("string|binary", str(kind)):
+            return array
+        if pa.types.is_nested(kind):
+            return pa.array(self.value(array.to_pylist(maps_as_pydicts="lossy"), field), kind)
+        distinct = pc.unique(array)
+        replaced = pa.array(self.value(distinct.to_pylist(), field), kind)
+        return replaced.take(pc.index_in(array, distinct))
+
+    def _replace(self, text: str) -> str:
+        text = EMAIL.sub(lambda match: self.of(match[0]), text)
+        pieces, end = [], 0
+        masked = PSEUDONYM.sub(lambda match: "#" * len(match[0]), text)
+        for start, next_end, name in self._finder.find(masked):
+            pieces += [text[end:start], self.of(name)]
+            end = next_end
+        return HOME.sub(lambda match: match[1] + self.of(match[2]), "".join(pieces) + text[end:])
