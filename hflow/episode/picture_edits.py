@@ -56,6 +56,20 @@ class Crop:
 
 
 @dataclass(frozen=True)
+class Rotate:
+    quarter_turns: int
+    """Anticlockwise."""
+
+    def apply(self, frame: av.VideoFrame, at: Envelope, converter: Converter) -> av.VideoFrame:
+        whole = converter.to_yuv420(frame, frame.width, frame.height)
+        planes = [np.rot90(plane, self.quarter_turns) for plane in planes_of(whole)]
+        height, width = planes[0].shape
+        turned = frame_from_planes(planes, width, height, "yuv420p")
+        turned.colorspace, turned.color_range = whole.colorspace, whole.color_range
+        return turned
+
+
+@dataclass(frozen=True)
 class MapFrames:
     function: Callable[[Frame], NDArray[Any]]
 

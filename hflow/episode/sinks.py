@@ -10,7 +10,7 @@ from pathlib import Path
 from hflow.container import Batch, Channel, McapWriter, Rows, Schema
 from hflow.episode.camera import HEIGHT, LONGEST_GOP, WIDTH, Camera, holds_images
 from hflow.episode.ledger import TRIMMED, Ledger
-from hflow.episode.stream import Stream
+from hflow.episode.stream import FROM, ROTATION, UNTIL, Stream
 from hflow.episode.transcode import Transcoder
 from hflow.errors import DecodeError, LimitError
 from hflow.messages.foxglove import COMPRESSED_VIDEO_SCHEMA
@@ -119,8 +119,9 @@ class VideoSink:
     def channel(self) -> Channel:
         width, height = self.transcoder.size or (0, 0)
         layout = {WIDTH: width, HEIGHT: height, LONGEST_GOP: self._longest_run}
+        stated = self.camera.stream.channels[0].metadata
         metadata = {
-            **self.camera.stream.channels[0].metadata,
+            **{k: v for k, v in stated.items() if k not in (FROM, UNTIL, ROTATION)},
             **{k: str(v) for k, v in layout.items()},
         }
         return Channel(self.ledger.topic, "protobuf", VIDEO_SCHEMA, metadata)

@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 
 from hflow.container import Batch, Channel, McapFile, Rows
 from hflow.episode.images import ImageFields
-from hflow.episode.picture_edits import PictureEdit
+from hflow.episode.picture_edits import PictureEdit, Rotate
 from hflow.messages import Decoder, decoder_for, short_name
 
 EARLIEST, LATEST = -(2**63), 2**63 - 1
+FROM, UNTIL, ROTATION = "hflow.from_ns", "hflow.until_ns", "hflow.rotation"
+"""Keys of an imported camera's channel metadata, for edits that would have cost an encode."""
 TRANSIENT_LOCAL = re.compile(r"durability: (1|transient_local)\b")
 
 
@@ -107,4 +109,14 @@ def streams_of(file: McapFile) -> dict[str, Stream]:
     channel_ids: dict[str, list[int]] = {}
     for number, channel in file.channels.items():
         channel_ids.setdefault(channel.topic, []).append(number)
-    return {topic: Stream(file, tuple(ids)) for topic, ids in sorted(channel_ids.items())}
+    return {topic: _stream(file, tuple(ids)) for topic, ids in sorted(channel_ids.items())}
+
+
+def _stream(file: McapFile, channel_ids: tuple[int, ...]) -> Stream:
+    stated = file.channels[channel_ids[0]].metadata
+    start_ns, end_ns, degrees = (
+        int(stated[key]) if re.fullmatch("[0-9]{1,19}", stated.get(key, "")) else None
+        for key in (FROM, UNTIL, ROTATION)
+    )
+    edits = (Rotate(degrees // 90),) if degrees else ()
+    return Stream(file, channel_ids, WHOLE.within(start_ns, end_ns), edits)

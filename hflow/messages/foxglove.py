@@ -12,8 +12,8 @@ _INT64, _INT32, _STRING, _MESSAGE, _BYTES = 3, 5, 9, 11, 12
 _OPTIONAL = 1
 
 
-def compressed_video(stamp_ns: int, frame_id: str, data: bytes) -> bytes:
-    """The message for one H.264 access unit."""
+def compressed_video(stamp_ns: int, frame_id: str, data: bytes, codec: str = "h264") -> bytes:
+    """The message for one access unit."""
     seconds, nanos = divmod(int(stamp_ns), SECOND)
     timestamp = (_integer(1, seconds) if seconds else b"") + (_integer(2, nanos) if nanos else b"")
     return b"".join(
@@ -22,7 +22,7 @@ def compressed_video(stamp_ns: int, frame_id: str, data: bytes) -> bytes:
             _text(2, frame_id) if frame_id else b"",
             _prefix(3, len(data)) if data else b"",
             data,
-            _text(4, "h264"),
+            _text(4, codec),
         )
     )
 

@@ -16,6 +16,7 @@ from hflow.run.stored_evidence import evidence_rows
 from hflow.steps import Evidence
 from hflow.steps.identity import digest
 from hflow.store import Store
+from hflow.video.encoder import encoder_build
 from hflow.video.settings import Encoding
 
 TOPIC_COLUMNS = (
@@ -62,6 +63,7 @@ def ingest(
             stored = store.adopt(scratch, ".mcap")
             row |= {"object": stored.key, "sha256": stored.sha256, "size_bytes": stored.size_bytes}
             row |= {"start_ns": episode.start_ns, "duration_s": episode.duration_s}
+            row["encoder"] = encoder_build()
             if conversion.signals:
                 row["signals"] = store.put(signals_to_parquet(conversion.signals), ".parquet").key
         damage = conversion.damage

@@ -29,7 +29,7 @@ class Sequence:
     frame_num_bits: int
     allows_gaps: bool
     is_plain: bool
-    """Progressive, 8-bit 4:2:0."""
+    """Progressive, 8-bit 4:2:0, and not lossless, which is huge and which few players show."""
     geometry: tuple[int, ...]
 
 
@@ -176,14 +176,14 @@ def _parse_sps(unit: bytes) -> tuple[int, Sequence]:
 
 
 def _skip_chroma_fields(bits: Bits) -> bool:
-    """Says whether they describe 8-bit 4:2:0."""
+    """Says whether they describe 8-bit 4:2:0 that is not lossless."""
     chroma = bits.golomb()
     bits.read(1 if chroma == 3 else 0)
     depths = bits.golomb(), bits.golomb()
-    bits.read(1)
+    is_lossless = bits.read(1)
     for index in range((12 if chroma == 3 else 8) * bits.read(1)):
         scale = 8
         for _ in range((16 if index < 6 else 64) * bits.read(1)):
             if not (scale := (scale + bits.signed_golomb()) % 256):
                 break
-    return chroma == 1 and depths == (0, 0)
+    return chroma == 1 and depths == (0, 0) and not is_lossless

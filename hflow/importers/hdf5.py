@@ -1,0 +1,59 @@
+"""What the conventions that are built on HDF5 share."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from hflow.errors import DecodeError
+from hflow.extras import needing
+from hflow.importers.source import Source
+
+with needing("formats", "Importing HDF5"):
+    import h5py
+
+
+@contextmanager
+def open_hdf5(source: Source) -> Iterator[Any]:
+    """The source's file. Whatever h5py finds wrong with it raises DecodeError."""
+    try:
+        with source.open(source.name) as file, h5py.File(file, "r") as root:
+            yield root
+    except (OSError, KeyError, RuntimeError) as error:
+        if getattr(error, "errno", None):  # the system's, such as a full disk
+            raise
+        raise DecodeError(f"the file cannot be read as HDF5: {error}") from error
+
+
+def arrays_in(group: Any) -> dict[str, Any]:
+    """Each dataset under a group, by its path from there. Links to other files are not followed."""
+    found: dict[str, Any] = {}
+
+    def note(path: str, item: Any) -> None:
+        if isinstance(item, h5py.Dataset) and not item.external and not item.is_virtual:
+            found[path] = item
+
+    group.visititems(note)
+    return found
+
+
+def attributes_of(item: Any) -> dict[str, Any]:
+    """As plain Python values, with text that holds a JSON object or list parsed."""
+    return {name: plain(value) for name, value in item.attrs.items()}
+
+
+def plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, list):
+        return [plain(each) for each in value]
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
+    if isinstance(value, str) and value.startswith(("{", "[")):
+        try:
+            return json.loads(value)
+        except (ValueError, RecursionError):
+            return value
+    return None if isinstance(value, h5py.Empty) else value
