@@ -1,7 +1,75 @@
 """Writing a manifest out in other formats."""
 
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from hflow.run.progress import OnProgress
+from hflow.store import local_path
+from hflow.workspace.base import PathLike
 from hflow.workspace.curation import Curation
+
+if TYPE_CHECKING:
+    from hflow.exporters.report import ExportReport
+
+Names = str | Iterable[str]
 
 
 class Exporting(Curation):
-    pass
+    def export(
+        self,
+        name: str,
+        out_dir: PathLike,
+        *,
+        to: str,
+        state: Names = (),
+        action: Names = (),
+        cameras: Names = (),
+        extras: Names = (),
+        fps: float | None = None,
+        gaps: str = "refuse",
+        images: str | None = None,
+        keep_names: bool = False,
+        name_fields: Names = (),
+        keep_records: Names = (),
+        keep_attachments: Names = (),
+        robot_profile: PathLike | None = None,
+        workers: int | None = None,
+        on_progress: OnProgress | None = None,
+    ) -> "ExportReport":
+        """Write a manifest to a new folder, as "mcap", "lerobot", "rlds", "hdf5" or "datahive".
+
+        `state` and `action` take "TOPIC" or "TOPIC:FIELD", `cameras` "TOPIC" or "NAME=TOPIC", and
+        `extras` "NAME=TOPIC:FIELD". The first three are found by themselves where that is
+        unambiguous, and "none" leaves one out.
+        `fps` is the rate to align to, by default the first camera's. `gaps` says what a gap in a
+        stream does: "refuse" the export, "split" the episode, or "hold" the last sample.
+        `images` is how RLDS ("jpeg", "png") or HDF5 ("jpeg", "raw") stores pictures.
+        People's names become pseudonyms unless `keep_names`. `name_fields` are further metadata
+        fields that hold names.
+        `keep_records` and `keep_attachments` name what an MCAP delivery would otherwise leave out.
+        `robot_profile` is the robot_profile.yaml of a DataHive export.
+        """
+        from hflow.exporters.export import export
+        from hflow.exporters.options import Options
+
+        options = Options(
+            state=_several(state),
+            action=_several(action),
+            cameras=_several(cameras),
+            extras=_several(extras),
+            fps=fps,
+            gaps=gaps,
+            images=images,
+            keep_names=keep_names,
+            name_fields=_several(name_fields),
+            keep_records=_several(keep_records),
+            keep_attachments=_several(keep_attachments),
+            robot_profile=None if robot_profile is None else local_path(robot_profile),
+            workers=workers,
+        )
+        manifest, folder = self.manifest(name), local_path(out_dir)
+        return export(manifest, self._store, folder, to, options, on_progress)
+
+
+def _several(names: Names) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)

@@ -1,0 +1,117 @@
+"""One row of a manifest, cut into stretches that all its streams cover, and aligned."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hflow.checks.topics import Times
+from hflow.episode import Episode
+from hflow.exporters.aligned.footage import Footage
+from hflow.exporters.aligned.streams import Source, Streams
+from hflow.exporters.aligned.timing import Clock, Picks
+from hflow.units import SECOND
+
+LONGEST_HOLD_NS = 600 * SECOND
+"""A longer silence of the leading stream is a clock that was set, and always splits."""
+
+Floats = NDArray[np.float64]
+
+
+class Gap(NamedTuple):
+    start_ns: int
+    end_ns: int
+    topic: str
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    """A camera, or columns that always come in the same messages."""
+
+    topic: str
+    times_ns: Times
+
+
+class Tracks:
+    """An open episode's chosen streams. The first camera leads, or else the first numbers."""
+
+    def __init__(self, episode: Episode, streams: Streams) -> None:
+        self.episode = episode
+        self.cameras = {n: Track(t, episode.log_times(t)) for n, t in streams.cameras.items()}
+        self.vectors = {n: _columns(episode, sources) for n, sources in streams.vectors.items()}
+        numbers = (track for columns in self.vectors.values() for track, _ in columns.values())
+        self.all = list(dict.fromkeys([*self.cameras.values(), *numbers]))
+
+    def align(self, fps: float, rule: str) -> tuple[list["Take"], list[Gap]]:
+        """Its takes, and the gaps that they were split at or else hold a sample over."""
+        clocks = {track: Clock(track.times_ns, fps) for track in self.all}
+        lead = clocks[self.all[0]]
+        start_ns = max(int(clock.times_ns[0]) - clock.reach_ns for clock in clocks.values())
+        ends = {t: int(clock.times_ns[-1]) + clock.reach_ns for t, clock in clocks.items()}
+        end_ns = ends[self.all[0]] if rule == "hold" else min(ends.values())
+        silences = {Gap(*gap, t.topic) for t, clock in clocks.items() for gap in clock.gaps()}
+        silences |= {Gap(int(t.times_ns[-1]), end_ns, t.topic) for t in ends if ends[t] < end_ns}
+        gaps = sorted(gap for gap in silences if gap.end_ns > start_ns and gap.start_ns < end_ns)
+        cuts = [gap for gap in lead.gaps() if gap[1] - gap[0] > LONGEST_HOLD_NS]
+        if rule != "hold":
+            cuts = [(gap.start_ns, gap.end_ns) for gap in gaps]
+        takes = [
+            Take(self, times_ns, {track: clock.pick(times_ns) for track, clock in clocks.items()})
+            for span in _between(start_ns, end_ns, cuts)
+            if len(times_ns := lead.rows(*span))
+        ]
+        return takes, gaps
+
+
+@dataclass(frozen=True)
+class Take:
+    """What becomes one episode of an export."""
+
+    tracks: Tracks
+    times_ns: Times
+    """The log time of each row."""
+    picks: Mapping[Track, Picks]
+
+    def __len__(self) -> int:
+        return len(self.times_ns)
+
+    def numbers(self, vector: str, names: tuple[str, ...]) -> Floats:
+        """Rows by columns, in the order of `names`."""
+        columns = (self.tracks.vectors[vector][name] for name in names)
+        return np.column_stack([values[self.picks[track].positions] for track, values in columns])
+
+    def footage(self, camera: str, checkpoint: Callable[[], None]) -> Footage:
+        track = self.tracks.cameras[camera]
+        return Footage(self.tracks.episode, track.topic, self.picks[track].positions, checkpoint)
+
+
+def _columns(episode: Episode, sources: tuple[Source, ...]) -> dict[str, tuple[Track, Floats]]:
+    """By name. An arm and its gripper may share a topic, and yet come in messages of their own."""
+    found = []
+    for source in sources:
+        series = episode.series(source.topic, source.field)
+        tracks: dict[bytes, Track] = {}
+        for name, has in zip(series.names, series.present.T, strict=True):
+            if has.any():
+                track = tracks.setdefault(has.tobytes(), Track(source.topic, series.times_ns[has]))
+                found.append((source, name, track, series[name][has]))
+    is_clear = set(Counter(name for _, name, *_ in found).values()) <= {1}
+    return {
+        name if is_clear else f"{_label(source, sources)}.{name}": (track, values)
+        for source, name, track, values in found
+    }
+
+
+def _label(source: Source, sources: tuple[Source, ...]) -> str:
+    shares_topic = sum(other.topic == source.topic for other in sources) > 1
+    return source.topic.strip("/").replace("/", ".") + f".{source.field}" * shares_topic
+
+
+def _between(start_ns: int, end_ns: int, cuts: list[tuple[int, int]]) -> Iterator[tuple[int, int]]:
+    for cut_start_ns, cut_end_ns in cuts:
+        yield start_ns, min(cut_start_ns, end_ns)
+        start_ns = max(start_ns, cut_end_ns)
+    yield start_ns, end_ns
