@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from hflow.checks.findings import Finding, mark, span_of
 from hflow.checks.spans import runs
 from hflow.checks.topics import (
-    MOST_INTERVALS,
     Cadence,
     Times,
     is_sensor,
@@ -53,9 +53,11 @@ def topic_rates(episode: Episode) -> Evidence:
             gaps=len(gaps),
             jitter_ms=jitter_ns / MILLISECOND,
         )
-        for at in sorted(gaps[np.argsort(-captured.waits_ns[gaps])[:MOST_INTERVALS]]):
-            detail = f"{captured.waits_ns[at] / captured.beat_ns:,.1f} periods"
-            evidence.add_interval("gap", *logged.times_ns[at : at + 2], topic=topic, detail=detail)
+        findings = (
+            Finding(logged.times_ns[at], logged.times_ns[at + 1], f"{size:,.1f} periods", size)
+            for at, size in zip(gaps, captured.waits_ns[gaps] / captured.beat_ns, strict=True)
+        )
+        mark(evidence, "gap", topic, findings)
     return evidence if evidence.names else Evidence.not_measurable("no topic is periodic")
 
 
@@ -103,9 +105,8 @@ def _count(
 ) -> None:
     """Record what happened between one message and the next."""
     evidence.measure(topic, **{name: np.count_nonzero(happened)})
-    starts, ends = runs(happened)
-    for start, end in zip(starts[:MOST_INTERVALS], ends, strict=False):
-        evidence.add_interval(name, logged[start], logged[end] + 1, topic=topic)
+    spans = (span_of(logged, start, end + 1) for start, end in zip(*runs(happened), strict=True))
+    mark(evidence, name, topic, (Finding(*span) for span in spans))
 
 
 def _measure_trend(evidence: Evidence, topic: str, logged: Times, stamps: Times) -> float | None:
@@ -117,10 +118,11 @@ def _measure_trend(evidence: Evidence, topic: str, logged: Times, stamps: Times)
         return None
     jumps_ns = floor.jumps_ns()
     evidence.measure(topic, clock_jump_ms=np.abs(jumps_ns).max() / MILLISECOND)
-    for at in np.flatnonzero(jumps_ns)[:MOST_INTERVALS]:
+    findings = []
+    for at in np.flatnonzero(jumps_ns):
         detail = f"the stamps move by {-jumps_ns[at] / MILLISECOND:+,.1f} ms against the log"
-        start_ns, end_ns = floor.times_ns[at : at + 2]
-        evidence.add_interval("clock_jump", start_ns, end_ns + 1, topic=topic, detail=detail)
+        findings.append(Finding(*span_of(floor.times_ns, at, at + 2), detail, abs(jumps_ns[at])))
+    mark(evidence, "clock_jump", topic, findings)
     drift_ppm, error_ppm = floor.drift_ppm(jumps_ns)
     if error_ppm > max(USEFUL_DRIFT_ERROR_PPM, abs(drift_ppm) / 8):
         because = f"delivery is too uneven for so short a stream (±{error_ppm:,.0f} ppm)"

@@ -23,8 +23,6 @@ EVENT_SCHEMAS = ("/Log", "Event", "DiagnosticArray")
 FEWEST_BEATS = 8
 GAP_PERIODS = 2.5
 RATE_TOLERANCE = 0.02
-MOST_INTERVALS = 20
-"""Of one name on one topic. Counts are never capped."""
 
 
 class Cadence:
@@ -151,10 +149,8 @@ def _check_required(
 def _count_topics(evidence: Evidence, episode: Episode, name: str, why: dict[str, str]) -> None:
     """Count the topics, and name each in an interval that covers the episode."""
     evidence.measure(None, **{f"{name}s": len(why)})
-    for topic in list(why)[:MOST_INTERVALS]:
-        evidence.add_interval(
-            name, episode.start_ns, episode.end_ns, topic=topic, detail=why[topic]
-        )
+    for topic, detail in why.items():
+        evidence.add_interval(name, episode.start_ns, episode.end_ns, topic=topic, detail=detail)
 
 
 def _is_events(topic: Topic) -> bool:

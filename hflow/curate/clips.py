@@ -5,12 +5,11 @@ from collections.abc import Collection
 from hflow.catalog.definition import Definition
 from hflow.catalog.gates import with_results_of
 from hflow.catalog.sql import literal, literals
-from hflow.checks.topics import MOST_INTERVALS
 from hflow.curate.recipe import Clips
 from hflow.curate.sieve import Sieve
 from hflow.errors import choices
 from hflow.pipeline.defaults import DAMAGE_CODES
-from hflow.units import nanoseconds, plural
+from hflow.units import nanoseconds
 
 ALL_FAULTS = "faults"
 FAULTS = (
@@ -69,7 +68,7 @@ def cut(sieve: Sieve, clips: Clips, pipeline: Definition | None, allow_unchecked
         UPDATE kept SET duration_s = clean_s
         FROM (SELECT episode_id AS id, sum(duration_s) AS clean_s FROM clips GROUP BY id)
         WHERE episode_id = id""")
-    _warn_of_gaps_in_knowledge(sieve, clips)
+    _warn_of_unknown_names(sieve, clips)
 
 
 def _leave_out_unlocated(sieve: Sieve) -> None:
@@ -93,15 +92,7 @@ def _leave_out_unchecked(sieve: Sieve, pipeline: Definition) -> None:
         FROM kept ANTI JOIN checked USING (episode_id)""")
 
 
-def _warn_of_gaps_in_knowledge(sieve: Sieve, clips: Clips) -> None:
-    if count := sieve.count(f"""(
-        SELECT DISTINCT episode_id FROM marked SEMI JOIN kept USING (episode_id)
-        WHERE name IN {literals(FAULTS)}
-        GROUP BY episode_id, name, topic HAVING count(*) >= {MOST_INTERVALS})"""):
-        sieve.warnings.append(
-            f"checks mark only the {MOST_INTERVALS} largest faults of a kind, so the clips of "
-            f"{plural(count, 'episode')} may hold smaller ones"
-        )
+def _warn_of_unknown_names(sieve: Sieve, clips: Clips) -> None:
     if own := set(clips.avoid) - set(FAULTS):
         known = {row["name"] for row in sieve.reader.fetch("SELECT DISTINCT name FROM intervals")}
         for name in sorted(own - known):

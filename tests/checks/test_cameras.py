@@ -19,7 +19,6 @@ from hflow.checks.cameras import (
     camera_freezes,
     camera_rate,
 )
-from hflow.checks.cameras.timeline import MOST_INTERVALS
 from hflow.checks.spans import runs
 from hflow.units import DAY, MILLISECOND, SECOND
 
@@ -172,10 +171,10 @@ def test_a_gap_after_a_black_frame_is_not_black(film):
     assert Findings(film(jpeg(pictures), times_ns)).failed_gates == []
 
 
-def test_intervals_are_capped(film):
+def test_every_black_frame_is_marked(film):
     pictures = noisy(pan(range(100)))
     pictures[::2] = 0
-    assert len(Findings(film(jpeg(pictures))).spans("black")) == MOST_INTERVALS
+    assert len(Findings(film(jpeg(pictures))).spans("black")) == 50
 
 
 @pytest.mark.parametrize("coding", [jpeg, h264])

@@ -4,7 +4,6 @@ import pytest
 
 from hflow import Episode, testing
 from hflow.checks.timing import clocks, topic_rates
-from hflow.checks.topics import MOST_INTERVALS
 from hflow.testing.episode import START_NS
 from hflow.units import MILLISECOND, SECOND
 
@@ -62,9 +61,14 @@ def test_stamps_tell_lost_messages_from_delivery_in_bursts(run):
     assert run(topic_rates, IN_BURSTS, testing.Gap(1.01, 0.02))["gaps"][STATES] == 1
 
 
-def test_every_gap_is_counted_but_intervals_are_capped(run):
-    evidence = run(topic_rates, *(testing.Gap(n / 10, 0.03) for n in range(1, 29)))
-    assert (evidence["gaps"][STATES], len(evidence.intervals)) == (28, MOST_INTERVALS)
+def test_too_many_gaps_are_joined_and_none_is_left_unmarked(run):
+    starts_s = [n / 10 for n in range(1, 121)]
+    evidence = run(topic_rates, *(testing.Gap(at, 0.03) for at in starts_s), duration_s=13)
+    assert (evidence["gaps"][STATES], len(evidence.intervals)) == (120, 100)
+    for at in starts_s:
+        middle_ns = START_NS + (at + 0.015) * SECOND
+        assert any(gap.start_ns < middle_ns < gap.end_ns for gap in evidence.intervals)
+    assert any("close together" in gap.detail for gap in evidence.intervals)
 
 
 def test_a_clock_that_is_set_by_decades_changes_no_rate_or_drift(run):

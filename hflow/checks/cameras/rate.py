@@ -6,7 +6,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from hflow.checks.cameras.timeline import NO_CADENCE, NO_CAMERA, Timeline, largest
+from hflow.checks.cameras.timeline import NO_CADENCE, NO_CAMERA, Timeline
+from hflow.checks.findings import Finding, mark
 from hflow.episode import Episode
 from hflow.steps import Evidence, step
 from hflow.units import SECOND, plural
@@ -48,12 +49,13 @@ def camera_rate(
             frame_rate_ratio=rate_hz / (given_hz or SECOND / timeline.period_ns),
             dropped_frames=int(dropped.sum()),
         )
-        gaps = np.flatnonzero(dropped)
-        for frame in gaps[largest(dropped[gaps])]:
+        findings = []
+        for frame in np.flatnonzero(dropped):
             before_ns, after_ns = timeline.times_ns[frame : frame + 2].tolist()
             due_ns = min(before_ns + round(timeline.period_ns), after_ns)
             detail = plural(int(dropped[frame]), "frame")
-            evidence.add_interval("dropped_frames", due_ns, after_ns, topic=topic, detail=detail)
+            findings.append(Finding(due_ns, after_ns, detail, dropped[frame]))
+        mark(evidence, "dropped_frames", topic, findings)
     return evidence
 
 

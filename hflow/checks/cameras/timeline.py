@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from hflow.checks.findings import Finding, mark
 from hflow.steps import Evidence
 from hflow.units import DAY, MILLISECOND, SECOND
 
@@ -10,8 +11,6 @@ NO_CAMERA = "the episode has no camera"
 NO_FRAMES = "no frame could be decoded"
 NO_CADENCE = "the camera has no two frames with different log times"
 
-MOST_INTERVALS = 20
-"""Of one name on one topic. The longest are kept."""
 LONGEST_SHOWING_NS = 250 * MILLISECOND
 """Or two periods, if that is more. Beyond it there is a gap, in which nothing was seen."""
 
@@ -47,15 +46,11 @@ class Timeline:
         self, evidence: Evidence, name: str, topic: str, starts: Positions, ends: Positions
     ) -> None:
         """Record stretches of frames as intervals."""
-        for stretch in largest(self.durations_s(starts, ends)):
-            first, last = starts[stretch], ends[stretch] - 1
+        findings = []
+        for first, last in zip(starts, ends - 1, strict=True):
             end_ns = int(self.times_ns[last]) + max(round(self._shown_ns[last]), 1)
-            evidence.add_interval(name, self.times_ns[first], end_ns, topic=topic)
-
-
-def largest(sizes: NDArray[np.float64]) -> Positions:
-    """The positions of as many of the largest as are worth an interval, in their own order."""
-    return np.sort(np.argsort(-sizes, kind="stable")[:MOST_INTERVALS])
+            findings.append(Finding(self.times_ns[first], end_ns))
+        mark(evidence, name, topic, findings)
 
 
 def _period_ns(steps_ns: NDArray[np.float64]) -> float:

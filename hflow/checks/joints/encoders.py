@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from hflow.checks.joints.findings import Finding, span_of
+from hflow.checks.findings import Finding, span_of
 from hflow.checks.joints.reading import Floats, Joint
 from hflow.checks.spans import runs
 from hflow.units import SECOND
@@ -32,8 +32,8 @@ def jumps(joint: Joint, smallest_rad: float) -> list[Finding]:
     return [
         Finding(
             *span_of(joint.times_ns, at, at + 2),
-            abs(steps[at]),
             f"{joint.name} moves by {steps[at] / joint.rad_per_unit:+.3g}",
+            abs(steps[at]),
         )
         for at in changes[suspects[sudden]]
     ]
@@ -64,7 +64,7 @@ def stuck_spans(joint: Joint, leaps: list[Finding], shortest_s: float) -> list[F
         eases = _eases(steps[:start][::-1]) and _eases(steps[end:])
         if catches_up or (is_fine and not eases and reading not in end_stops):
             span = span_of(joint.times_ns, start, end + 1)
-            found.append(Finding(*span, seconds, f"{joint.name} stays at {reading:.4g}"))
+            found.append(Finding(*span, f"{joint.name} stays at {reading:.4g}", seconds))
     return found
 
 

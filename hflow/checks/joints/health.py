@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from hflow.checks.findings import Finding, mark, span_of
 from hflow.checks.joints import encoders
-from hflow.checks.joints.findings import Finding, add_largest, span_of
 from hflow.checks.joints.motion import IDLE_RAD_S, TICK_NS, Motion
 from hflow.checks.joints.reading import (
     NO_JOINTS,
@@ -16,7 +16,6 @@ from hflow.checks.joints.reading import (
     positions,
 )
 from hflow.checks.spans import runs
-from hflow.checks.topics import MOST_INTERVALS
 from hflow.episode import Episode, Series
 from hflow.steps import Evidence, step
 from hflow.units import SECOND
@@ -75,17 +74,17 @@ def _measure_non_finite(evidence: Evidence, topic: str, series: Series) -> None:
         broken |= is_nan & ~unread if np.isfinite(series.values).any() else is_nan
         whole = span_of(series.times_ns, 0, len(series))
         names = [series.names[column] for column in np.flatnonzero(unread)]
-        add_largest(evidence, "unread_joint", topic, (Finding(*whole, 0, name) for name in names))
+        mark(evidence, "unread_joint", topic, (Finding(*whole, name) for name in names))
     evidence.measure(topic, non_finite_samples=np.count_nonzero(broken))
     findings = []
     for column in np.flatnonzero(broken.any(axis=0)):
         has = series.present[:, column]
         times_ns, (starts, ends) = series.times_ns[has], runs(broken[has, column])
         findings += [
-            Finding(*span_of(times_ns, start, end), end - start, series.names[column])
-            for start, end in zip(starts[:MOST_INTERVALS], ends, strict=False)
+            Finding(*span_of(times_ns, start, end), series.names[column], end - start)
+            for start, end in zip(starts, ends, strict=True)
         ]
-    add_largest(evidence, "non_finite", topic, findings)
+    mark(evidence, "non_finite", topic, findings)
 
 
 def _measure_encoders(
@@ -101,10 +100,10 @@ def _measure_encoders(
         stuck += encoders.stuck_spans(joint, leaps, stuck_s)
     largest_rad = max((jump.size for jump in jumps), default=0.0)
     evidence.measure(topic, joint_jumps=len(jumps), largest_jump_rad=largest_rad)
-    add_largest(evidence, "joint_jump", topic, jumps)
+    mark(evidence, "joint_jump", topic, jumps)
     if not is_command(topic):
         evidence.measure(topic, longest_stuck_s=max((span.size for span in stuck), default=0.0))
-        add_largest(evidence, "stuck_joint", topic, stuck)
+        mark(evidence, "stuck_joint", topic, stuck)
 
 
 def _measure_motion(evidence: Evidence, motion: Motion) -> None:
@@ -114,8 +113,8 @@ def _measure_motion(evidence: Evidence, motion: Motion) -> None:
     else:
         evidence.measure(smoothness=motion.smoothness)
     rests = [
-        Finding(*span_of(motion.times_ns, start, end), end - start, "no joint moves")
+        Finding(*span_of(motion.times_ns, start, end), "no joint moves")
         for start, end in zip(*runs(~motion.is_moving), strict=True)
         if (end - start) * TICK_NS >= SHORTEST_IDLE_NS
     ]
-    add_largest(evidence, "idle", None, rests)
+    mark(evidence, "idle", None, rests)

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from hflow.checks.joints.findings import Finding, above, add_largest
+from hflow.checks.findings import Finding, above, mark
 from hflow.checks.joints.reading import Floats, Joint, joint_topics, joints_of, positions
 from hflow.checks.joints.urdf import Limits, descriptions_in, read_limits
 from hflow.checks.topics import Cadence, Times
@@ -80,7 +80,7 @@ def _measure(
                 findings[kind] += above(times_ns, ratios, 1, f"{joint.name} reaches a ratio of")
     for kind, peak in peaks.items():
         evidence.measure(topic, **{f"{kind}_limit_ratio": peak})
-        add_largest(evidence, f"{kind}_limit", topic, findings[kind])
+        mark(evidence, f"{kind}_limit", topic, findings[kind])
 
 
 def _ratios(

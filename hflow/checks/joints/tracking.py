@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hflow.checks.joints.findings import above, add_largest
+from hflow.checks.findings import above, mark
 from hflow.checks.joints.reading import (
     Floats,
     Joint,
@@ -111,7 +111,7 @@ def _measure(evidence: Evidence, topic: str, pairs: list[_Pair], tolerance_rad: 
     if worst_rad is None:
         return
     evidence.measure(topic, tracking_error_rad=worst_rad)
-    add_largest(evidence, "tracking_error", topic, findings)
+    mark(evidence, "tracking_error", topic, findings)
     if delay_ns is None:
         because = "the commands move too little, or the joints do not follow within a second"
         evidence.cannot_measure("tracking_delay_ms", because=because, topic=topic)
