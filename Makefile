@@ -14,6 +14,8 @@ test: $(VENV)/.dev
 test-durability: $(VENV)/.dev  ## The slow ones: kills, full disks, outages and racing writers
 	$(BIN)/pytest --numprocesses auto -m durability tests/storage
 
+include tests/formats/tools.mk
+
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .

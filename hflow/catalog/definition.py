@@ -13,7 +13,7 @@ REJECTED = "rejected"
 STANDARD_FIELDS = ("task", "operator", "success", "embodiment", "robot_software_version")
 RESERVED_COLUMNS = (
     *("episode_id", "source_uri", "uri", "sha256", "status", "reasons", "duration_s"),
-    *("recorded_at", "tags", "metadata"),
+    *("source_format", "source_part", "recorded_at", "tags", "metadata"),
 )
 Unmeasurable = Literal["pending", "pass", "fail"]
 

@@ -39,6 +39,8 @@ def episodes_sql(
         "duration_s": "own.duration_s",
         **{name: _field(field, number) for number, (name, field) in enumerate(named.items())},
         **{c.name: f"step_{c.step.key}.{identifier(c.name)}" for c in measured},
+        "source_format": "outside.source_format",
+        "source_part": "outside.source_part",
         "recorded_at": "make_timestamp(own.start_ns // 1000)",
         "tags": "coalesce(tagged.tags, [])",
         "metadata": ALL_FIELDS,

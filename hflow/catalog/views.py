@@ -167,11 +167,12 @@ class Views:
 
         return {
             "sources": f"""
-                SELECT episode_id, uri, sha256, size_bytes, path_metadata, sidecar_metadata,
-                    {self._root} || object AS kept_uri, run_id, "commit"
-                FROM stored.sources
-                LEFT JOIN (SELECT DISTINCT episode_id, object FROM stored.originals)
-                USING (episode_id) QUALIFY {is_latest("uri")}""",
+                SELECT episode_id, uri, format, part, sha256, size_bytes, path_metadata,
+                    sidecar_metadata, {self._root} || object AS kept_uri, run_id, "commit"
+                FROM stored.sources LEFT JOIN (
+                    SELECT episode_id, arg_min(object, coalesce(name, '')) AS object
+                    FROM stored.originals GROUP BY episode_id
+                ) USING (episode_id) QUALIFY {is_latest("uri", "part")}""",
             "step_runs": f"""
                 SELECT episode_id, step, version, if(error IS NULL, 'done', 'failed') AS outcome,
                     error IS NULL AND retracted IS NULL AND step_key IN {self._keys} AS current,

@@ -8,6 +8,7 @@ INGEST_MEASURES = ("duration_s", "damage", "corrupt_frames", "messages", "undeco
 DAMAGE_CODES = (
     "empty_file",
     "not_mcap",
+    "unreadable",
     "truncated",
     "bad_crc",
     "over_limit",
