@@ -96,7 +96,7 @@ def build(folder: Path, episodes: int) -> None:
                         FROM range({first}, {last}) r(n)
                     )
                     ORDER BY {", ".join(sort_order(table))}
-                ) TO '{store / key}' (COMPRESSION zstd, ROW_GROUP_SIZE {compaction.ROW_GROUP_ROWS})
+                ) TO '{store / key}' ({compaction.PARQUET_OPTIONS})
             """)
             rows = (last - first) * original.rows
             files.append(DataFile(table, key, rows, sha256_of(store.cached(key))))

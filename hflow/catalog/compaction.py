@@ -21,7 +21,10 @@ from hflow.store.scratch import DISK_TROUBLES
 FAN_IN = 8
 TIER_ROWS = (2_000, 16_000, 128_000, 1_000_000)
 """A file with more rows than the last of these is never merged again."""
-ROW_GROUP_ROWS = 50_000
+PARQUET_OPTIONS = """
+    FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE 50000,
+    DICTIONARY_SIZE_LIMIT 50000, STRING_DICTIONARY_PAGE_SIZE_LIMIT 10000000"""
+"""Episode ids are read and grouped far faster from a dictionary, so one may hold a whole group's."""
 
 
 def next_merge(snapshot: Snapshot) -> list[DataFile]:
@@ -58,10 +61,9 @@ def new_key(table: str) -> str:
 
 
 def _write(query: str, path: Path) -> None:
-    options = f"FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {ROW_GROUP_ROWS}"
     try:
         with catalog_query(), closing(new_connection()) as connection:
-            connection.execute(f"COPY ({query}) TO {literal(str(path))} ({options})")
+            connection.execute(f"COPY ({query}) TO {literal(str(path))} ({PARQUET_OPTIONS})")
     except duckdb.IOException as error:
         # DuckDB gives the system's reason only as text.
         number = next((n for n in DISK_TROUBLES if os.strerror(n) in str(error)), None)

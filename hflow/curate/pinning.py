@@ -1,38 +1,33 @@
 """Follow a recipe, and pin what it gives as the next version of a manifest."""
 
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
 from hflow.catalog.catalog import Catalog
 from hflow.catalog.definition import Definition
 from hflow.catalog.records import now_as_text
-from hflow.container.window import Outline
 from hflow.curate.bench import Bench
-from hflow.curate.manifest import Description, Draft, Manifest, checksum
+from hflow.curate.manifest import ROWS, Description, Draft, Manifest, checksum
 from hflow.curate.merging import merge
 from hflow.curate.recipe import SPLITS, Merger, Recipe, Selection
 from hflow.curate.selection import select
 from hflow.curate.shelf import Shelf, require_name
-from hflow.errors import DecodeError
-from hflow.store import Location
 from hflow.version import __version__
-
-RUNS_SAMPLED = 16
 
 
 def follow(catalog: Catalog, recipe: Recipe) -> Draft:
     return merge(catalog, recipe) if isinstance(recipe, Merger) else select(catalog, recipe)
 
 
-def pin(catalog: Catalog, name: str, recipe: Recipe) -> Manifest:
+def pin(catalog: Catalog, name: str, recipe: Recipe, if_changed: bool = False) -> Manifest:
     require_name(name)
     shelf, warnings = Shelf(catalog.store), list[str]()
     if isinstance(recipe, Selection) and recipe.split:
         recipe, warnings = _continuing(recipe, shelf.history(name))
     draft = follow(catalog, recipe)
     files, bench = draft.files(), Bench()
+    if if_changed and (latest := shelf.latest(name)) and _is_same(latest, recipe, files):
+        return latest
     bench.lay("rows", draft.rows)
     bench.lay("left_out", draft.left_out)
     size = "count(DISTINCT episode_id), coalesce(sum(duration_s), 0) / 3600"
@@ -61,6 +56,12 @@ def pin(catalog: Catalog, name: str, recipe: Recipe) -> Manifest:
     return shelf.add(name, description, files)
 
 
+def _is_same(manifest: Manifest, recipe: Recipe, files: dict[str, bytes]) -> bool:
+    if isinstance(recipe, Selection) and isinstance(manifest.recipe, Selection):
+        recipe = replace(recipe, continues=manifest.recipe.continues)
+    return (manifest.recipe, manifest.checksums[ROWS]) == (recipe, checksum(files[ROWS]))
+
+
 def _continuing(recipe: Selection, history: list[Manifest]) -> tuple[Selection, list[str]]:
     """The recipe, bound to the latest version that was split the same way, and any warning."""
     for earlier in reversed(history):
@@ -72,23 +73,11 @@ def _continuing(recipe: Selection, history: list[Manifest]) -> tuple[Selection, 
 
 
 def _encoders(catalog: Catalog, bench: Bench) -> list[str]:
-    """A file states its encoder's build. One is asked from each of the runs that wrote most."""
-    bench.fetch("written", catalog.reader(), "SELECT object AS path, run_id FROM stored.ingests")
-    paths = bench.rows(f"""
-        SELECT min(path) FROM written SEMI JOIN rows USING (path)
-        GROUP BY run_id ORDER BY count(*) DESC, run_id LIMIT {RUNS_SAMPLED}""")
-    with ThreadPoolExecutor(RUNS_SAMPLED) as threads:
-        builds = threads.map(_encoder_of, [catalog.store / path for (path,) in paths])
-    return sorted(set(filter(None, builds)))
-
-
-def _encoder_of(file: Location) -> str | None:
-    try:
-        with closing(file.open()) as blob:
-            records = Outline.read(blob).metadata
-    except (FileNotFoundError, DecodeError):
-        return None
-    return next((r.values.get("encoder") for r in records if r.name == "provenance/v1"), None)
+    bench.fetch("written", catalog.reader(), "SELECT object AS path, encoder FROM stored.ingests")
+    builds = bench.rows("""
+        SELECT DISTINCT encoder FROM written SEMI JOIN rows USING (path)
+        WHERE encoder NOTNULL ORDER BY encoder""")
+    return [build for (build,) in builds]
 
 
 def _describe(pipeline: Definition | None) -> dict[str, Any]:

@@ -37,6 +37,10 @@ class Shelf:
             )
         return self._read(name, int(version or versions[-1]))
 
+    def latest(self, name: str) -> Manifest | None:
+        versions = self._versions(name)
+        return self._read(name, versions[-1]) if versions else None
+
     def history(self, name: str) -> list[Manifest]:
         """Every version, oldest first."""
         return [self._read(name, version) for version in self._versions(name)]

@@ -33,6 +33,7 @@ class Curation(WorkspaceBase):
         split: Sequence[float] | None = None,
         group_by: Collection[str] = (),
         seed: int = 0,
+        if_changed: bool = False,
     ) -> "Manifest":
         """Pin the episodes that a query selects, as the next version of a manifest.
 
@@ -42,6 +43,7 @@ class Curation(WorkspaceBase):
         intervals named in `avoid`, by default "faults".
         `split` gives the shares of train, validation and test. Duplicates stay together, and so
         do episodes that agree in any column of `group_by`.
+        With `if_changed`, the latest version is given back if it has the same recipe and rows.
         """
         from hflow.curate.pinning import pin
 
@@ -59,7 +61,7 @@ class Curation(WorkspaceBase):
             clips=None if clips_s is None else _clips(clips_s, _listed(avoid)),
             split=None if split is None else Split.of(split, _listed(group_by), seed),
         )
-        return pin(self._catalog(), name, recipe)
+        return pin(self._catalog(), name, recipe, if_changed)
 
     def manifest(self, name: str) -> "Manifest":
         """Open a manifest, to read its rows and their episodes."""
