@@ -17,7 +17,12 @@ ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 def inflate_file(compressed: IO[bytes]) -> tuple[IO[bytes], Damage | None]:
     """A temporary file with as much as decompresses."""
-    plain, damage = tempfile.TemporaryFile(), None  # noqa: SIM115 - the caller closes it
+    plain = tempfile.TemporaryFile()  # noqa: SIM115 - the caller closes it
+    return plain, inflate_into(compressed, plain)
+
+
+def inflate_into(compressed: IO[bytes], plain: IO[bytes]) -> Damage | None:
+    damage = None
     try:
         for piece in inflate(compressed, "zstd"):
             plain.write(piece)
@@ -31,7 +36,7 @@ def inflate_file(compressed: IO[bytes]) -> tuple[IO[bytes], Damage | None]:
     if not damage and not plain.tell():
         damage = Damage("truncated", "the file is zstd, and ends inside its first block")
     plain.flush()
-    return plain, damage
+    return damage
 
 
 def inflate_message(payload: bytes) -> bytes:

@@ -43,7 +43,7 @@ class _OpenChunk:
 
 
 class McapWriter:
-    def __init__(self, file: IO[bytes]) -> None:
+    def __init__(self, file: IO[bytes], profile: str = "", library: str = "hflow") -> None:
         self._file = file
         self._offset = 0
         self._crc = 0
@@ -57,7 +57,7 @@ class McapWriter:
         self._attachments: list[mcap.AttachmentIndex] = []
         self._metadata: list[mcap.MetadataIndex] = []
         self._write(MAGIC)
-        self._record(mcap.Header(profile="", library="hflow"))
+        self._record(mcap.Header(profile, library))
 
     def add_channel(self, channel: Channel) -> int:
         schema = channel.schema

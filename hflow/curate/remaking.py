@@ -40,7 +40,7 @@ class Remaker:
         self._given = load_pipeline(pipeline) if isinstance(pipeline, Path) else pipeline
         self._load = cache(load_pipeline)
         self._by_size = defaultdict(list)
-        for file in find_recordings(sources, Neighbours(), []):
+        for file in find_recordings(sources, Neighbours()).mcap.values():
             self._by_size[file.stat.size_bytes].append(file.location)
 
     def remake(self, hashes: list[str]) -> dict[str, str]:

@@ -99,7 +99,7 @@ class Camera:
             packet
             if packet.envelope.log_time_ns == time
             else replace(packet, envelope=packet.envelope._replace(log_time_ns=time))
-            for packet, time in zip(self.packets(self._decoding_order), times, strict=True)
+            for packet, time in zip(self.packets(self.decoding_order), times, strict=True)
         )
 
     def unwrap(self, batch: Batch) -> Iterator[Packet | Dropped]:
@@ -157,7 +157,7 @@ class Camera:
             yield itertools.chain(lead[max(keyframes, default=0) :], rest)
 
     @cached_property
-    def _decoding_order(self) -> Rows:
+    def decoding_order(self) -> Rows:
         """Video is almost always written in decoding order, but a late write breaks that."""
         by_time, as_written = (
             self.stream.all_rows,

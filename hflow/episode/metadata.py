@@ -9,6 +9,8 @@ from hflow.container import MetadataRecord
 
 EPISODE_RECORD = "episode/v1"
 PROVENANCE_RECORD = "provenance/v1"
+IMPORT_RECORD = "import/v1"
+"""What an imported file says to ingest. It is no part of the episode."""
 TRUTHS = {
     **dict.fromkeys(("true", "yes", "y", "t", "1", "1.0", "on", "success", "succeeded"), "true"),
     **dict.fromkeys(("false", "no", "n", "f", "0", "0.0", "off", "failure", "failed"), "false"),

@@ -15,7 +15,7 @@ from hflow.episode import fields, frames
 from hflow.episode.camera import Camera
 from hflow.episode.clock import extent
 from hflow.episode.ledger import Ledger
-from hflow.episode.metadata import fields_of_records
+from hflow.episode.metadata import IMPORT_RECORD, fields_of_records
 from hflow.episode.series import Method, Series, as_times
 from hflow.episode.stream import WHOLE, Stream, streams_of
 from hflow.episode.transcode import Transcoder, access_units
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 class ReadableEpisode:
     def __init__(self, file: McapFile) -> None:
         self._file = file
-        self._metadata: Mapping[str, str] = fields_of_records(file.metadata)
+        self._metadata: Mapping[str, str] = fields_of_records(self.metadata_records)
         self._set_streams(streams_of(file))
 
     def _set_streams(self, streams: dict[str, Stream]) -> None:
@@ -55,7 +55,7 @@ class ReadableEpisode:
     @property
     def metadata_records(self) -> tuple[MetadataRecord, ...]:
         """The file's metadata records as they were written."""
-        return tuple(self._file.metadata)
+        return tuple(record for record in self._file.metadata if record.name != IMPORT_RECORD)
 
     @property
     def attachments(self) -> tuple[Attachment, ...]:

@@ -15,19 +15,19 @@ import numpy as np
 from av.bitstream import BitStreamFilterContext
 from av.container import InputContainer
 
-from hflow.container import Channel, Damage, Schema
+from hflow.container import Channel, Damage
+from hflow.episode.sinks import VIDEO_SCHEMA
 from hflow.episode.stream import FROM, ROTATION, UNTIL
 from hflow.errors import DecodeError
 from hflow.importers.recording import Message, Recording, Times
 from hflow.importers.source import Source
-from hflow.messages.foxglove import COMPRESSED_VIDEO_SCHEMA, compressed_video
+from hflow.messages.foxglove import compressed_video
 from hflow.units import SECOND, plural
 from hflow.video.lossless import lossless_h264
 
 CODECS = {"h264": "h264", "hevc": "h265", "vp9": "vp9", "av1": "av1"}
 CONTAINERS = "mov,matroska,avi"
 """FFmpeg would also follow a playlist, whatever its name, to other files and hosts."""
-SCHEMA = Schema("foxglove.CompressedVideo", "protobuf", COMPRESSED_VIDEO_SCHEMA)
 PACKET = np.dtype([("time_ns", "i8"), ("keyframe", "?"), ("hidden", "?")])
 
 
@@ -63,12 +63,11 @@ def add_camera(
         footage = Footage(source, name, span_s=span_s)
         if times is not None and len(times) != footage.count:
             out.warn(f"{name} has {plural(footage.count, 'frame')} for {plural(len(times), 'row')}")
+            if len(steps := np.diff(times)) and steps.max() > 1.5 * steps.min():
+                times = None  # rows have been taken out, so the rest pair with frames by time
         return footage.write(out, topic, start_ns, times)
     except DecodeError as error:
-        out.warn(f"the camera {topic} is left out: {error}")
-        out.metadata["missing_cameras"] = (
-            f"{out.metadata.get('missing_cameras', '')} {topic}".strip()
-        )
+        out.lose_camera(topic, error)
         return 0
 
 
@@ -122,7 +121,7 @@ class Footage:
             messages = self._copied(run, stamps, self._codec)
         else:
             messages = self._recoded(shown, times, out, topic)
-        out.messages(Channel(topic, "protobuf", SCHEMA, metadata), messages, compressed=False)
+        out.messages(Channel(topic, "protobuf", VIDEO_SCHEMA, metadata), messages, compressed=False)
         return len(times)
 
     @contextmanager

@@ -9,10 +9,14 @@ import numpy as np
 
 from hflow.errors import DecodeError
 from hflow.extras import needing
+from hflow.importers.interface import Options
+from hflow.importers.recording import Recording, Times
 from hflow.importers.source import Source
 
 with needing("formats", "Importing HDF5"):
     import h5py
+
+SMALLEST_PICTURE_SIDE = 16
 
 
 @contextmanager
@@ -57,3 +61,36 @@ def plain(value: Any) -> Any:
         except (ValueError, RecursionError):
             return value
     return None if isinstance(value, h5py.Empty) else value
+
+
+def rate_of(stated: object, usual: float, options: Options, out: Recording) -> float:
+    """The file's own rate, or else the user's, or else that of the format's own recorder."""
+    if isinstance(stated, int | float) and stated > 0:
+        return stated
+    if options.fps is None:
+        out.warn(f"no rate is stored, so {usual} Hz is assumed; `hflow import --fps` sets it")
+    return options.fps or usual
+
+
+def is_pictures(array: Any) -> bool:
+    is_planar = array.ndim == 3 or (array.ndim == 4 and array.shape[3] in (1, 3, 4))
+    return is_planar and min(array.shape[1:3]) >= SMALLEST_PICTURE_SIDE
+
+
+def add_array(
+    out: Recording, topic: str, times: Times, array: Any, *, upside_down: bool = False
+) -> None:
+    """As pictures, numbers or text. One that lacks a row for each time is left out."""
+    is_text = h5py.check_string_dtype(array.dtype) is not None
+    if not array.ndim and array.shape is not None:
+        out.describe({topic: plain(array[()])})
+    elif array.ndim and is_pictures(array) and array.dtype.kind in "fiu":
+        if len(array) != len(times):
+            out.warn(f"{topic} has {len(array):,} frames for {len(times):,} rows")
+        out.frames(topic, times, (frame[::-1] if upside_down else frame for frame in array))
+    elif is_text and array.shape == times.shape:
+        out.texts(topic, times, (text.decode(errors="replace") for text in array))
+    elif array.ndim and len(array) == len(times) and array.dtype.kind in "fiub":
+        out.numbers(topic, times, array)
+    else:
+        out.warn(f"{array.name} is left out: it does not have numbers for each of the rows")

@@ -54,6 +54,7 @@ class Recording:
 
     def __init__(self, writer: McapWriter) -> None:
         self.writer = writer
+        self._channels: dict[object, int] = {}
         self.metadata: dict[str, str] = {}
         self.warnings: list[str] = []
         self.damage: list[Damage] = []
@@ -66,6 +67,11 @@ class Recording:
     def warn(self, message: str) -> None:
         """Say what was left out or assumed. The episode is still fit to use."""
         self.warnings.append(message)
+
+    def lose_camera(self, topic: str, why: object) -> None:
+        self.warn(f"the camera {topic} is left out: {why}")
+        lost = self.metadata.get("missing_cameras")
+        self.metadata["missing_cameras"] = f"{lost}, {topic}" if lost else topic
 
     def ticks(self, count: int, fps: float) -> Times:
         """Times from zero for rows that have none. The episode is marked as having them."""
@@ -125,8 +131,15 @@ class Recording:
         self, channel: Channel, messages: Iterable[Message], *, compressed: bool = True
     ) -> None:
         """A topic of any kind, as log times and payloads."""
-        number = self.writer.add_channel(channel)
+        number = self.channel(channel)
         self.interleaved(((number, *each) for each in messages), number, compressed=compressed)
+
+    def channel(self, channel: Channel) -> int:
+        """Its id. A channel that comes again, as in each file of a split bag, keeps the same."""
+        key = channel.topic, channel.message_encoding, channel.schema, *channel.metadata.items()
+        if key not in self._channels:
+            self._channels[key] = self.writer.add_channel(channel)
+        return self._channels[key]
 
     def interleaved(
         self,
@@ -135,7 +148,7 @@ class Recording:
         *,
         compressed: bool = True,
     ) -> None:
-        """Channel ids of `writer`, log times and payloads. If they raise, those before are kept."""
+        """Channel ids, log times and payloads. If they raise, those before are kept."""
         heads: list[tuple[int, ...]] = []
         payloads: list[bytes] = []
 

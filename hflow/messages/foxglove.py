@@ -1,4 +1,4 @@
-"""Writing `foxglove.CompressedVideo`, the message of a canonical camera.
+"""Writing Foxglove's messages: that of a canonical camera, and those of imported sound.
 
 The protobuf wire format is written directly, so that the bytes of a canonical episode do not
 depend on the installed protobuf version. Field numbers in the descriptors are those of
@@ -7,24 +7,42 @@ depend on the installed protobuf version. Field numbers in the descriptors are t
 
 from hflow.units import SECOND
 
-_VARINT, _LENGTH_DELIMITED = 0, 2
-_INT64, _INT32, _STRING, _MESSAGE, _BYTES = 3, 5, 9, 11, 12
+_VARINT, _LENGTH_DELIMITED, _FOUR_BYTES = 0, 2, 5
+_INT64, _INT32, _FIXED32, _STRING, _MESSAGE, _BYTES = 3, 5, 7, 9, 11, 12
 _OPTIONAL = 1
 
 
 def compressed_video(stamp_ns: int, frame_id: str, data: bytes, codec: str = "h264") -> bytes:
     """The message for one access unit."""
-    seconds, nanos = divmod(int(stamp_ns), SECOND)
-    timestamp = (_integer(1, seconds) if seconds else b"") + (_integer(2, nanos) if nanos else b"")
     return b"".join(
         (
-            _delimited(1, timestamp),
+            _timestamp(stamp_ns),
             _text(2, frame_id) if frame_id else b"",
             _prefix(3, len(data)) if data else b"",
             data,
             _text(4, codec),
         )
     )
+
+
+def compressed_audio(stamp_ns: int, data: bytes, codec: str) -> bytes:
+    return _timestamp(stamp_ns) + _delimited(2, data) + _text(3, codec)
+
+
+def raw_audio(stamp_ns: int, samples: bytes, rate: int, channels: int) -> bytes:
+    """For interleaved 16-bit samples."""
+    layout = _fixed32(4, rate) + _fixed32(5, channels)
+    return _timestamp(stamp_ns) + _delimited(2, samples) + _text(3, "pcm-s16") + layout
+
+
+def _timestamp(stamp_ns: int) -> bytes:
+    seconds, nanos = divmod(int(stamp_ns), SECOND)
+    parts = (_integer(1, seconds) if seconds else b"") + (_integer(2, nanos) if nanos else b"")
+    return _delimited(1, parts)
+
+
+def _fixed32(number: int, value: int) -> bytes:
+    return _varint(number << 3 | _FOUR_BYTES) + value.to_bytes(4, "little")
 
 
 def _varint(value: int) -> bytes:
@@ -77,18 +95,22 @@ _TIMESTAMP_FILE = _file_descriptor(
         _field_descriptor("nanos", 2, _INT32),
     ),
 )
-_VIDEO_FILE = _file_descriptor(
-    "foxglove/CompressedVideo.proto",
-    "foxglove",
-    _message_descriptor(
-        "CompressedVideo",
-        _field_descriptor("timestamp", 1, _MESSAGE, ".google.protobuf.Timestamp"),
-        _field_descriptor("frame_id", 2, _STRING),
-        _field_descriptor("data", 3, _BYTES),
-        _field_descriptor("format", 4, _STRING),
-    ),
-    "google/protobuf/timestamp.proto",
-)
 
-COMPRESSED_VIDEO_SCHEMA = _delimited(1, _TIMESTAMP_FILE) + _delimited(1, _VIDEO_FILE)
-"""The `FileDescriptorSet` for `foxglove.CompressedVideo`."""
+
+def _schema(name: str, **fields: int) -> bytes:
+    """The `FileDescriptorSet` of a message that has a timestamp and then these fields."""
+    message = _message_descriptor(
+        name,
+        _field_descriptor("timestamp", 1, _MESSAGE, ".google.protobuf.Timestamp"),
+        *(_field_descriptor(each, number, fields[each]) for number, each in enumerate(fields, 2)),
+    )
+    path = f"foxglove/{name}.proto"
+    file = _file_descriptor(path, "foxglove", message, "google/protobuf/timestamp.proto")
+    return _delimited(1, _TIMESTAMP_FILE) + _delimited(1, file)
+
+
+COMPRESSED_VIDEO_SCHEMA = _schema("CompressedVideo", frame_id=_STRING, data=_BYTES, format=_STRING)
+COMPRESSED_AUDIO_SCHEMA = _schema("CompressedAudio", data=_BYTES, format=_STRING)
+RAW_AUDIO_SCHEMA = _schema(
+    "RawAudio", data=_BYTES, format=_STRING, sample_rate=_FIXED32, number_of_channels=_FIXED32
+)

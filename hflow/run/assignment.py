@@ -38,7 +38,7 @@ def jobs_for(
         Job(
             run_id,
             episode_id,
-            prepared.intake.episodes[episode_id]["source_uri"],
+            prepared.intake.name_of(episode_id),
             prepared.intake.episodes[episode_id]["source_sha256"],
             prepared.intake.files.get(episode_id),
             prepared.intake.metadata_of(episode_id),

@@ -8,7 +8,7 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from hflow.catalog.definition import INGEST
-from hflow.catalog.records import Result, Row, Rows, now
+from hflow.catalog.records import Result, Rows, now
 from hflow.errors import UsageError
 from hflow.run import planner
 from hflow.run.assignment import jobs_for
@@ -19,6 +19,7 @@ from hflow.run.preparation import Preparation, Request, owners_of, prepare
 from hflow.run.progress import OnProgress, Progress
 from hflow.run.report import RunReport, report_on
 from hflow.run.result_writer import ResultWriter
+from hflow.run.sources.originals import keep_all
 from hflow.store import Store
 from hflow.version import __version__
 
@@ -66,7 +67,7 @@ def _begin(prepared: Preparation, run_id: str, execution: Execution) -> bool:
     rows: Rows = {t: [row | {"run_id": run_id} for row in new] for t, new in intake.rows.items()}
     rows["retractions"] = prepared.work.retractions
     if execution.keep_sources:
-        rows["originals"] = _keep_sources(prepared, run_id)
+        rows["originals"] = keep_all(prepared.reader, catalog.writable_store, intake, run_id)
     changed = definition != catalog.snapshot.pipeline
     if not (changed or prepared.work.steps or any(rows.values())):
         return False
@@ -81,17 +82,6 @@ def _begin(prepared: Preparation, run_id: str, execution: Execution) -> bool:
     ]
     catalog.commit(run_id, rows=rows, activate=definition if changed else None)
     return True
-
-
-def _keep_sources(prepared: Preparation, run_id: str) -> list[Row]:
-    kept = {row["episode_id"] for row in prepared.reader.stream("FROM stored.originals")}
-    rows = []
-    for episode_id, file in prepared.intake.files.items():
-        if episode_id not in kept:
-            with file.location.on_disk() as path:
-                key = prepared.catalog.writable_store.put(path, ".mcap").key
-            rows.append({"episode_id": episode_id, "run_id": run_id, "object": key})
-    return rows
 
 
 def _runner(prepared: Preparation, execution: Execution) -> Pool | InProcess:

@@ -1,17 +1,23 @@
 """The first step of every episode: read its source, transform it and store it canonically."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 
 from hflow.catalog.definition import StepDefinition
 from hflow.catalog.records import Result, Row
-from hflow.container import Damage, McapFile
+from hflow.container import Damage
 from hflow.episode import Episode
 from hflow.episode.canonical import Conversion, write_canonical
 from hflow.episode.ledger import Ledger
 from hflow.episode.signal_table import signals_to_parquet
 from hflow.errors import EpisodeError
+from hflow.importers.origin import UNREADABLE
+from hflow.importers.stamp import open_mcap
 from hflow.run.jobs import Job
+from hflow.run.sources.discovery import SourceFile
+from hflow.run.sources.originals import keep
 from hflow.run.stored_evidence import evidence_rows
 from hflow.steps import Evidence
 from hflow.steps.identity import digest
@@ -23,7 +29,7 @@ TOPIC_COLUMNS = (
     *("topic", "source_topic", "schema", "treatment"),
     *("messages_in", "messages_out", "undecodable", "note"),
 )
-REFUSALS = ("empty_file", "not_mcap")
+REFUSALS = ("empty_file", "not_mcap", UNREADABLE)
 
 
 def ingest(
@@ -39,8 +45,8 @@ def ingest(
         remedy = "Put it back, or run on the folder that it has moved to."
         raise EpisodeError(job.source_uri, "missing", "the source is gone or has changed", remedy)
     with (
-        job.source.location.on_disk() as path,
-        Episode(McapFile.open(path, check_all=True)) as source,
+        _as_mcap(job.source, store) as path,
+        Episode(open_mcap(path)) as source,
         store.scratch() as scratch,
     ):
         row: Row = {"object": None, "signals": None, "metadata": dict(source.metadata)}
@@ -70,7 +76,6 @@ def ingest(
         if not messages and not result.note and not any(d.code in REFUSALS for d in damage):
             why = "none is left after transforms and drops" if episode else "the file holds none"
             damage = [*damage, Damage("no_messages", f"there are no messages: {why}")]
-        originals = [{"object": store.put(path, ".mcap").key}] if damage else []
     evidence = _evidence(conversion.ledgers, damage)
     if row["object"]:
         evidence.measure(duration_s=row["duration_s"])
@@ -78,8 +83,16 @@ def ingest(
         "ingests": [row],
         "topics": [_topic_row(ledger) for ledger in conversion.ledgers],
         "intervals": [{**vars(each), "name": each.code} for each in damage],
-        "originals": originals,
+        "originals": keep(job.source, store) if damage else [],
     }
+
+
+@contextmanager
+def _as_mcap(file: SourceFile, store: Store) -> Iterator[Path]:
+    with store.scratch() if file.origin else file.location.on_disk() as path:
+        if file.origin:
+            file.origin.convert(path)
+        yield path
 
 
 def _transformed(

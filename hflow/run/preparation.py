@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -20,8 +19,8 @@ from hflow.pipeline.defaults import DEFAULT_NAME
 from hflow.pipeline.definition import Owners
 from hflow.run.planner import Selection, Work, plan_work
 from hflow.run.progress import OnProgress, Progress
-from hflow.run.sources.discovery import SourceFile
 from hflow.run.sources.intake import Intake, SourceOptions, take_in
+from hflow.run.sources.originals import fall_back_on_kept
 from hflow.store import DiskLocation, Location, Store
 from hflow.units import plural
 
@@ -65,10 +64,7 @@ def prepare(store: Store, request: Request, on_progress: OnProgress) -> Preparat
         request.source_options,
         lambda *counts: on_progress(Progress("hashing", *counts)),
     )
-    for row in reader.stream(f"FROM stored.originals WHERE {intake.scope}"):
-        if row["episode_id"] not in intake.files:
-            with suppress(FileNotFoundError):
-                intake.files[row["episode_id"]] = SourceFile.at(store / row["object"])
+    fall_back_on_kept(reader, store, intake)
     work = plan_work(reader, definition, intake, request.selection)
     outdated = work.retractions + readers_of(reader, intake.changed_fields)
     work.retractions = with_dependants(reader, catalog.snapshot.activations, outdated)

@@ -7,8 +7,10 @@ from pathlib import PurePath
 from hflow.catalog.columns import columns_by_name
 from hflow.catalog.gates import bind
 from hflow.catalog.reader import Reader
+from hflow.importers.stamp import WARNINGS
 from hflow.run.preparation import Preparation
 from hflow.run.result_writer import ResultWriter
+from hflow.run.sources.intake import Intake
 from hflow.units import format_bytes, format_duration, format_hours, plural
 
 MOST_LISTED = 5
@@ -127,15 +129,15 @@ def report_on(
             report.source_bytes += episode["source_bytes"]
             report.canonical_bytes += row["size_bytes"]
         if row["reasons"]:
-            report.quarantined[episode["source_uri"]] = row["reasons"]
+            report.quarantined[intake.name_of(row["episode_id"])] = row["reasons"]
     report.failures = [
-        Failure(r.episode_id, intake.episodes[r.episode_id]["source_uri"], r.step, r.error or "")
+        Failure(r.episode_id, intake.name_of(r.episode_id), r.step, r.error or "")
         for r in writer.failures
     ]
     report.deferred, report.errors = intake.deferred, list(intake.errors)
     report.warnings = list(prepared.warnings)
     if run_id:
-        report.warnings += _undecodable(reader, run_id)
+        report.warnings += _undecodable(reader, run_id) + _import_warnings(reader, run_id, intake)
     if report.statuses["pending"] and not report.failures:
         columns = columns_by_name(catalog.snapshot, definition)
         bound = (bind(gate, columns) for gate in definition.gates)
@@ -151,6 +153,17 @@ def _undecodable(reader: Reader, run_id: str) -> list[str]:
     return [
         f"{row['topic']} is copied but does not decode, in {plural(row['episodes'], 'episode')}: "
         f"{row['note']}"
+        for row in reader.stream(query, run_id)
+    ]
+
+
+def _import_warnings(reader: Reader, run_id: str, intake: Intake) -> list[str]:
+    query = f"""
+        SELECT metadata['{WARNINGS}'] AS warning, list(episode_id) AS ids
+        FROM stored.current_ingests WHERE run_id = ? AND warning IS NOT NULL
+        GROUP BY warning ORDER BY count(*) DESC, warning LIMIT {MOST_LISTED}"""
+    return [
+        f"{_names(sorted(map(intake.name_of, row['ids'])))}: {row['warning']}"
         for row in reader.stream(query, run_id)
     ]
 

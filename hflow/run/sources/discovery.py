@@ -1,28 +1,58 @@
-"""Find recordings, and tell those that are finished from those still being written."""
+"""Find recordings by their names, and tell those that are finished from those still in writing."""
 
+import re
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 
 from hflow.catalog.layout import MARKER
+from hflow.container.names import MCAP_ENDINGS
+from hflow.episode.metadata import as_fields
 from hflow.errors import UsageError
+from hflow.importers import formats
+from hflow.importers.origin import Origin
+from hflow.importers.source import Source
+from hflow.importers.splits import pieces_of
 from hflow.store import Location, Stat
-from hflow.units import SECOND
+from hflow.store.location import Listing
+from hflow.units import SECOND, plural
 
-SUFFIXES = (".mcap", ".mcap.zstd", ".mcap.zst")
 RECORDING_FLAGS = ("__recording__", ".recording")
+NOT_UTF8 = re.compile("[\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
 class SourceFile:
+    """Where an episode is: an MCAP file, or a part of a source in another format."""
+
     location: Location
     stat: Stat
+    """Of a part: its share of the bytes, and the latest time at which its files changed."""
+    part: str | None = None
+    origin: Origin | None = field(default=None, compare=False)
 
     @classmethod
     def at(cls, location: Location) -> "SourceFile":
         return cls(location, location.stat())
 
+    @classmethod
+    def of(cls, origin: Origin, etag: str | None = None) -> "SourceFile":
+        modified_ns = max((stat.modified_ns for stat in origin.files.values()), default=0)
+        stat = Stat(origin.size_bytes, modified_ns, etag)
+        return cls(origin.location, stat, origin.part.name or None, origin)
+
+    def __str__(self) -> str:
+        return f"{self.location}#{self.part}" if self.part else self.location.uri
+
+    @property
+    def listed_metadata(self) -> dict[str, str]:
+        """What a dataset's own tables say of the episode."""
+        return as_fields(self.origin.part.metadata) if self.origin else {}
+
     def is_unchanged(self) -> bool:
+        if self.origin:
+            now = self.origin.source()
+            return all(now.stat(name) == stat for name, stat in self.origin.files.items())
         try:
             return self.location.stat() == self.stat
         except FileNotFoundError:
@@ -39,34 +69,44 @@ class Neighbours:
         self._folders[folder.uri] = {name.lower(): name for name in names}
 
     def find(self, folder: Location, names: Sequence[str]) -> list[Location]:
+        present = self._present(folder)
+        return [folder / present[name] for name in map(str.lower, names) if name in present]
+
+    def names(self, folder: Location) -> Iterable[str]:
+        return self._present(folder).values()
+
+    def _present(self, folder: Location) -> dict[str, str]:
         if folder.uri not in self._folders:
             try:
                 self.learn(folder, folder.names())
             except PermissionError:
                 self.learn(folder, [])
-        present = self._folders[folder.uri]
-        return [folder / present[name] for name in map(str.lower, names) if name in present]
+        return self._folders[folder.uri]
 
 
-def find_recordings(
-    sources: Sequence[Location], neighbours: Neighbours, problems: list[str]
-) -> list[SourceFile]:
-    """Each file named, and each MCAP file under each folder. Hidden files are passed over."""
+@dataclass
+class Found:
+    mcap: dict[Location, SourceFile] = field(default_factory=dict)
+    others: dict[Location, Source] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+
+
+def find_recordings(sources: Sequence[Location], neighbours: Neighbours) -> Found:
+    """Each file named, and each recording under each folder. Hidden files are passed over."""
     folders = {source for source in sources if not source.is_file()}
     for source in sources:
         if source in folders and not source.is_folder():
             raise UsageError(f"{source}: there is no such file or folder. Check the path.")
         if source in folders and (source / MARKER).is_file() and (source / "catalog").is_folder():
             raise UsageError(f"{source} is a workspace, not recordings. Give it with -w.")
-    found: dict[Location, SourceFile] = {}
+    search = _Search(neighbours)
     for source in sources:
-        listed = _walk(source, neighbours, problems) if source in folders else [(source, None)]
-        for location, stat in listed:
-            try:
-                found[location] = SourceFile(location, stat or location.stat())
-            except OSError as error:
-                problems.append(f"{location}: {error.strerror}")
-    return list(found.values())
+        if source in folders:
+            search.walk(source)
+        else:
+            search.add(source, None)
+    return search.found
 
 
 def why_unfinished(file: SourceFile, neighbours: Neighbours, settle_s: float) -> str | None:
@@ -78,16 +118,87 @@ def why_unfinished(file: SourceFile, neighbours: Neighbours, settle_s: float) ->
     return None
 
 
-def _walk(
-    top: Location, neighbours: Neighbours, problems: list[str]
-) -> Iterator[tuple[Location, Stat | None]]:
-    for listing in top.walk():
-        if listing.error:
-            problems.append(f"{listing.folder}: {listing.error.strerror}")
-        elif MARKER in listing.files and "catalog" in listing.folders:
-            listing.folders.clear()
+class _Search:
+    def __init__(self, neighbours: Neighbours) -> None:
+        self.found = Found()
+        self._neighbours = neighbours
+
+    def add(self, location: Location, stat: Stat | None) -> None:
+        """A file whose name tells no format is taken for MCAP."""
+        name = location.name.lower()
+        if NOT_UTF8.search(location.uri):
+            self.found.errors.append(f"{location.uri!r} is not UTF-8. Rename it.")
+        elif name.endswith(MCAP_ENDINGS) or not name.endswith(formats.ENDINGS):
+            try:
+                self.found.mcap[location] = SourceFile(location, stat or location.stat())
+            except OSError as error:
+                self.found.errors.append(f"{location}: {error.strerror}")
         else:
-            neighbours.learn(listing.folder, listing.files)
-            for name, stat in listing.files.items():
-                if name.lower().endswith(SUFFIXES) and not name.startswith("."):
-                    yield listing.folder / name, stat
+            source = Source(location.parent, location.name)
+            source.stats |= {source.name: stat} if stat else {}
+            if name.endswith(formats.SQLITE_ENDINGS):  # a split bag goes by its first file
+                source.name = pieces_of(source, self._neighbours.names(source.folder))[0]
+            self.found.others.setdefault(source.location, source)
+
+    def walk(self, top: Location) -> None:
+        videos: list[tuple[Location, Stat | None]] = []
+        held: dict[str, list[str]] = {}
+        """The recordings in each folder, other than videos. A dataset has the empty name."""
+        for listing in top.walk():
+            if listing.error:
+                self.found.errors.append(f"{listing.folder}: {listing.error.strerror}")
+            elif MARKER in listing.files and "catalog" in listing.folders:
+                listing.folders.clear()
+            else:
+                self._neighbours.learn(listing.folder, listing.files)
+                if names := self._take(listing, videos):
+                    held[listing.folder.uri] = names
+        if videos:
+            self._take_videos(videos, held)
+
+    def _take(self, listing: Listing, videos: list[tuple[Location, Stat | None]]) -> list[str]:
+        folder, names = listing.folder, []
+        if _is_dataset(listing):
+            self.found.others[folder] = Source(folder)
+            names.append("")
+        for name, stat in listing.files.items():
+            if name.lower().endswith(formats.ENDINGS) and not name.startswith("."):
+                if name.lower().endswith(formats.VIDEO_ENDINGS):
+                    videos.append((folder / name, stat))
+                else:
+                    self.add(folder / name, stat)
+                    names.append(name)
+        return names
+
+    def _take_videos(
+        self, videos: list[tuple[Location, Stat | None]], held: dict[str, list[str]]
+    ) -> None:
+        """A video beside or below another recording, or named after one, is taken to be of it."""
+        stems = {formats.stem_of(name) for names in held.values() for name in names}
+        owners = {
+            folder
+            for folder, names in held.items()
+            if any(not name or name.lower().endswith(formats.HDF5_ENDINGS) for name in names)
+        }
+        previews = []
+        for location, stat in videos:
+            above = [location.uri[: slash.start()] for slash in re.finditer("/", location.uri)]
+            if held.keys().isdisjoint(above) and formats.stem_of(location.name) not in stems:
+                self.add(location, stat)
+            elif owners.isdisjoint(above):
+                previews.append(location)
+        if previews:
+            self.found.warnings.append(
+                f"passed over as previews of other recordings: {plural(len(previews), 'video')}, "
+                f"such as {previews[0]}. To import one, name it or a folder of videos alone."
+            )
+
+
+def _is_dataset(listing: Listing) -> bool:
+    def holds(path: str) -> bool:
+        first, _, rest = path.partition("/")
+        if rest:
+            return first in listing.folders and (listing.folder / path).is_file()
+        return first in listing.files
+
+    return any(all(map(holds, paths)) for paths in formats.FOLDER_FORMATS.values())

@@ -1,13 +1,10 @@
-"""Give each source file its episode id, and work out what the catalog should learn of it.
+"""Give each recording its episode id, and work out what the catalog should learn of it.
 
 A file whose size and modification time are catalogued is not read. Nothing is written here.
 """
 
-import hashlib
-import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -15,15 +12,15 @@ from hflow.catalog.reader import Reader
 from hflow.catalog.records import Row, Rows
 from hflow.errors import DecodeError
 from hflow.run.sources.discovery import Neighbours, SourceFile, find_recordings, why_unfinished
+from hflow.run.sources.hashing import OnHashed, episode_id_of, hash_sources
+from hflow.run.sources.parts import is_still_there, parts_in, parts_seen
 from hflow.run.sources.paths import RECORDER_LAYOUT, compile_pattern, fields_of_path
 from hflow.run.sources.sidecars import SidecarReader
 from hflow.store import Location, Stat, locate
 from hflow.units import plural
 
-ID_LENGTH = 24
-HASHING_THREADS = 4
-OnHashed = Callable[[int, int, int, int], None]
-"""Takes the files done and in all, and the bytes done and in all."""
+Place = tuple[str, str | None]
+"""A source's URI, and the part if it holds several episodes."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +51,10 @@ class Intake:
         """All that comes from outside the recording."""
         return {**self.episodes[episode_id]["metadata"], **self.labels.get(episode_id, {})}
 
+    def name_of(self, episode_id: str) -> str:
+        """For messages: its source, and the part if that holds several episodes."""
+        return "#".join(filter(None, _home_of(self.episodes[episode_id])))
+
 
 def take_in(
     reader: Reader,
@@ -81,19 +82,14 @@ def take_in(
     return intake
 
 
-def episode_id_of(file: SourceFile, sha256: str) -> str:
-    """Empty files all have the same bytes, so they are told apart by where they are."""
-    if not file.stat.size_bytes:
-        sha256 = hashlib.sha256(file.location.uri.encode()).hexdigest()
-    return sha256[:ID_LENGTH]
-
-
 class _Registrar:
     def __init__(self, reader: Reader, options: SourceOptions) -> None:
         self.intake = Intake()
         self.unmatched: list[Location] = []
         self._reader = reader
-        self._seen_at: dict[str, Row] = {}
+        self._seen_at: dict[Place, Row] = {}
+        self._parts_seen: dict[str, list[Row]] = defaultdict(list)
+        """The sightings in each source of another format, oldest first."""
         self._pattern = compile_pattern(options.path_pattern) if options.path_pattern else None
         self._settle_s = options.settle_s
         self._neighbours = Neighbours()
@@ -101,51 +97,39 @@ class _Registrar:
         self._changed: set[str] = set()
 
     def files_of(self, episodes: Collection[str] | None) -> list[SourceFile]:
-        if episodes is None:
-            self._load_sightings(None)
-        else:
-            scope = self._reader.among("episode_id", episodes)
-            seen = self._reader.fetch(f"SELECT DISTINCT uri FROM stored.sources WHERE {scope}")
-            self._load_sightings(row["uri"] for row in seen)
+        place, scope = "concat(uri, '#', part)", self._reader.among("episode_id", episodes)
+        ever = f"{place} IN (SELECT {place} FROM stored.sources WHERE {scope})"
+        self._load_sightings("true" if episodes is None else ever)
         files = []
-        for uri in self._seen_at:
+        for row in self._seen_at.values():
             with suppress(FileNotFoundError, PermissionError):
-                files.append(SourceFile.at(locate(uri)))
+                files += [] if row["format"] else [SourceFile.at(locate(row["uri"]))]
+        for sightings in self._parts_seen.values():
+            files += parts_seen(sightings, self.intake)
         return list(filter(self._is_finished, files))
 
     def files_in(self, sources: Sequence[Location]) -> list[SourceFile]:
-        files = []
-        for file in find_recordings(sources, self._neighbours, self.intake.errors):
-            if re.search("[\ud800-\udfff]", file.location.uri):
-                self.intake.errors.append(f"{file.location.uri!r} is not UTF-8. Rename it.")
-            else:
-                files.append(file)
-        if not files:
+        found = find_recordings(sources, self._neighbours)
+        self.intake.warnings += found.warnings
+        self.intake.errors += found.errors
+        if not (found.mcap or found.others):
             self.intake.warnings.append(
-                f"there are no .mcap files in {', '.join(map(str, sources))}"
+                f"there are no recordings in {', '.join(map(str, sources))}"
             )
-        self._load_sightings(file.location.uri for file in files)
+        uris = (location.uri for location in (*found.mcap, *found.others))
+        self._load_sightings(self._reader.among("uri", uris))
+        files, named = list(found.mcap.values()), set(sources)
+        for location, source in found.others.items():
+            sightings = self._parts_seen[location.uri]
+            files += parts_in(source, sightings, self.intake, is_named=location in named)
         return list(filter(self._is_finished, files))
 
     def hashes(self, files: list[SourceFile], on_hashed: OnHashed) -> dict[SourceFile, str]:
         hashes = {file: sha256 for file in files if (sha256 := self._catalogued_hash(file))}
-        unknown = [file for file in files if file not in hashes]
-        total, done = sum(file.stat.size_bytes for file in unknown), 0
-        threads = ThreadPoolExecutor(HASHING_THREADS)
-        try:
-            futures = [threads.submit(file.location.sha256) for file in unknown]
-            for count, (file, future) in enumerate(zip(unknown, futures, strict=True), 1):
-                if isinstance(error := future.exception(), OSError):
-                    self.intake.errors.append(f"{file.location}: {error.strerror}")
-                elif file.is_unchanged():
-                    hashes[file] = future.result()
-                else:
-                    self.intake.deferred[file.location.uri] = "it changed while it was being read"
-                done += file.stat.size_bytes
-                on_hashed(count, len(unknown), done, total)
-        finally:
-            threads.shutdown(cancel_futures=True)
-        return hashes
+        read = hash_sources([file for file in files if file not in hashes], on_hashed)
+        self.intake.errors += read.errors
+        self.intake.deferred |= read.changing
+        return hashes | read.known
 
     def load_episodes(self, ids: Iterable[str] | None) -> None:
         scope = self.intake.scope = self._reader.among("episode_id", ids)
@@ -153,47 +137,54 @@ class _Registrar:
         for row in self._reader.stream(f"FROM stored.labelled WHERE {scope}"):
             self.intake.labels[row["episode_id"]] = row["metadata"]
         self.intake.episodes.update({row["episode_id"]: row for row in rows})
-        if homes := {row["source_uri"] for row in rows} - self._seen_at.keys():
-            self._load_sightings(homes)
+        if homes := set(map(_home_of, rows)) - self._seen_at.keys():
+            self._load_sightings(self._reader.among("uri", {uri for uri, _ in homes}))
 
     def register(self, file: SourceFile, episode_id: str, sha256: str) -> None:
-        uri = file.location.uri
-        before = self._seen_at.get(uri)
+        place, origin = (file.location.uri, file.part), file.origin
+        before = self._seen_at.get(place)
         sighting = {
             "episode_id": episode_id,
-            "uri": uri,
+            "uri": file.location.uri,
+            "format": origin.format if origin else None,
+            "part": file.part,
+            "listing": origin.listing() if origin else None,
             "sha256": sha256,
             **vars(file.stat),
             "path_metadata": self._path_fields(file.location, before),
-            "sidecar_metadata": self._sidecar_fields(file.location, before),
+            "sidecar_metadata": self._sidecar_fields(file, before),
         }
         self.intake.files.setdefault(episode_id, file)
         if episode_id not in self.intake.episodes:
             self.intake.new.add(episode_id)
             self.intake.episodes[episode_id] = {
                 "episode_id": episode_id,
-                "source_uri": uri,
+                **_as_home(sighting),
                 "source_sha256": sha256,
                 "source_bytes": file.stat.size_bytes,
                 "metadata": {},
             }
             self._note_change(episode_id)
-        self._seen_at[uri] = sighting
+        self._seen_at[place] = sighting
         episode = self.intake.episodes[episode_id]
         home = episode["source_uri"]
-        if home != uri and not self._is_at_home(episode):
-            episode["source_uri"] = uri
+        if _home_of(episode) != place and not self._is_at_home(episode):
+            episode |= _as_home(sighting)
             self._note_change(episode_id)
         if sighting != before:
             self.intake.rows["sources"].append(sighting)
             was_this = before and before["episode_id"] == episode_id
             self._merge(sighting, before if was_this else None, home)
 
-    def _load_sightings(self, uris: Iterable[str] | None) -> None:
-        query = f"""
-            SELECT DISTINCT ON (uri) * EXCLUDE (run_id, format, part, "commit") FROM stored.sources
-            WHERE {self._reader.among("uri", uris)} ORDER BY uri, "commit" DESC"""
-        self._seen_at |= {row["uri"]: row for row in self._reader.stream(query)}
+    def _load_sightings(self, condition: str) -> None:
+        for row in self._reader.stream(f"""
+            SELECT * EXCLUDE (run_id, "commit") FROM (
+                SELECT DISTINCT ON (uri, part) * FROM stored.sources
+                WHERE {condition} ORDER BY uri, part, "commit" DESC
+            ) ORDER BY "commit", uri, part"""):
+            self._seen_at[row["uri"], row["part"]] = row
+            if row["format"]:
+                self._parts_seen[row["uri"]].append(row)
 
     def _is_finished(self, file: SourceFile) -> bool:
         if self._catalogued_hash(file):
@@ -207,7 +198,7 @@ class _Registrar:
         episode_id = sighting["episode_id"]
         episode = self.intake.episodes[episode_id]
         found, metadata, was = _fields_of(sighting), episode["metadata"], episode["metadata"]
-        if before and episode["source_uri"] == sighting["uri"]:
+        if before and _home_of(episode) == (sighting["uri"], sighting["part"]):
             earlier = _fields_of(before)
             edited = {name for name in earlier | found if earlier.get(name) != found.get(name)}
             metadata = {name: value for name, value in metadata.items() if name not in edited}
@@ -230,11 +221,13 @@ class _Registrar:
             self.intake.rows["registrations"].append(self.intake.episodes[episode_id])
 
     def _is_at_home(self, episode: Row) -> bool:
-        home = self._seen_at[episode["source_uri"]]
-        return home["episode_id"] == episode["episode_id"] and locate(home["uri"]).is_file()
+        home = self._seen_at[_home_of(episode)]
+        return home["episode_id"] == episode["episode_id"] and is_still_there(home)
 
     def _catalogued_hash(self, file: SourceFile) -> str | None:
-        row = self._seen_at.get(file.location.uri)
+        if origin := file.origin:
+            return origin.sha256() if origin.files.keys() <= origin.hashes.keys() else None
+        row = self._seen_at.get((file.location.uri, None))
         if row and Stat(row["size_bytes"], row["modified_ns"], row["etag"]) == file.stat:
             return str(row["sha256"])
         return None
@@ -249,12 +242,20 @@ class _Registrar:
             return dict(before["path_metadata"])
         return fields_of_path(location.uri, RECORDER_LAYOUT) or {}
 
-    def _sidecar_fields(self, location: Location, before: Row | None) -> dict[str, str]:
+    def _sidecar_fields(self, file: SourceFile, before: Row | None) -> dict[str, str]:
         try:
-            return self._sidecars.fields_for(location)
+            return {**file.listed_metadata, **self._sidecars.fields_for(file.location)}
         except DecodeError as error:
             self.intake.warnings.append(f"{error}. Mend it and run again; no video is redone.")
-            return before["sidecar_metadata"] if before else {}
+            return before["sidecar_metadata"] if before else file.listed_metadata
+
+
+def _home_of(episode: Row) -> Place:
+    return episode["source_uri"], episode["source_part"]
+
+
+def _as_home(sighting: Row) -> Row:
+    return {f"source_{name}": sighting[name] for name in ("uri", "format", "part")}
 
 
 def _fields_of(sighting: Row) -> dict[str, str]:

@@ -4,6 +4,7 @@ import re
 
 from hflow.episode.metadata import as_fields
 from hflow.errors import UsageError
+from hflow.importers.formats import ENDING
 
 _TIME = r"\d{4}_\d\d_\d\d-\d\d_\d\d_\d\d"
 RECORDER_LAYOUT = re.compile(
@@ -32,7 +33,7 @@ def compile_pattern(pattern: str) -> re.Pattern[str]:
             f"the path pattern {pattern!r} must name each field once, in braces, as in "
             "'{operator}/{task}/*'. It is matched against the end of each file's path."
         )
-    ending = r"/[^/]+" if pattern.strip().endswith("/") else r"(?i:\.mcap(?:\.zstd?)?)?"
+    ending = r"/[^/]+" if pattern.strip().endswith("/") else f"{ENDING}?"
     return re.compile(f"/{''.join(parts)}{ending}$")
 
 

@@ -12,6 +12,7 @@ import yaml
 
 from hflow.episode.metadata import as_fields, bag_custom_data, field_name
 from hflow.errors import DecodeError
+from hflow.importers.formats import stem_of
 from hflow.run.sources.discovery import Neighbours
 from hflow.store import Location
 from hflow.text import decode_text
@@ -33,7 +34,7 @@ class SidecarReader:
 
     def fields_for(self, recording: Location) -> dict[str, str]:
         """A sidecar named after the recording beats one for its folder. Raises DecodeError."""
-        stem = re.sub(r"(?i)(\.mcap)?(\.zstd?)?$", "", recording.name, count=1)
+        stem = stem_of(recording.name)
         stems = (*FOLDER_STEMS, f"{stem}.meta", f"{stem}_meta", stem, recording.name)
         names = [stem + extension for stem in stems for extension in EXTENSIONS]
         fields: dict[str, str] = {}

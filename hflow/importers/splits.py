@@ -1,0 +1,53 @@
+"""A rosbag2 that is split over files: NAME_0, NAME_1 and so on, in a folder of its own."""
+
+import re
+from collections.abc import Iterable
+
+from hflow.errors import DecodeError
+from hflow.importers.interface import Part
+from hflow.importers.source import Source
+
+INDEX, INDEX_KEY = "metadata.yaml", "rosbag2_bagfile_information"
+PIECE = re.compile(r"(?P<stem>.+)_(?P<number>\d+)(?P<ending>\.(?:db3|mcap))(?:\.zstd)?")
+
+
+def pieces_of(source: Source, beside: Iterable[str]) -> list[str]:
+    """The files of the bag that this file belongs to, in order. Perhaps it alone.
+
+    Numbered files are one bag only if rosbag2's index is beside them or they bear their
+    folder's name, since people number episodes in the same way.
+    """
+    if not (own := PIECE.fullmatch(source.name)):
+        return [source.name]
+    if own["stem"] != source.folder.name and own["stem"] not in _index(source):
+        return [source.name]
+    pieces = {
+        int(piece["number"]): piece[0]
+        for piece in map(PIECE.fullmatch, sorted(beside, reverse=True))
+        if piece and (piece["stem"], piece["ending"]) == (own["stem"], own["ending"])
+    }
+    return [pieces[number] for number in sorted(pieces)]
+
+
+def bag_part(source: Source) -> Part:
+    """The bag as one episode. Its context names the pieces that would be noticed if they came."""
+    pieces = pieces_of(source, source.names())
+    last = PIECE.fullmatch(pieces[-1])
+    if not last or (len(pieces) == 1 and last["stem"] not in source.folder.name + _index(source)):
+        return Part("", tuple(pieces))
+    numbers = {int(piece["number"]) for piece in map(PIECE.fullmatch, pieces) if piece}
+    listed = map(int, re.findall(rf"{re.escape(last['stem'])}_(\d+)\.", _index(source)))
+    ending = last[0][last.start("ending") :]
+    lost, following = (
+        [f"{last['stem']}_{number}{ending}" for number in sorted(each)]
+        for each in (set(listed) - numbers, {max(numbers) + 1})
+    )
+    return Part("", tuple(pieces), (INDEX, *lost, *following), details={"lost": lost})
+
+
+def _index(source: Source) -> str:
+    try:
+        text = source.text(INDEX)
+    except (DecodeError, UnicodeError):
+        return ""
+    return text if INDEX_KEY in text else ""

@@ -1,0 +1,72 @@
+"""Keep an episode's original files in the workspace, and read it from there when they are gone."""
+
+import re
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from hflow.catalog.reader import Reader
+from hflow.catalog.records import Row
+from hflow.importers.origin import Origin
+from hflow.run.sources.discovery import SourceFile
+from hflow.run.sources.intake import Intake
+from hflow.store import Store, locate
+
+
+def keep(file: SourceFile, store: Store) -> list[Row]:
+    """Returns rows of `originals`. A file that several episodes share is copied once."""
+    if not (origin := file.origin):
+        with file.location.on_disk() as path:
+            return [{"object": store.put(path, ".mcap").key}]
+    rows, source = [], origin.source()
+    for name in (name for name in origin.stats if origin.stats[name] and source.has(name)):
+        extension = re.sub(r"[^.\w]", "", PurePosixPath(name).suffix, flags=re.ASCII)[:16]
+        key = store.key_of(origin.hashes[name], extension) if name in origin.hashes else None
+        if not (key and (store / key).is_file()):
+            with source.on_disk(name) as path:
+                key = store.put(path, extension).key
+        rows.append({"object": key, "name": name})
+    return rows
+
+
+def keep_all(reader: Reader, store: Store, intake: Intake, run_id: str) -> list[Row]:
+    kept = {row["episode_id"] for row in reader.stream("FROM stored.originals")}
+    return [
+        {"episode_id": episode_id, "run_id": run_id, **row}
+        for episode_id, file in intake.files.items()
+        if episode_id not in kept
+        for row in keep(file, store)
+    ]
+
+
+def fall_back_on_kept(reader: Reader, store: Store, intake: Intake) -> None:
+    """Point each episode whose source is gone to the copy that was kept, if one was."""
+    if gone := intake.episodes.keys() - intake.files.keys():
+        intake.files |= kept_files(reader, store, reader.among("episode_id", gone))
+
+
+def kept_files(reader: Reader, store: Store, scope: str) -> dict[str, SourceFile]:
+    """For the episodes that fit a SQL condition, and whose originals are kept."""
+    objects: dict[str, dict[str | None, str]] = defaultdict(dict)
+    for row in reader.stream(f'FROM stored.originals WHERE {scope} ORDER BY "commit"'):
+        objects[row["episode_id"]][row["name"]] = row["object"]
+    files = {}
+    for episode_id, keys in objects.items():
+        with suppress(KeyError, FileNotFoundError):
+            files[episode_id] = SourceFile.at(store / keys[None])
+    if imported := objects.keys() - files.keys():
+        for row in reader.stream(f"""
+            FROM stored.sources WHERE format IS NOT NULL AND {reader.among("episode_id", imported)}
+            ORDER BY "commit" """):
+            origin = Origin.parse(row["format"], locate(row["uri"]), row["listing"])
+            with suppress(KeyError, FileNotFoundError):
+                files[row["episode_id"]] = _kept(origin, objects[row["episode_id"]], store)
+    return files
+
+
+def _kept(origin: Origin, keys: dict[str | None, str], store: Store) -> SourceFile:
+    names = {*origin.files, *(name for name in origin.part.context if name in keys)}
+    places = {name: store / keys[name] for name in names}
+    stats = {name: places[name].stat() if name in places else None for name in origin.stats}
+    return SourceFile.of(replace(origin, stats=stats, elsewhere=places))
