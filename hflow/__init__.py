@@ -24,6 +24,8 @@ __all__ = [
     "step",
     "test",
     "testing",
+    "upload",
+    "verify",
 ]
 
 if TYPE_CHECKING:
@@ -33,7 +35,7 @@ if TYPE_CHECKING:
     from hflow.pipeline import Pipeline
     from hflow.steps import Evidence, Step, step
     from hflow.video.settings import Encoding
-    from hflow.workspace import Workspace, init, test
+    from hflow.workspace import Workspace, init, test, upload, verify
 else:
     _HOMES = {
         "episode": ("Episode", "Frame", "Series"),
@@ -41,7 +43,7 @@ else:
         "pipeline": ("Pipeline",),
         "steps": ("Evidence", "Step", "step"),
         "video.settings": ("Encoding",),
-        "workspace": ("Workspace", "init", "test"),
+        "workspace": ("Workspace", "init", "test", "upload", "verify"),
     }
 
     def __getattr__(name: str) -> object:

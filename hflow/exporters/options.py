@@ -26,7 +26,7 @@ class Format:
 
 
 FORMATS = {
-    "mcap": Format("delivery", ("keep_records", "keep_attachments")),
+    "mcap": Format("delivery.writing", ("keep_records", "keep_attachments")),
     "lerobot": Format("lerobot", (*ALIGNED, "extras")),
     "rlds": Format("rlds", (*ALIGNED, "extras", "images")),
     "hdf5": Format("hdf5", (*ALIGNED, "extras", "images")),

@@ -5,12 +5,13 @@ Methods import the heavy layers when they need them, so that a query waits for n
 
 from hflow.workspace.exporting import Exporting
 from hflow.workspace.project import init, test
+from hflow.workspace.publishing import upload, verify
 from hflow.workspace.querying import Querying
 from hflow.workspace.review import Review
 from hflow.workspace.running import Running
 from hflow.workspace.upkeep import Upkeep
 
-__all__ = ["Workspace", "init", "test"]
+__all__ = ["Workspace", "init", "test", "upload", "verify"]
 
 
 class Workspace(Running, Querying, Exporting, Review, Upkeep):

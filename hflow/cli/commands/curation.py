@@ -1,5 +1,6 @@
 """Commands for manifests."""
 
+import os
 from typing import Annotated
 
 import typer
@@ -48,6 +49,10 @@ def curate(
         Option(metavar="COLUMN", help="Keep equal values in one split. Can be repeated."),
     ] = None,
     seed: Annotated[int, Option(help="Another seed gives another split.")] = 0,
+    if_changed: Annotated[
+        bool,
+        Option("--if-changed", help="Pin only if the rows or the recipe differ from the latest."),
+    ] = False,
 ) -> None:
     """Pin the ok episodes that a query selects, as a manifest."""
     manifest = hflow.Workspace(workspace).curate(
@@ -61,6 +66,7 @@ def curate(
         split=None if split is None else _shares(split),
         group_by=group_by or (),
         seed=seed,
+        if_changed=if_changed,
     )
     print(printable(str(manifest)))
 
@@ -96,9 +102,20 @@ def merge(
 
 
 @app.command()
-def verify(name: Name, workspace: Workspace) -> None:
-    """Hash a manifest's rows and every file that it names again."""
-    verification = hflow.Workspace(workspace).verify(name)
+def verify(
+    name: Annotated[str, Argument(help="A delivery's folder, or a manifest as name[@version].")],
+    workspace: Annotated[
+        str | None,
+        Option("--workspace", "-w", help="A manifest's workspace. Default: $HFLOW_WORKSPACE."),
+    ] = None,
+) -> None:
+    """Hash every file of a delivery again, or a manifest's rows and every file that it names."""
+    from hflow.exporters.delivery.verification import is_delivery
+    from hflow.store import locate
+
+    if workspace is None and "/" not in name and not is_delivery(locate(name)):
+        workspace = os.environ.get("HFLOW_WORKSPACE")
+    verification = hflow.Workspace(workspace).verify(name) if workspace else hflow.verify(name)
     print(printable(str(verification)))
     raise typer.Exit(0 if verification.succeeded else 1)
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from hflow.exporters.pseudonyms.fields import is_machine, is_personal, people_named_in
 from hflow.exporters.pseudonyms.spelling import Finder, folded
-from hflow.exporters.pseudonyms.words import NOBODY
+from hflow.exporters.pseudonyms.words import EVERYDAY, NOBODY
 
 PREFIX, DIGITS = "anon-", 12
 PSEUDONYM = re.compile(rf"({PREFIX}[0-9a-f]{{{DIGITS}}})")
@@ -20,6 +20,7 @@ HOME = re.compile(r"""((?:/home|/media|/Users|\\Users)[/\\]+)([^/\\\s'"%*]+)""")
 SQL_TEXT_OR_COMMENT = re.compile(r"""'((?:[^']|'')*)'|"[^"]*"|(--[^\n]*|/\*.*?\*/)""", re.DOTALL)
 NEVER_NAMES = ("episode_id", "sha256", "split", "status", "step_key", "run_id")
 """Columns whose values hflow chose."""
+TOPICS = ("topic", "topics", "source_topic")
 
 
 class Pseudonyms:
@@ -58,6 +59,14 @@ class Pseudonyms:
         """Free text, a path or a URI."""
         return text if self.keeps_names else self._replaced(text)
 
+    def topic(self, topic: str) -> str:
+        """Here /home/pose is no one's folder, and /left/hand has no surname in it."""
+        return self._substitute(topic, but=EVERYDAY)
+
+    def is_a_name(self, field: str) -> bool:
+        """Whether a field holds a person or a machine, so that all of its value is replaced."""
+        return is_personal(field, self._further) or is_machine(field)
+
     def sql(self, sql: str) -> str:
         """A query or a gate. Its comments are dropped, as they may name anyone."""
         if self.keeps_names:
@@ -86,8 +95,10 @@ class Pseudonyms:
             return self.value(value.decode("latin-1"), field).encode("latin-1")
         if not isinstance(value, str):
             return value
-        if is_personal(field, self._further) or is_machine(field):
+        if self.is_a_name(field):
             return self.of(value)
+        if field in TOPICS:
+            return self.topic(value)
         if (text := self.text(value)) != value and field:
             self.reworded.add(self.text(field))
         return text
@@ -121,10 +132,14 @@ class Pseudonyms:
         return replaced.take(pc.index_in(array, distinct))
 
     def _replace(self, text: str) -> str:
-        text = EMAIL.sub(lambda match: self.of(match[0]), text)
-        pieces, end = [], 0
+        text = self._substitute(EMAIL.sub(lambda match: self.of(match[0]), text))
+        return HOME.sub(lambda match: match[1] + self.of(match[2]), text)
+
+    def _substitute(self, text: str, but: Collection[str] = ()) -> str:
+        pieces, done = [], 0
         masked = PSEUDONYM.sub(lambda match: "#" * len(match[0]), text)
-        for start, next_end, name in self._finder.find(masked):
-            pieces += [text[end:start], self.of(name)]
-            end = next_end
-        return HOME.sub(lambda match: match[1] + self.of(match[2]), "".join(pieces) + text[end:])
+        for start, end, name in self._finder.find(masked):
+            if name.lower() not in but:
+                pieces += [text[done:start], self.of(name)]
+                done = end
+        return "".join(pieces) + text[done:]

@@ -10,6 +10,7 @@ from hflow.curate.manifest import Manifest
 from hflow.curate.recipe import Selection
 from hflow.episode.metadata import field_name
 from hflow.errors import UsageError, WorkspaceError, choices
+from hflow.exporters.origins import origins_of
 from hflow.exporters.pseudonyms.fields import is_machine, is_personal, people_named_in
 from hflow.exporters.pseudonyms.replacing import Pseudonyms
 from hflow.exporters.pseudonyms.spelling import words_of
@@ -53,8 +54,8 @@ def pseudonyms_for(
         {EVERY_FIELD} SELECT DISTINCT key, value FROM entries
         WHERE value NOTNULL AND {reader.among("key", wanted)}""")
     people = {row["value"] for row in found if is_personal(row["key"], further)}
-    for sql in _queries_of(manifest) if manifest else ():
-        people |= people_named_in(sql, further)
+    for origin in [manifest, *(o for o, _ in origins_of(store, manifest))] if manifest else ():
+        people.update(name for sql in _queries_of(origin) for name in people_named_in(sql, further))
     hosts = {row["value"].partition(".")[0] for row in found if is_machine(row["key"])}
     robots = (row["value"] for row in found if row["key"] == "embodiment")
     return Pseudonyms(

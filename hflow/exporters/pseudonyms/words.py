@@ -4,24 +4,25 @@ NOBODY = frozenset("anonymous n/a nobody none null tbd unassigned unknown".split
 """They say that the name is not known, which a pseudonym would hide."""
 
 _IMPERSONAL = """
-    admin administrator agent airflow and annotator arm auto author automatic bot check collector
-    com data debian default demo dev episode expert false for guest hflow host human jetson lab
-    labeler local localhost main manual model name nvidia operator person pilot policy reviewer
-    rig robot root ros runner script scripted server service session shift sim station system task
-    team teleop teleoperator test tester the train true ubuntu user validation vendor worker"""
+    admin administrator agent airflow and annotator arm auto author automatic bot check
+    collector com data debian default demo dev episode expert false follower for guest hflow
+    host human jetson lab labeler leader local localhost main manual model name nvidia operator
+    person pilot policy reviewer rig robot root ros runner script scripted server service
+    session shift sim station system task team teleop teleoperator test tester the train true
+    ubuntu user validation vendor worker"""
 IMPERSONAL = frozenset(_IMPERSONAL.split())
 """Accounts and roles. They identify nobody, so other text keeps them."""
 
 _EVERYDAY = """
-    amber angel april art august back baker ball banks bar basil bean bell berry best bill bin bird
-    black block blue board bolt book bottom box brick brown bush button can cap card carry case
-    cherry chip clay close cook cup day del den der dish door down drawer drew field fish fold
-    front ginger glass gold grace grant gray green grey hall hand hang hill home hook hope house
-    iron jack jar june key king lamb lane lay left lemon light lime line little lock long love low
-    man march mark marker mat max may min mint new night olive one open orange page pan park pat
-    peach peg pen penny pepper pick pin pink place plate pool pot press price put ray read red rice
-    right ring rock rod rose run sage salt sand set sharp short side silver small snow spring stack
-    stone strong sun table tan tin top turn two van violet von wall wash water west white will win
-    wood yellow young"""
+    amber angel april art august back baker ball banks bar basil bean bell berry best bill bin
+    bird black block blue board bolt book bottom box brick brown bush button cam can cap card
+    carry case cherry chip clay close cook cup day del den der dish door down drawer drew field
+    fish fold front ginger glass gold grace grant gray green grey hall hand hang head high hill
+    home hook hope house iron jack jar june key king lamb lane lay left lemon light lime line
+    little lock long love low man march mark marker mat max may min mint new night olive one
+    open orange page pan park pat peach peg pen penny pepper pick pin pink place plate pool pot
+    press price put ray read red rice right ring rock rod rose run sage salt sand set sharp
+    short side silver small snow spring stack stone strong sun table tan tin top turn two van
+    violet von wall wash water west white will win wood yellow young"""
 EVERYDAY = frozenset(_EVERYDAY.split())
 """Names that tasks use as plain words, as in "mark the green box"."""

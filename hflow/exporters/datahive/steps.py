@@ -1,0 +1,203 @@
+"""An episode on DataHive's two clocks: a row for each state, and videos at their own rate.
+
+A video has no timestamps there. Frame k counts as taken k / fps after the first row, so the rows
+start where the cameras do.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hflow.curate.rows import Row
+from hflow.episode import Episode
+from hflow.episode.series import Times
+from hflow.errors import DecodeError
+from hflow.exporters.aligned.streams import ACTION, Streams, camera_sizes
+from hflow.exporters.aligned.takes import Floats, Track, Tracks
+from hflow.exporters.aligned.timing import Clock, Picks, rate_of
+from hflow.exporters.datahive.arrays import (
+    ACTIONS,
+    STATES,
+    Columns,
+    action_arrays,
+    require_cameras,
+    state_arrays,
+    streams_for,
+)
+from hflow.exporters.options import Options
+from hflow.importers.datahive.profile import Profile
+from hflow.importers.datahive.topics import ESTIMATED
+from hflow.units import SECOND
+
+LEAST_RATE_HZ, LONGEST_WAIT_PERIODS = 99, 3
+SHORTEST_S, LONGEST_S = 1, 600
+SMALLEST_SIDE_PX, LARGEST_SIDE_PX = 180, 1280
+VIDEO_SLACK_NS = SECOND // 2
+"""By which a video may be longer or shorter than the rows."""
+PAIRED_WITHIN_NS = SECOND // 20
+
+
+class Steps:
+    def __init__(
+        self, episode: Episode, streams: Streams, profile: Profile, options: Options
+    ) -> None:
+        """Only where there are no `problems` is the rest complete."""
+        self.episode = episode
+        self.problems: list[str] = []
+        self.remarks: list[str] = []
+        self.times_ns: Times = np.zeros(1, np.int64)
+        self.arrays: dict[str, Floats] = {}
+        """By path in the file."""
+        self.estimated = {f"{STATES}/{n}" for n in episode.metadata.get(ESTIMATED, "").split()}
+        self.frames: dict[str, Picks] = {}
+        self.worst_error_ns = 0
+        tracks = Tracks(episode, streams)
+        self.cameras, self._vectors = tracks.cameras, tracks.vectors
+        try:
+            names = {vector: list(columns) for vector, columns in self._vectors.items()}
+            layout = state_arrays(profile, names) | action_arrays(profile, names.get(ACTION, []))
+            require_cameras(profile, self.cameras)
+            self._align(layout, options)
+        except DecodeError as error:
+            self.problems.append(str(error))
+        else:
+            self.problems += self._breaches()
+            if absent := [c["name"] for c in profile["cameras"] if c["name"] not in self.cameras]:
+                self.remarks.append(f"there is no video of {', '.join(absent)}")
+
+    @property
+    def duration_s(self) -> float:
+        return int(self.times_ns[-1] - self.times_ns[0]) / SECOND
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Of the first camera's video, whose odd sides are padded."""
+        return self._sizes()[0]
+
+    def _align(self, layout: dict[str, Columns], options: Options) -> None:
+        tracks = {
+            p: [self._vectors[v][c][0] for c in columns] for p, (v, columns) in layout.items()
+        }
+        numbers = list(dict.fromkeys(track for each in tracks.values() for track in each))
+        lead, camera = numbers[0], next(iter(self.cameras.values()))
+        self.fps = round(rate_of(camera.times_ns), 3)
+        rate_hz = options.fps or rate_of(lead.times_ns)
+        if not (self.fps and rate_of(lead.times_ns)):
+            raise DecodeError(f"it is shorter than {SHORTEST_S} s")
+        clocks = {track: Clock(track.times_ns, rate_hz) for track in numbers}
+        clocks |= {track: Clock(track.times_ns, self.fps) for track in self.cameras.values()}
+        self.times_ns, own = self._rows(lead, clocks, options)
+        picks = {}
+        for track in numbers:
+            if own is not None and _goes_with(track, lead):
+                errors_ns = np.abs(track.times_ns[own] - self.times_ns)
+                picks[track] = Picks(own, errors_ns, np.zeros(len(own), bool))
+            else:
+                picks[track] = clocks[track].pick(self.times_ns)
+        self._pick_frames(clocks)
+        for path, (vector, columns) in layout.items():
+            chosen = (self._vectors[vector][column] for column in columns)
+            self.arrays[path] = np.column_stack([v[picks[t].positions] for t, v in chosen])
+            if repeated := max(picks[track].repeated for track in tracks[path]):
+                self.estimated.add(path)
+            if repeated and path.startswith(STATES):
+                self.remarks.append(f"{path} repeats samples, and is marked as estimated")
+        commands = next(each[0] for path, each in tracks.items() if path.startswith(ACTIONS))
+        self.command_times_ns = commands.times_ns[picks[commands].positions]
+        everything = (*picks.values(), *self.frames.values())
+        self.worst_error_ns = max(int(each.errors_ns.max()) for each in everything)
+
+    def _rows(
+        self, lead: Track, clocks: dict[Track, Clock], options: Options
+    ) -> tuple[Times, NDArray[np.intp] | None]:
+        """Their times, and the state's positions if they are its own samples."""
+        times = lead.times_ns
+        cameras = self.cameras.values()
+        others = {t: c for t, c in clocks.items() if t in cameras or not _goes_with(t, lead)}
+        start_ns = max(int(track.times_ns[0]) for track in others) - clocks[lead].reach_ns
+        ends = {track: int(track.times_ns[-1]) + clock.reach_ns for track, clock in others.items()}
+        for track in cameras:
+            if times[-1] - track.times_ns[-1] <= VIDEO_SLACK_NS:
+                del ends[track]
+        end_ns = min([int(times[-1]), *ends.values()])
+        own = np.flatnonzero((times >= start_ns) & (times <= end_ns))
+        if len(own) < 2:
+            raise DecodeError("its state, action and cameras do not overlap in time")
+        if times[-1] - times[0] - np.ptp(times[own]) > VIDEO_SLACK_NS:
+            self.remarks.append("over 0.5 s of state is left out, which other streams do not cover")
+        waits = np.diff(times[own])
+        has_holes = waits.max() > LONGEST_WAIT_PERIODS * np.median(waits)
+        silent = {lead.topic} if has_holes else set()
+        for track, clock in clocks.items():
+            if any(since < end_ns and until > start_ns for since, until in clock.gaps()):
+                silent.add(track.topic)
+        for topic in sorted(silent):
+            if options.gaps == "hold":
+                self.remarks.append(f"{topic} has a gap, which repeats of its last sample fill")
+            else:
+                self.problems.append(f"{topic} has a gap; --gaps hold repeats its last sample")
+        if not (options.fps or has_holes):
+            return times[own], own
+        period_ns = SECOND / clocks[lead].fps
+        count = round(np.ptp(times[own]) / period_ns) + 1
+        if count * period_ns > (LONGEST_S + 1) * SECOND:
+            raise DecodeError(f"it lasts over {LONGEST_S} s")
+        return times[own[0]] + np.rint(np.arange(count) * period_ns).astype(np.int64), None
+
+    def _pick_frames(self, clocks: dict[Track, Clock]) -> None:
+        """Each camera keeps its frames, so far as DataHive lets lengths differ."""
+        period_ns, first_ns = SECOND / self.fps, int(self.times_ns[0])
+        counts = {
+            name: max(round((int(track.times_ns[-1]) - first_ns) / period_ns) + 1, 1)
+            for name, track in self.cameras.items()
+        }
+        duration_ns = self.duration_s * SECOND
+        most = min(min(counts.values()) + 1, int((duration_ns + VIDEO_SLACK_NS) / period_ns))
+        for name, track in self.cameras.items():
+            offsets_ns = np.rint(np.arange(max(min(counts[name], most), 1)) * period_ns)
+            self.frames[name] = clocks[track].pick(first_ns + offsets_ns.astype(np.int64))
+
+    def _sizes(self) -> list[tuple[int, int]]:
+        sizes = (camera_sizes(self.episode)[track.topic] for track in self.cameras.values())
+        return [(width + width % 2, height + height % 2) for width, height in sizes]
+
+    def _breaches(self) -> Iterator[str]:
+        if not SHORTEST_S <= self.duration_s <= LONGEST_S:
+            yield f"it must last from {SHORTEST_S} to {LONGEST_S} s"
+        elif not 0 < (wait_ns := np.median(np.diff(self.times_ns))) <= SECOND / LEAST_RATE_HZ:
+            yield (
+                f"its state comes at {SECOND / wait_ns if wait_ns else 0:.0f} Hz, and 100 Hz is "
+                "needed; --fps 100 repeats samples, and marks them as estimated"
+            )
+        for path, values in self.arrays.items():
+            if not np.isfinite(values).all():
+                yield f"{path} has a number that is not finite"
+            elif path.endswith("_binary") and not np.isin(values, (0, 1)).all():
+                yield f"{path} has a number that is neither 0 nor 1"
+        sides = [side for size in self._sizes() for side in size]
+        if (
+            len(set(self._sizes())) > 1
+            or min(sides) < SMALLEST_SIDE_PX
+            or max(sides) > LARGEST_SIDE_PX
+        ):
+            found = ", ".join(f"{width}x{height}" for width, height in dict.fromkeys(self._sizes()))
+            yield (
+                f"its video is {found}, and one size with sides of {SMALLEST_SIDE_PX} to "
+                f"{LARGEST_SIDE_PX} px is needed; resize it in a transform, or choose with --camera"
+            )
+
+
+@contextmanager
+def open_steps(row: Row, profile: Profile, options: Options) -> Iterator[Steps]:
+    streams = streams_for(row, profile, options)
+    with row.open(topics=streams.topics) as episode:
+        yield Steps(episode, streams, profile, options)
+
+
+def _goes_with(track: Track, lead: Track) -> bool:
+    """Sample for sample, as the arrays of one table do."""
+    return len(track.times_ns) == len(lead.times_ns) and bool(
+        np.abs(track.times_ns - lead.times_ns).max() <= PAIRED_WITHIN_NS
+    )

@@ -1,0 +1,1 @@
+"""A vendor's delivery: episodes, manifest, evidence and checksums, all by relative path."""

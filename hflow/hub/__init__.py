@@ -1,0 +1,1 @@
+"""Sending an export to a dataset repository on the Hugging Face Hub."""

@@ -1,0 +1,167 @@
+"""The calls to the Hub. No error that leaves here holds the token."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from http import HTTPStatus
+from pathlib import Path
+
+from hflow.errors import HflowError, UsageError
+from hflow.extras import needing
+from hflow.version import __version__
+
+with needing("formats", "Uploading"):
+    import huggingface_hub as hub
+    from huggingface_hub import constants, errors
+    from huggingface_hub.utils import httpx, validate_repo_id  # type: ignore[attr-defined]
+
+DATASET = "dataset"
+TIMEOUT_S = 30
+HOW_TO_LOG_IN = "Set HF_TOKEN to a token that may write to it, or run `hf auth login`."
+HOW_TO_RESUME = "Run the upload again, and it goes on from there."
+
+Change = tuple[str, Path | bytes | None]
+"""A path in the repository with its new content, or with None to delete it."""
+
+
+class OvertakenError(HflowError):
+    """Someone else has committed since the repository was read."""
+
+
+@dataclass(frozen=True)
+class RemoteFile:
+    size_bytes: int
+    digest: str
+    is_large: bool
+    """Then the digest is the SHA-256 of its bytes, and else git's id of it."""
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    commit: str | None = None
+    """None if there is no such repository, or none that the token may see."""
+    is_public: bool = False
+    files: dict[str, RemoteFile] = field(default_factory=dict)
+
+
+class Repository:
+    def __init__(self, name: str, endpoint: str | None, token: str | None) -> None:
+        constants.HF_HUB_DISABLE_TELEMETRY = True
+        self.name = _checked_name(name)
+        self._token = _checked_token(token or hub.get_token())
+        self._api = hub.HfApi(
+            _checked_endpoint(endpoint), self._token or False, "hflow", __version__
+        )
+
+    @property
+    def url(self) -> str:
+        return f"{self._api.endpoint}/datasets/{self.name}"
+
+    @property
+    def has_token(self) -> bool:
+        return bool(self._token)
+
+    def snapshot(self) -> Snapshot:
+        with self._explained():
+            try:
+                info = self._api.dataset_info(self.name, timeout=TIMEOUT_S)
+            except errors.RepositoryNotFoundError:
+                return Snapshot()
+            tree = self._api.list_repo_tree(
+                self.name, recursive=True, revision=info.sha, repo_type=DATASET
+            )
+            files = {
+                e.path: RemoteFile(e.size, e.lfs.sha256 if e.lfs else e.blob_id, bool(e.lfs))
+                for e in tree
+                if isinstance(e, hub.RepoFile)
+            }
+            return Snapshot(info.sha, not info.private, files)
+
+    def read(self, path: str, commit: str | None) -> bytes:
+        with self._explained(), tempfile.TemporaryDirectory() as cache:
+            copy = self._api.hf_hub_download(
+                self.name, path, repo_type=DATASET, revision=commit, cache_dir=cache
+            )
+            return Path(copy).read_bytes()
+
+    def create(self, *, public: bool) -> None:
+        with self._explained():
+            self._api.create_repo(self.name, repo_type=DATASET, private=not public, exist_ok=True)
+
+    def commit(self, changes: Sequence[Change], message: str, parent: str | None) -> str:
+        """Its id. Raises OvertakenError unless `parent` is still the latest commit."""
+        with self._explained():
+            operations = [
+                hub.CommitOperationDelete(path, is_folder=False)
+                if content is None
+                else hub.CommitOperationAdd(path, content)
+                for path, content in changes
+            ]
+            return self._api.create_commit(
+                self.name,
+                operations,
+                commit_message=message,
+                repo_type=DATASET,
+                parent_commit=parent,
+            ).oid
+
+    def move_tag(self, tag: str, commit: str) -> None:
+        with self._explained():
+            try:
+                if self._api.dataset_info(self.name, revision=tag, timeout=TIMEOUT_S).sha == commit:
+                    return
+                self._api.delete_tag(self.name, tag=tag, repo_type=DATASET)
+            except errors.RevisionNotFoundError:
+                pass
+            self._api.create_tag(self.name, tag=tag, revision=commit, repo_type=DATASET)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (httpx.HTTPError, OSError, RuntimeError, ValueError) as error:
+            kind, message = _explanation(error)
+            message = message.replace(self._token, "<token>") if self._token else message
+            raise kind(f"{self.url}: {message}") from None
+
+
+def _explanation(error: BaseException) -> tuple[type[HflowError], str]:
+    if isinstance(error, RuntimeError | errors.LocalEntryNotFoundError) and error.__cause__:
+        error = error.__cause__  # of one file's transfer
+    if not isinstance(error, errors.HfHubHTTPError):
+        return HflowError, f"the upload stopped ({str(error).rstrip('.')}). {HOW_TO_RESUME}"
+    status = error.response.status_code
+    answer = f"{status}: {(error.server_message or error.response.reason_phrase).rstrip('.')}"
+    if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+        return HflowError, f"the Hub refused the token ({answer}). {HOW_TO_LOG_IN}"
+    is_race = status in (HTTPStatus.PRECONDITION_FAILED, HTTPStatus.CONFLICT)
+    return OvertakenError if is_race else HflowError, f"the Hub answered {answer}. {HOW_TO_RESUME}"
+
+
+def _checked_name(name: str) -> str:
+    """What was given is not repeated, as it may be a token in the wrong place."""
+    try:
+        validate_repo_id(name)
+    except ValueError:
+        name = ""
+    if "/" not in name:
+        raise UsageError("give the repository as OWNER/NAME, in letters, digits, -, _ and .")
+    return name
+
+
+def _checked_token(token: str | None) -> str:
+    if not re.fullmatch(r"[!-~]*", token := (token or "").strip()):
+        raise UsageError("the token has a space or a character that no token has. Copy it again.")
+    return token
+
+
+def _checked_endpoint(endpoint: str | None) -> str:
+    address = (
+        (os.environ.get("HF_ENDPOINT") or constants.ENDPOINT) if endpoint is None else endpoint
+    )
+    if not re.fullmatch(r"https?://[^\s@?#]+", address):
+        raise UsageError("give the endpoint as https://HOST, with no user or password in it")
+    return address.rstrip("/")

@@ -1,0 +1,41 @@
+"""What is done with a finished export. None of it needs a workspace."""
+
+from typing import TYPE_CHECKING
+
+from hflow.store import local_path, locate
+from hflow.workspace.base import PathLike
+
+if TYPE_CHECKING:
+    from hflow.exporters.delivery.verification import DeliveryVerification
+    from hflow.hub.report import UploadReport
+
+
+def verify(folder: PathLike) -> "DeliveryVerification":
+    """Check what `export(to="mcap")` wrote for files that are missing, changed or extra."""
+    from hflow.exporters.delivery.verification import verify_delivery
+
+    return verify_delivery(locate(folder))
+
+
+def upload(
+    folder: PathLike,
+    repository: str,
+    *,
+    dry_run: bool = False,
+    public: bool = False,
+    prune: bool = False,
+    endpoint: str | None = None,
+    token: str | None = None,
+) -> "UploadReport":
+    """Send an export's new and changed files to a Hugging Face dataset repository, "OWNER/NAME".
+
+    One that does not exist is made, and is private unless `public`.
+    `prune` deletes its files that the folder lacks.
+    `endpoint` and `token` default to `HF_ENDPOINT`, and to `HF_TOKEN` or the saved login.
+    """
+    from hflow.hub.folder import Folder
+    from hflow.hub.repository import Repository
+    from hflow.hub.upload import upload
+
+    source, target = Folder(local_path(folder)), Repository(repository, endpoint, token)
+    return upload(source, target, dry_run=dry_run, public=public, prune=prune)
