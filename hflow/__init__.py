@@ -20,6 +20,7 @@ __all__ = [
     "Workspace",
     "checks",
     "doctor",
+    "import_episodes",
     "init",
     "step",
     "test",
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
     from hflow.pipeline import Pipeline
     from hflow.steps import Evidence, Step, step
     from hflow.video.settings import Encoding
-    from hflow.workspace import Workspace, init, test, upload, verify
+    from hflow.workspace import Workspace, import_episodes, init, test, upload, verify
 else:
     _HOMES = {
         "episode": ("Episode", "Frame", "Series"),
@@ -43,7 +44,7 @@ else:
         "pipeline": ("Pipeline",),
         "steps": ("Evidence", "Step", "step"),
         "video.settings": ("Encoding",),
-        "workspace": ("Workspace", "init", "test", "upload", "verify"),
+        "workspace": ("Workspace", "import_episodes", "init", "test", "upload", "verify"),
     }
 
     def __getattr__(name: str) -> object:

@@ -58,4 +58,5 @@ def test_every_command_is_documented_and_has_a_python_twin():
     assert "run" in commands
     for command in commands:
         assert f"hflow {command}" in manual
-        assert hasattr(hflow.Workspace, command) or command in hflow.__all__
+        twin = {"import": "import_episodes"}.get(command, command)  # `import` is a keyword
+        assert hasattr(hflow.Workspace, command) or twin in hflow.__all__

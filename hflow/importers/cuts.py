@@ -1,20 +1,21 @@
 """Where a long recording is to be cut: by the messages of a marker topic, or by a table."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from hflow.episode import Episode
 from hflow.episode.stream import Span
 from hflow.errors import DecodeError, choices
+from hflow.importers.interface import Warn
 from hflow.units import SECOND, nanoseconds
 
 STARTS, ENDS = (
     ("start_s", "start", "start_time", "start_ns"),
     ("end_s", "end", "end_time", "end_ns"),
 )
-RECORDINGS = ("recording", "file", "filename", "file_name", "source")
+RECORDINGS = ("recording", "file", "filename", "file_name")
 START_WORDS = re.compile(r"(?i)(episode[ _-]?)?(start|started|begin|true)([ _-]?episode)?")
 STOP_WORDS = re.compile(
     r"(?i)(episode[ _-]?)?(stop|stopped|end|done|idle|false|-1|)([ _-]?episode)?"
@@ -28,6 +29,9 @@ HEARTBEAT_NS = 3 * SECOND // 2
 class Cut:
     span: Span
     metadata: Mapping[str, str] = field(default_factory=dict)
+
+    def seconds_into(self, episode: Episode) -> float:
+        return max(self.span.start_ns - episode.start_ns, 0) / SECOND
 
 
 def cuts_at_markers(episode: Episode, topic: str) -> list[Cut]:
@@ -80,13 +84,20 @@ def _said(message: Any) -> str:
 class TableRow:
     line: int
     cells: Mapping[str, str]
+    fault: str | None = None
 
     @property
     def recording(self) -> str | None:
-        return next((self.cells[key] for key in RECORDINGS if key in self.cells), None)
+        names = (self.cells[key] for key in RECORDINGS if key in self.cells)
+        return next((name.replace("\\", "/").removeprefix("./") for name in names), None)
+
+    def left_out(self, why: object) -> str:
+        return f"line {self.line} of the table is left out: {why}"
 
     def cut(self, episode: Episode) -> Cut:
         """Raises DecodeError for a row that is malformed, or that lies outside the recording."""
+        if self.fault:
+            raise DecodeError(f"it has {self.fault}")
         span = Span(self._time_ns(STARTS, episode), self._time_ns(ENDS, episode))
         if span.end_ns <= span.start_ns:
             raise DecodeError("it ends before it starts")
@@ -107,6 +118,18 @@ class TableRow:
         if not re.fullmatch("[0-9]{1,19}", text):
             raise DecodeError(f"{key} is {text!r}; give every digit of the log time")
         return int(text)
+
+
+def cuts_in_table(episode: Episode, rows: Iterable[TableRow], warn: Warn) -> list[Cut]:
+    cuts: dict[Span, Cut] = {}
+    for row in rows:
+        try:
+            cut = row.cut(episode)
+            if cuts.setdefault(cut.span, cut) != cut:
+                raise DecodeError("an earlier line has the same times")
+        except DecodeError as error:
+            warn(row.left_out(error))
+    return list(cuts.values())
 
 
 def _seconds(key: str, text: str) -> float:

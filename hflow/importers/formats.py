@@ -25,6 +25,8 @@ FOLDER_FORMATS = {
     "rlds": ("dataset_info.json", "features.json"),
 }
 """By the files that a folder must hold."""
+TAKEN_BY = {"fps": ("aloha", "robomimic", "rlds"), "keep_colours": ("aloha",)}
+"""The formats whose episodes each of the `Options` changes, and so gives another id."""
 
 ENDINGS = tuple(dict.fromkeys(ending for each in FILE_FORMATS.values() for ending in each))
 ENDING = f"(?i:{'|'.join(map(re.escape, ENDINGS))})"

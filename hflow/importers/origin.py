@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,11 +10,18 @@ from typing import Self
 
 from hflow.container import Damage
 from hflow.errors import DecodeError
-from hflow.importers.formats import FOLDER_FORMATS, formats_of_file, importer_of
+from hflow.importers.formats import (
+    ENDINGS,
+    FOLDER_FORMATS,
+    TAKEN_BY,
+    formats_of_file,
+    importer_of,
+    stem_of,
+)
 from hflow.importers.interface import Options, Part, Warn
 from hflow.importers.recording import Recording
 from hflow.importers.source import Source
-from hflow.importers.stamp import recording_at
+from hflow.importers.stamp import Stamp, recording_at
 from hflow.store import Location, Stat
 
 UNREADABLE = "unreadable"
@@ -53,10 +61,21 @@ class Origin:
     def size_bytes(self) -> int:
         return self.part.size_bytes or sum(stat.size_bytes for stat in self.files.values())
 
+    @property
+    def name(self) -> str:
+        """What people would call the episode."""
+        is_version = re.fullmatch(r"\d+\.\d+\.\d+", self.location.name)  # as RLDS has its folders
+        stem = stem_of((self.location.parent if is_version else self.location).name)
+        return "-".join(filter(None, (stem, self.part.name)))
+
     def sha256(self, options: Options = DEFAULTS) -> str:
         """The hash of its one file, or else of its files' hashes, its name and any options."""
         hashes = [self.hashes[name] for name in self.files]
-        chosen = {k: v for k, v in vars(options).items() if v != getattr(DEFAULTS, k)}
+        chosen = {
+            name: value
+            for name, value in vars(options).items()
+            if value != getattr(DEFAULTS, name) and self.format in TAKEN_BY[name]
+        }
         if len(hashes) == 1 and not self.part.name and not chosen:
             return hashes[0]
         return derived_sha256(hashes, self.part.name, chosen)
@@ -70,11 +89,14 @@ class Origin:
     def agrees_with(self, source: Source) -> bool:
         return all(source.stat(name) == stat for name, stat in self.stats.items())
 
-    def convert(self, target: Path, options: Options = DEFAULTS) -> Recording:
+    def convert(
+        self, target: Path, options: Options = DEFAULTS, described: Mapping[str, str] | None = None
+    ) -> Recording:
         """Write the episode as MCAP. What stops its importer is damage, and no error."""
         source = self.source()
         source.stats |= self.stats
-        with recording_at(target, self.sha256(options), PROFILES.get(self.format, "")) as out:
+        stamp = Stamp(self.sha256(options), described or {})
+        with recording_at(target, stamp, PROFILES.get(self.format, "")) as out:
             try:
                 importer_of(self.format).convert(source, self.part, out, options)
             except DecodeError as error:
@@ -85,14 +107,16 @@ class Origin:
 
 def origins_in(source: Source, warn: Warn) -> list[Origin]:
     """A source's episodes. Raises DecodeError if it is in no known format, or cannot be listed."""
-    formats = formats_of_file(source.name) or [
-        format for format, names in FOLDER_FORMATS.items() if all(map(source.has, names))
-    ]
+    formats = formats_of_file(source.name)
+    if not source.name:
+        formats = [each for each, names in FOLDER_FORMATS.items() if all(map(source.has, names))]
     source.stat(source.name)  # before it is read, so that a change meanwhile shows
     for format in formats:
         if (importer := importer_of(format)).recognises(source):
             return [_origin(format, source, part) for part in importer.episodes(source, warn)]
-    raise DecodeError(f"it is not laid out as {' or '.join(formats) or 'any known format'}")
+    if formats:
+        raise DecodeError(f"it is not laid out as {' or '.join(formats)}")
+    raise DecodeError(f"its name does not end as a known format's does: {', '.join(ENDINGS)}")
 
 
 def derived_sha256(*what: object) -> str:

@@ -53,6 +53,7 @@ class _Bag:
         self._file, self._out = file, out
         self._channels: dict[bytes, int] = {}
         self._orphans = 0
+        self._chunks_to_come = 0
 
     def messages(self) -> Iterator[tuple[int, int, bytes]]:
         is_closed = False
@@ -60,6 +61,7 @@ class _Bag:
             is_closed = self._read_connections()
             for fields, data in _records(self._file):
                 if fields.get(b"op") == CHUNK:
+                    self._chunks_to_come -= 1
                     yield from self._chunk(fields, data)
                 else:
                     yield from self._take([(fields, data)])
@@ -71,16 +73,19 @@ class _Bag:
                     yield from self._take(_records(_inflated(cut.fields, cut.data)))
             self._report("truncated", "the bag ends inside a record")
         except DecodeError as error:
-            code = "bad_crc" if is_closed else "truncated"
-            self._report(code, f"the bag is lost from byte {self._file.tell():,} on: {error}")
+            # Some writers leave slack between the last chunk and the index.
+            if self._chunks_to_come or not is_closed:
+                code = "bad_crc" if is_closed else "truncated"
+                self._report(code, f"the bag is lost from byte {self._file.tell():,} on: {error}")
         if self._orphans:
             self._report("bad_crc", f"{self._orphans:,} messages are lost: they have no connection")
 
     def _read_connections(self) -> bool:
-        """Those listed at the end, in case a chunk that has one is lost. Says if any end is there."""
+        """Those in the index, in case their chunks are lost. Says whether there is an index."""
         header, _ = next(_records(self._file), ({}, b""))
         if header.get(b"op") != BAG_HEADER:
             raise DecodeError("it has no header")
+        self._chunks_to_come = int.from_bytes(header.get(b"chunk_count", b""), "little")
         index_at, start = int.from_bytes(header.get(b"index_pos", b""), "little"), self._file.tell()
         if is_closed := start <= index_at <= self._file.seek(0, io.SEEK_END):
             self._file.seek(index_at)

@@ -8,6 +8,7 @@ import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from mcap.opcode import Opcode
@@ -25,30 +26,41 @@ HEADER_BYTES = 64
 WARNINGS = "import_warnings"
 
 
+@dataclass(frozen=True)
+class Stamp:
+    sha256: str
+    """Of the original."""
+    described: Mapping[str, str] = field(default_factory=dict)
+    """Metadata from outside the original. The catalog follows edits to it, as to a sidecar."""
+
+
 @contextmanager
-def recording_at(path: Path, sha256: str, profile: str = "") -> Iterator[Recording]:
-    """Write an imported episode, whose original has this hash."""
+def recording_at(path: Path, stamp: Stamp, profile: str = "") -> Iterator[Recording]:
     with path.open("w+b") as file:
         out = Recording(McapWriter(file, profile, LIBRARY))
         yield out
-        out.describe({WARNINGS: "; ".join(out.warnings)})
+        out.describe({WARNINGS: "; ".join(out.warnings), **stamp.described})
         out.writer.flush()
         out.writer.add_metadata(MetadataRecord(EPISODE_RECORD, dict(sorted(out.metadata.items()))))
         file.flush()
-        values = {"source_sha256": sha256, "damage": json.dumps([vars(d) for d in out.damage])}
+        values = {
+            "source_sha256": stamp.sha256,
+            "described": json.dumps(dict(stamp.described), sort_keys=True),
+            "damage": json.dumps([vars(each) for each in out.damage]),
+        }
         values["seal"] = _seal(FileBlob(str(path), file), file.tell(), values)
         out.writer.add_metadata(MetadataRecord(IMPORT_RECORD, values))
         out.writer.finish()
 
 
-def original_sha256(location: Location) -> str | None:
-    """Of what this file was imported from. None unless it is just as it was written."""
-    with closing(location.open()) as blob, suppress(DecodeError):
+def stamp_of(location: Location) -> Stamp | None:
+    """None unless `hflow import` wrote this file, and it is just as it was written."""
+    with closing(location.open()) as blob, suppress(DecodeError, KeyError):
         if LIBRARY.encode() in blob.read(0, HEADER_BYTES):
             for offset, length in list(places(summary_records(blob)[Opcode.METADATA_INDEX]))[-1:]:
                 values = dict(metadata_record(body_at(blob, offset, length)).values)
-                if values.pop("seal", None) == _seal(blob, offset, values):
-                    return values.get("source_sha256")
+                if values.pop("seal") == _seal(blob, offset, values):
+                    return Stamp(values["source_sha256"], json.loads(values["described"]))
     return None
 
 

@@ -24,9 +24,13 @@ class Line:
     number: int
     cells: dict[str, str]
     """Those that are not empty, by field name."""
+    fault: str | None = None
+    """Why the cells cannot be trusted."""
 
 
-def read_table(file: Location, key_columns: Collection[str]) -> list[Line]:
+def read_table(
+    file: Location, key_columns: Collection[str], *, keep_faulty: bool = False
+) -> list[Line]:
     """The lines under the header, which is the first line to have one of `key_columns`."""
     try:
         data = file.read_bytes()
@@ -36,7 +40,10 @@ def read_table(file: Location, key_columns: Collection[str]) -> list[Line]:
         for separator in SEPARATORS:
             rows = _rows(text, separator)
             if header := _header(rows, key_columns):
-                return list(_lines(header, rows))
+                lines = list(_lines(header, rows))
+                for line in (line for line in lines if line.fault and not keep_faulty):
+                    raise ValueError(f"line {line.number} has {line.fault}")
+                return lines
     except (OSError, ValueError) as error:
         raise UsageError(f"{file}: {getattr(error, 'strerror', None) or error}") from error
     raise UsageError(
@@ -75,12 +82,14 @@ def _lines(header: list[str], rows: Iterator[tuple[int, list[str]]]) -> Iterator
         is_comment = bool(cells) and cells[0].startswith("#") and not any(cells[1:])
         if is_comment or not any(cells) or [field_name(cell) for cell in cells] == header:
             continue
+        fault = None
         if stray := [cell for cell in cells[last_named + 1 :] if cell]:
-            raise ValueError(
-                f"line {number} has {stray[0]!r} under no heading. "
+            fault = (
+                f"{stray[0]!r} under no heading. "
                 "Name that column, or put quotation marks around a value that holds the separator."
             )
-        yield Line(number, {n: cell for n, cell in zip(header, cells, strict=False) if n and cell})
+        named = {name: cell for name, cell in zip(header, cells, strict=False) if name and cell}
+        yield Line(number, named, fault)
 
 
 def _plain(cell: str) -> str:

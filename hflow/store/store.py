@@ -76,10 +76,14 @@ class Store:
             path.write_bytes(data)
             return (self / key).publish(path)
 
+    @staticmethod
+    def key_of(sha256: str, extension: str) -> str:
+        return f"{OBJECTS}/{sha256[:2]}/{sha256}{extension}"
+
     def adopt(self, scratch: Path, extension: str) -> StoredObject:
         """Store a finished scratch file under the hash of its content."""
         sha256 = sha256_of(scratch)
-        key = f"{OBJECTS}/{sha256[:2]}/{sha256}{extension}"
+        key = self.key_of(sha256, extension)
         (self / key).deposit(scratch)
         return StoredObject(key, sha256, scratch.stat().st_size)
 

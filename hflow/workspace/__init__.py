@@ -4,6 +4,7 @@ Methods import the heavy layers when they need them, so that a query waits for n
 """
 
 from hflow.workspace.exporting import Exporting
+from hflow.workspace.importing import import_episodes
 from hflow.workspace.project import init, test
 from hflow.workspace.publishing import upload, verify
 from hflow.workspace.querying import Querying
@@ -11,7 +12,7 @@ from hflow.workspace.review import Review
 from hflow.workspace.running import Running
 from hflow.workspace.upkeep import Upkeep
 
-__all__ = ["Workspace", "init", "test", "upload", "verify"]
+__all__ = ["Workspace", "import_episodes", "init", "test", "upload", "verify"]
 
 
 class Workspace(Running, Querying, Exporting, Review, Upkeep):

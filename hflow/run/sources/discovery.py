@@ -18,6 +18,7 @@ from hflow.store.location import Listing
 from hflow.units import SECOND, plural
 
 RECORDING_FLAGS = ("__recording__", ".recording")
+ACTIVE = ".bag.active"
 NOT_UTF8 = re.compile("[\ud800-\udfff]")
 
 
@@ -48,6 +49,12 @@ class SourceFile:
     def listed_metadata(self) -> dict[str, str]:
         """What a dataset's own tables say of the episode."""
         return as_fields(self.origin.part.metadata) if self.origin else {}
+
+    def spellings(self) -> set[str]:
+        """Each end of its path, with or without the extension."""
+        steps = str(self).split("/")
+        tails = ["/".join(steps[start:]) for start in range(len(steps))]
+        return {*tails, *map(formats.stem_of, tails)}
 
     def is_unchanged(self) -> bool:
         if self.origin:
@@ -113,6 +120,8 @@ def why_unfinished(file: SourceFile, neighbours: Neighbours, settle_s: float) ->
     flags = (*RECORDING_FLAGS, f"{file.location.name}.recording")
     for flag in neighbours.find(file.location.parent, flags):
         return f"{flag.name} is beside it; if the recorder crashed, delete that file"
+    if file.location.name.lower().endswith(ACTIVE):
+        return "its name ends in .active; if the recorder crashed, rename it to end in .bag"
     if settle_s and time.time() - file.stat.modified_ns / SECOND < settle_s:
         return f"it changed in the last {settle_s:g} s"
     return None

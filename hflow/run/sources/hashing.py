@@ -1,11 +1,11 @@
 """The hashes that episodes' ids are made of: always of an original, never of a file of ours."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from hflow.importers.stamp import original_sha256
+from hflow.importers.stamp import Stamp, stamp_of
 from hflow.run.sources.discovery import SourceFile
 from hflow.store import Location
 
@@ -21,6 +21,8 @@ class Hashes:
     errors: list[str] = field(default_factory=list)
     changing: dict[str, str] = field(default_factory=dict)
     """Why each of these files is left for later."""
+    described: dict[SourceFile, Mapping[str, str]] = field(default_factory=dict)
+    """Of files that `hflow import` wrote: the metadata that it took from outside the original."""
 
 
 def episode_id_of(file: SourceFile, sha256: str) -> str:
@@ -30,15 +32,11 @@ def episode_id_of(file: SourceFile, sha256: str) -> str:
     return sha256[:ID_LENGTH]
 
 
-def sha256_of_original(location: Location) -> str:
-    return original_sha256(location) or location.sha256()
-
-
 def hash_sources(sources: Sequence[SourceFile], on_hashed: OnHashed) -> Hashes:
     """A file that several episodes share is read once, and one whose hash is known not at all."""
     members = {source: _unhashed(source) for source in sources}
     files = _hash_files([*{file: None for own in members.values() for file in own}], on_hashed)
-    hashes = Hashes({}, files.errors, files.changing)
+    hashes = Hashes({}, files.errors, files.changing, files.described)
     for source, own in members.items():
         if own.keys() <= files.known.keys():
             if origin := source.origin:
@@ -55,16 +53,21 @@ def _unhashed(source: SourceFile) -> dict[SourceFile, str]:
     return {SourceFile(at(name), origin.files[name]): name for name in wanted}
 
 
+def _identify(location: Location) -> Stamp:
+    return stamp_of(location) or Stamp(location.sha256())
+
+
 def _hash_files(files: Sequence[SourceFile], on_hashed: OnHashed) -> Hashes:
     hashes, total, done = Hashes(), sum(file.stat.size_bytes for file in files), 0
     threads = ThreadPoolExecutor(HASHING_THREADS)
     try:
-        futures = [threads.submit(sha256_of_original, file.location) for file in files]
+        futures = [threads.submit(_identify, file.location) for file in files]
         for count, (file, future) in enumerate(zip(files, futures, strict=True), 1):
             if isinstance(error := future.exception(), OSError):
                 hashes.errors.append(f"{file.location}: {error.strerror}")
             elif file.is_unchanged():
-                hashes.known[file] = future.result()
+                stamp = future.result()
+                hashes.known[file], hashes.described[file] = stamp.sha256, stamp.described
             else:
                 hashes.changing[file.location.uri] = "it changed while it was being read"
             done += file.stat.size_bytes

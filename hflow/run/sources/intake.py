@@ -3,8 +3,9 @@
 A file whose size and modification time are catalogued is not read. Nothing is written here.
 """
 
+import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -27,6 +28,8 @@ Place = tuple[str, str | None]
 class SourceOptions:
     path_pattern: str | None = None
     settle_s: float = 0.0
+    most_new: int | None = None
+    """Further recordings that would have to be read are postponed."""
 
 
 @dataclass
@@ -39,6 +42,7 @@ class Intake:
     rows: Rows = field(default_factory=lambda: defaultdict(list))
     """What to commit."""
     deferred: dict[str, str] = field(default_factory=dict)
+    postponed: int = 0
     warnings: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     scope: str = "true"
@@ -91,10 +95,11 @@ class _Registrar:
         self._parts_seen: dict[str, list[Row]] = defaultdict(list)
         """The sightings in each source of another format, oldest first."""
         self._pattern = compile_pattern(options.path_pattern) if options.path_pattern else None
-        self._settle_s = options.settle_s
+        self._settle_s, self._most_new = options.settle_s, options.most_new
         self._neighbours = Neighbours()
         self._sidecars = SidecarReader(self._neighbours)
         self._changed: set[str] = set()
+        self._stamped: dict[SourceFile, Mapping[str, str]] = {}
 
     def files_of(self, episodes: Collection[str] | None) -> list[SourceFile]:
         place, scope = "concat(uri, '#', part)", self._reader.among("episode_id", episodes)
@@ -126,9 +131,12 @@ class _Registrar:
 
     def hashes(self, files: list[SourceFile], on_hashed: OnHashed) -> dict[SourceFile, str]:
         hashes = {file: sha256 for file in files if (sha256 := self._catalogued_hash(file))}
-        read = hash_sources([file for file in files if file not in hashes], on_hashed)
+        unknown = [file for file in files if file not in hashes]
+        read = hash_sources(unknown[: self._most_new], on_hashed)
+        self.intake.postponed = len(unknown) - len(unknown[: self._most_new])
         self.intake.errors += read.errors
         self.intake.deferred |= read.changing
+        self._stamped = read.described
         return hashes | read.known
 
     def load_episodes(self, ids: Iterable[str] | None) -> None:
@@ -143,16 +151,17 @@ class _Registrar:
     def register(self, file: SourceFile, episode_id: str, sha256: str) -> None:
         place, origin = (file.location.uri, file.part), file.origin
         before = self._seen_at.get(place)
+        listing, listed = self._listing(file, before)
         sighting = {
             "episode_id": episode_id,
             "uri": file.location.uri,
             "format": origin.format if origin else None,
             "part": file.part,
-            "listing": origin.listing() if origin else None,
+            "listing": listing,
             "sha256": sha256,
             **vars(file.stat),
             "path_metadata": self._path_fields(file.location, before),
-            "sidecar_metadata": self._sidecar_fields(file, before),
+            "sidecar_metadata": self._sidecar_fields(file.location, listed, before),
         }
         self.intake.files.setdefault(episode_id, file)
         if episode_id not in self.intake.episodes:
@@ -242,12 +251,24 @@ class _Registrar:
             return dict(before["path_metadata"])
         return fields_of_path(location.uri, RECORDER_LAYOUT) or {}
 
-    def _sidecar_fields(self, file: SourceFile, before: Row | None) -> dict[str, str]:
+    def _listing(self, file: SourceFile, before: Row | None) -> tuple[str | None, dict[str, str]]:
+        """What spares the next run from reading the source, and the metadata that is in there."""
+        if file.origin:
+            return file.origin.listing(), file.listed_metadata
+        if stamped := self._stamped.get(file):
+            return json.dumps(stamped), dict(stamped)
+        if before and before["listing"] and file not in self._stamped:
+            return before["listing"], json.loads(before["listing"])
+        return None, {}
+
+    def _sidecar_fields(
+        self, location: Location, listed: dict[str, str], before: Row | None
+    ) -> dict[str, str]:
         try:
-            return {**file.listed_metadata, **self._sidecars.fields_for(file.location)}
+            return listed | self._sidecars.fields_for(location)
         except DecodeError as error:
             self.intake.warnings.append(f"{error}. Mend it and run again; no video is redone.")
-            return before["sidecar_metadata"] if before else file.listed_metadata
+            return before["sidecar_metadata"] if before else listed
 
 
 def _home_of(episode: Row) -> Place:

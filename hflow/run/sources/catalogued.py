@@ -1,0 +1,42 @@
+"""Take episodes into a run from the catalog alone, without a look at their sources."""
+
+from collections.abc import Collection, Sequence
+
+from hflow.catalog.definition import Definition
+from hflow.catalog.reader import Reader
+from hflow.catalog.sql import literal, literals
+from hflow.run.sources.intake import Intake
+from hflow.store import Location
+
+
+def recall(reader: Reader, intake: Intake, episodes: Collection[str]) -> None:
+    scope = reader.among("episode_id", episodes)
+    for row in reader.stream(f"FROM stored.episodes WHERE {scope}"):
+        intake.episodes[row["episode_id"]] = row
+    for row in reader.stream(f"FROM stored.labelled WHERE {scope}"):
+        intake.labels[row["episode_id"]] = row["metadata"]
+    intake.scope = reader.among("episode_id", intake.episodes)
+
+
+def departed(
+    reader: Reader, sources: Sequence[Location], intake: Intake, unless_done: Definition | None
+) -> list[str]:
+    """The episodes that came from these places and are there no more, but can still be worked on.
+
+    Those that have a result for every step of `unless_done` are left out.
+    """
+    folders = (literal(source.uri.rstrip("/") + "/") for source in sources)
+    is_from_there = " OR ".join(f"starts_with(source_uri || '/', {folder})" for folder in folders)
+    keys = [step.key for step in unless_done.steps] if unless_done else []
+    query = f"""
+        SELECT episode_id FROM stored.episodes
+        SEMI JOIN (
+            SELECT episode_id FROM stored.current_ingests WHERE object NOTNULL
+            UNION ALL SELECT episode_id FROM stored.originals
+        ) USING (episode_id)
+        ANTI JOIN (
+            SELECT episode_id FROM stored.live_results WHERE step_key IN {literals(keys)}
+            GROUP BY episode_id HAVING count(*) = {len(keys)}
+        ) USING (episode_id)
+        WHERE ({is_from_there}) AND NOT {intake.scope}"""
+    return [row["episode_id"] for row in reader.stream(query)]

@@ -1,0 +1,58 @@
+"""Bringing other formats in. A run does this by itself; here the episodes become files."""
+
+import math
+from typing import TYPE_CHECKING
+
+from hflow.errors import UsageError
+from hflow.run.progress import OnProgress
+from hflow.store import local_path, locate
+from hflow.workspace.base import PathLike
+
+if TYPE_CHECKING:
+    from hflow.importers.cuts import TableRow
+    from hflow.run.sources.outfolder import ImportReport
+
+
+def import_episodes(
+    source: PathLike,
+    out_dir: PathLike,
+    *,
+    marker: str | None = None,
+    times: PathLike | None = None,
+    fps: float | None = None,
+    keep_colours: bool = False,
+    path_pattern: str | None = None,
+    on_progress: OnProgress = lambda progress: None,
+) -> "ImportReport":
+    """Write one MCAP file for each episode of a file, a dataset or a folder of them.
+
+    A long recording is cut at the messages of the topic `marker`, or by the CSV file `times`.
+    `fps` is for formats that store no rate, and `keep_colours` for ALOHA files whose JPEGs do not
+    have red and blue swapped. Bad data raises nothing: see the report's `warnings` and `errors`.
+    """
+    from hflow.importers.interface import Options
+    from hflow.run.sources import importing
+
+    if marker is not None and times is not None:
+        raise UsageError("cut by --marker or by --times, not by both")
+    if marker == "":
+        raise UsageError("--marker needs the name of a topic")
+    if fps is not None and not 0 < fps < math.inf:
+        raise UsageError(f"--fps is {fps:g}; it must be more than zero")
+    folder = local_path(out_dir)
+    if folder.exists() and not folder.is_dir():
+        raise UsageError(f"{folder} is a file. Give a folder for the episodes.")
+    table = None if times is None else _rows_of(times)
+    options = Options(fps and float(fps), keep_colours)
+    request = importing.ImportRequest(locate(source), folder, options, path_pattern, marker, table)
+    return importing.import_episodes(request, on_progress)
+
+
+def _rows_of(file: PathLike) -> list["TableRow"]:
+    from hflow.importers.cuts import STARTS, TableRow
+    from hflow.labelling.spreadsheet import read_table
+
+    lines = read_table(locate(file), STARTS, keep_faulty=True)
+    if not lines:
+        raise UsageError(f"{file} has no rows. Give one for each episode.")
+    return [TableRow(line.number, line.cells, line.fault) for line in lines]
