@@ -23,13 +23,15 @@ class Format:
     module: str
     options: tuple[str, ...]
     """Those that it takes besides `ALWAYS`."""
+    images: tuple[str, ...] = ()
+    """How it can store pictures."""
 
 
 FORMATS = {
     "mcap": Format("delivery.writing", ("keep_records", "keep_attachments")),
     "lerobot": Format("lerobot", (*ALIGNED, "extras")),
-    "rlds": Format("rlds", (*ALIGNED, "extras", "images")),
-    "hdf5": Format("hdf5", (*ALIGNED, "extras", "images")),
+    "rlds": Format("rlds", (*ALIGNED, "extras", "images"), ("jpeg", "png")),
+    "hdf5": Format("hdf5", (*ALIGNED, "extras", "images"), ("raw", "jpeg")),
     "datahive": Format("datahive", (*ALIGNED, "robot_profile")),
 }
 
@@ -71,4 +73,7 @@ def format_for(name: str, options: Options) -> Format:
             flag = FLAGS.get(option.name, f"--{option.name.replace('_', '-')}")
             takers = " or ".join(n for n, known in FORMATS.items() if option.name in known.options)
             raise UsageError(f"{flag} has no meaning with --to {name}; it goes with {takers}")
+    if options.images not in (None, *FORMATS[name].images):
+        kinds = " or ".join(FORMATS[name].images)
+        raise UsageError(f"--images is {options.images!r}; with --to {name}, use {kinds}")
     return FORMATS[name]

@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hflow.errors import UsageError
@@ -34,7 +34,7 @@ def staged(destination: Path) -> Iterator[Path]:
             finally:
                 shutil.rmtree(folder, ignore_errors=True)
     finally:
-        if home.is_dir() and not any(home.iterdir()):
+        with suppress(OSError):  # another export is at work in it
             home.rmdir()
     sync(home.parent)
 

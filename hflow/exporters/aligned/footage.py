@@ -1,5 +1,6 @@
 """A canonical camera's frames as alignment picked them: as pictures, or as an MP4 of one rate."""
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -51,24 +52,28 @@ class Footage:
         skipped = camera.stream.span.slice_of(camera.stream.all_rows["log_time"]).start
         self._positions = positions + skipped
         self._checkpoint = checkpoint
+        self.encoded = 0
+        """How many frames have lost a generation in an MP4."""
 
     def pictures(self) -> Iterator[NDArray[np.uint8]]:
         """RGB, one for each position."""
-        converter = Converter()
-        for frame in self._decoded(self._runs()):
-            yield converter.to_rgb(frame)[: self._height, : self._width]
+        return self._as_rgb(self._runs())
+
+    def glimpses(self, most: int) -> Iterator[NDArray[np.uint8]]:
+        """A few RGB pictures from all along, which are cheap to decode."""
+        stride = -(-len(self._positions) // (most * self._longest_run))
+        runs = itertools.islice(self._runs(), 0, None, stride)
+        return self._as_rgb(replace(run, wanted=run.wanted[:1]) for run in runs)
 
     def write_mp4(self, path: Path, fps: float) -> int:
         """Frame k is at k / fps, and odd sides are padded. Says how many frames were encoded anew.
 
         Those are the runs that start late, skip or repeat, or else all frames.
         """
-        encoded = 0
 
         def units() -> Iterator[AccessUnit]:
-            nonlocal encoded
             if not self._can_be_copied_or_patched():
-                encoded = len(self._positions)
+                self.encoded = len(self._positions)
                 yield from self._encoded(self._runs(), SECOND_GENERATION, SECOND / fps)
                 return
             for run in self._runs():
@@ -76,13 +81,18 @@ class Footage:
                     for at in run.wanted:
                         yield AccessUnit(run.packets[at].envelope, run.packets[at].data, at == 0)
                 else:
-                    encoded += len(run.wanted)
+                    self.encoded += len(run.wanted)
                     yield from self._patch(run)
 
         period_ns = SECOND / fps
         timed = (replace(unit, envelope=_at(k * period_ns)) for k, unit in enumerate(units()))
         write_mp4(timed, period_ns, path)
-        return encoded
+        return self.encoded
+
+    def _as_rgb(self, runs: Iterable[_Run]) -> Iterator[NDArray[np.uint8]]:
+        converter = Converter()
+        for frame in self._decoded(runs):
+            yield converter.to_rgb(frame)[: self._height, : self._width]
 
     def _can_be_copied_or_patched(self) -> bool:
         """An MP4 has one set of headers, so a patch must have the same as the camera's own."""

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +11,16 @@ from numpy.typing import NDArray
 
 from hflow.checks.topics import Times
 from hflow.episode import Episode
+from hflow.errors import DecodeError, NotFoundError
 from hflow.exporters.aligned.footage import Footage
 from hflow.exporters.aligned.streams import Source, Streams
-from hflow.exporters.aligned.timing import Clock, Picks
+from hflow.exporters.aligned.timing import Clock, Picks, rate_of
 from hflow.units import SECOND
 
 LONGEST_HOLD_NS = 600 * SECOND
 """A longer silence of the leading stream is a clock that was set, and always splits."""
+SHORTEST_PIECE_S = 0.5
+"""Less than this between two gaps is no episode."""
 
 Floats = NDArray[np.float64]
 
@@ -45,25 +49,37 @@ class Tracks:
         numbers = (track for columns in self.vectors.values() for track, _ in columns.values())
         self.all = list(dict.fromkeys([*self.cameras.values(), *numbers]))
 
+    @property
+    def lead(self) -> Track:
+        return self.all[0]
+
     def align(self, fps: float, rule: str) -> tuple[list["Take"], list[Gap]]:
         """Its takes, and the gaps that they were split at or else hold a sample over."""
         clocks = {track: Clock(track.times_ns, fps) for track in self.all}
-        lead = clocks[self.all[0]]
+        lead = clocks[self.lead]
         start_ns = max(int(clock.times_ns[0]) - clock.reach_ns for clock in clocks.values())
         ends = {t: int(clock.times_ns[-1]) + clock.reach_ns for t, clock in clocks.items()}
-        end_ns = ends[self.all[0]] if rule == "hold" else min(ends.values())
+        end_ns = ends[self.lead] if rule == "hold" else min(ends.values())
         silences = {Gap(*gap, t.topic) for t, clock in clocks.items() for gap in clock.gaps()}
         silences |= {Gap(int(t.times_ns[-1]), end_ns, t.topic) for t in ends if ends[t] < end_ns}
         gaps = sorted(gap for gap in silences if gap.end_ns > start_ns and gap.start_ns < end_ns)
         cuts = [gap for gap in lead.gaps() if gap[1] - gap[0] > LONGEST_HOLD_NS]
         if rule != "hold":
             cuts = [(gap.start_ns, gap.end_ns) for gap in gaps]
+        fewest = max(SHORTEST_PIECE_S * fps, 1) if cuts else 1
         takes = [
             Take(self, times_ns, {track: clock.pick(times_ns) for track, clock in clocks.items()})
             for span in _between(start_ns, end_ns, cuts)
-            if len(times_ns := lead.rows(*span))
+            if len(times_ns := lead.rows(*span)) >= fewest
         ]
         return takes, gaps
+
+    def rows_outside(self, takes: list["Take"], fps: float) -> int:
+        """How many more rows the leading stream would have given on its own."""
+        times_ns = self.lead.times_ns
+        picked = (take.picks[self.lead].positions for take in takes)
+        outside = len(times_ns) - sum(int(each[-1] - each[0]) + 1 for each in picked)
+        return round(outside * fps / (rate_of(times_ns) or fps))
 
 
 @dataclass(frozen=True)
@@ -82,6 +98,27 @@ class Take:
         """Rows by columns, in the order of `names`."""
         columns = (self.tracks.vectors[vector][name] for name in names)
         return np.column_stack([values[self.picks[track].positions] for track, values in columns])
+
+    @cached_property
+    def held(self) -> NDArray[np.bool_]:
+        """The rows for which some stream had no sample near."""
+        return np.array(np.logical_or.reduce([each.is_held for each in self.picks.values()]))
+
+    def optional_numbers(
+        self, sources: tuple[Source, ...], names: tuple[str, ...] | None, fps: float
+    ) -> Floats | None:
+        """Of sources that had no say in the rows. None unless they cover every row and name."""
+        try:
+            columns = _columns(self.tracks.episode, sources)
+        except (DecodeError, NotFoundError):
+            return None
+        if not columns or not columns.keys() >= set(names or ()):
+            return None
+        chosen = [columns[name] for name in names or columns]
+        picks = {t: Clock(t.times_ns, fps).pick(self.times_ns) for t in {t for t, _ in chosen}}
+        if any((each.is_held & ~self.held).any() for each in picks.values()):
+            return None
+        return np.column_stack([values[picks[track].positions] for track, values in chosen])
 
     def footage(self, camera: str, checkpoint: Callable[[], None]) -> Footage:
         track = self.tracks.cameras[camera]

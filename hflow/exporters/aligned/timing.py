@@ -84,7 +84,7 @@ class Clock:
             return times
         period_ns, elapsed_ns = SECOND / self.fps, int(times[-1] - times[0])
         stride = max(round(self.rate_hz / self.fps), 1)
-        own = _completed(times, period_ns / stride)[::stride]
+        own: Times = _completed(times, period_ns / stride)[::stride]
         since_ns = own - own[0]
         drift_ns = np.abs(since_ns - np.arange(len(own)) * period_ns)
         if (drift_ns <= GAP_PERIODS * period_ns + RATE_TOLERANCE * since_ns).all() and (
@@ -92,7 +92,8 @@ class Clock:
         ):
             return own
         even: Times = np.rint(np.arange(round(elapsed_ns / period_ns) + 1) * period_ns).astype(int)
-        return even + times[0]
+        even += times[0]
+        return even
 
     @cached_property
     def rate_hz(self) -> float:

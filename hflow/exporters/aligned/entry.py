@@ -1,0 +1,87 @@
+"""One episode of an export, as a format sees it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hflow.curate.rows import Row
+from hflow.episode.series import neighbours
+from hflow.exporters.aligned.facts import Fact
+from hflow.exporters.aligned.footage import Footage
+from hflow.exporters.aligned.layout import Layout
+from hflow.exporters.aligned.streams import STATE, Source
+from hflow.exporters.aligned.takes import Floats, Take
+from hflow.exporters.job import Job
+from hflow.importers.recording import TASK
+
+Floats32 = NDArray[np.float32]
+
+HELD = "held"
+"""The column that `--gaps hold` adds."""
+WITH_A_TASK_FOR_EACH_FRAME = ("lerobot", "rlds", "aloha")
+
+
+@dataclass(frozen=True)
+class Entry:
+    index: int
+    first_frame: int
+    """Counted over the whole export."""
+    split: str
+    row: Row
+    facts: dict[str, Fact]
+    take: Take
+    is_whole: bool
+    """Neither a clip, nor a piece between gaps."""
+    _layout: Layout
+    _job: Job
+
+    def __len__(self) -> int:
+        return len(self.take)
+
+    @cached_property
+    def vectors(self) -> dict[str, Floats32]:
+        columns = self._layout.columns
+        return {name: _single(self.take.numbers(name, columns[name])) for name in columns}
+
+    @cached_property
+    def cameras(self) -> dict[str, Footage]:
+        return {name: self.take.footage(name, self._job.checkpoint) for name in self._layout.sizes}
+
+    @cached_property
+    def tasks(self) -> list[str]:
+        """For each row. An imported episode may change its task on the way."""
+        episode, task = self.take.tracks.episode, self.facts.get("task")
+        is_imported = self.row.metadata.get("imported_from") in WITH_A_TASK_FOR_EACH_FRAME
+        is_reworded = self.row.columns.get("task") not in (None, self.row.metadata.get("task"))
+        topic = episode.topics.get(TASK)
+        if not (is_imported and topic and topic.count and "String" in topic.schema) or is_reworded:
+            return ["" if task is None else str(task)] * len(self)
+        texts = list(map(self._job.pseudonyms.text, episode.table(TASK)["data"].to_pylist()))
+        latest, *_ = neighbours(episode.log_times(TASK), self.take.times_ns, "previous", None)
+        return [texts[at] for at in latest]
+
+    def of_the_joints(self, field: str) -> Floats32 | None:
+        """What comes beside the state's positions, such as their velocity, if all of it does."""
+        sources = self._layout.streams.vectors.get(STATE, ())
+        if not sources or not all(source.field.endswith("position") for source in sources):
+            return None
+        beside = [replace(s, field=s.field.removesuffix("position") + field) for s in sources]
+        return self._optional(tuple(beside), self._layout.columns[STATE])
+
+    def number(self, topic: str) -> Floats32 | None:
+        """A topic of one number, such as a reward, if the episode has it for every row."""
+        found = self._optional((Source(topic, ""),), None)
+        return found[:, 0] if found is not None and found.shape[1] == 1 else None
+
+    def _optional(
+        self, sources: tuple[Source, ...], names: tuple[str, ...] | None
+    ) -> Floats32 | None:
+        found = self.take.optional_numbers(sources, names, self._layout.fps)
+        return None if found is None else _single(found)
+
+
+def _single(values: Floats) -> Floats32:
+    with np.errstate(over="ignore"):  # the account tells of what is not finite
+        return values.astype(np.float32)

@@ -1,0 +1,69 @@
+"""What an export says of each episode: the standard fields, and the columns that its query names.
+
+Other metadata stays behind, since it may name people in ways that no one can see.
+"""
+
+import re
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hflow.catalog.definition import STANDARD_FIELDS
+from hflow.curate.manifest import COLUMNS
+from hflow.curate.recipe import Selection
+from hflow.episode.metadata import field_name
+from hflow.exporters.job import Job
+from hflow.exporters.origins import origins_of
+
+FIELDS = (*STANDARD_FIELDS, "synthetic_timestamps")
+TRUTHS = ("success", "synthetic_timestamps")
+TAKEN = {
+    *(*COLUMNS.names, "uri", "source_episode_id", "source_split", "episode_index", "fps"),
+    *("tasks", "length", "dataset_from_index", "dataset_to_index", "sim", "compress"),
+}
+"""Names that mean something else to a manifest or to a format."""
+
+Fact = str | bool | int | float | None
+
+
+def facts_of(rows: pa.Table, job: Job) -> pa.Table:
+    """A row for each, of text, truths, int64 and float64. The query's columns beat the metadata."""
+    columns = {name: _field(rows, name) for name in FIELDS}
+    recipes = (origin.recipe for origin, _ in origins_of(job.store, job.manifest))
+    sql = "\n".join(recipe.sql for recipe in recipes if isinstance(recipe, Selection))
+    for name in rows.column_names:
+        is_named = re.search(rf"(?<!\w){re.escape(name)}(?!\w)", sql, re.IGNORECASE)
+        key = field_name(name)
+        if is_named and key and key not in TAKEN and (plain := _plain(rows[name])) is not None:
+            columns[key] = _filled(plain, columns.get(key))
+    known = {name: column for name, column in columns.items() if column.null_count < len(rows)}
+    facts = job.pseudonyms.table(pa.table({"episode_id": rows["episode_id"], **known}))
+    return facts.rename_columns(["source_episode_id", *facts.column_names[1:]])
+
+
+def _field(rows: pa.Table, name: str) -> pa.ChunkedArray:
+    texts = pc.map_lookup(rows["metadata"], name, "first")
+    if name not in TRUTHS:
+        return texts
+    is_known = pc.is_in(texts, pa.array(["true", "false"]))
+    return pc.if_else(is_known, pc.equal(texts, "true"), None)
+
+
+def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """None for lists, structs and the like."""
+    kind = column.type
+    if pa.types.is_boolean(kind):
+        return column
+    if pa.types.is_integer(kind) and kind != pa.uint64():
+        return column.cast(pa.int64())
+    if pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+        return column.cast(pa.float64())
+    try:
+        return column.cast(pa.utf8())
+    except pa.ArrowException:
+        return None
+
+
+def _filled(column: pa.ChunkedArray, other: pa.ChunkedArray | None) -> pa.ChunkedArray:
+    """In a merged manifest, a column of one query is null in the rows of another."""
+    return pc.coalesce(column, other) if other is not None and other.type == column.type else column

@@ -1,0 +1,82 @@
+"""A pass over the times and numbers of every row, so that a refusal comes before any writing."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from hflow.curate.rows import Row, Rows
+from hflow.errors import HflowError
+from hflow.exporters.aligned.layout import Layout, MisfitError, some, topics_of
+from hflow.exporters.aligned.streams import ACTION, STATE
+from hflow.exporters.job import Job
+from hflow.units import SECOND, format_duration, plural
+
+MOST_LISTED = 10
+GAP_REMEDY = (
+    "At a gap, --gaps split starts a new episode and --gaps hold repeats the last sample. "
+    "`hflow curate --clips` takes only the clean stretches."
+)
+MISFIT_REMEDY = (
+    "Choose streams that all episodes share with --camera, --state and --action, "
+    "or leave these episodes out of the manifest."
+)
+
+
+@dataclass(frozen=True)
+class _Finding:
+    lengths: list[int] = field(default_factory=list)
+    cameras: list[str] = field(default_factory=list)
+    problem: str = ""
+    detail: str = ""
+    remedy: str = MISFIT_REMEDY
+
+
+def survey(rows: Rows, layout: Layout, job: Job) -> list[list[int]]:
+    """The lengths of each row's takes. Raises, with every reason, unless all can be exported."""
+
+    def look_at(row: Row) -> _Finding:
+        try:
+            with layout.open(row) as tracks:
+                takes, gaps = tracks.align(layout.fps, job.options.gaps)
+        except MisfitError as error:
+            return _Finding(problem=str(error), detail=row.episode_id)
+        if gaps and job.options.gaps == "refuse":
+            start_ns, end_ns, topic = gaps[0]
+            lasts, at_s = format_duration((end_ns - start_ns) / SECOND), start_ns - row.start_ns
+            detail = f"{row.episode_id} ({lasts}, from {at_s / SECOND:.1f} s)"
+            return _Finding(problem=f"{topic} has a gap", detail=detail, remedy=GAP_REMEDY)
+        if not takes:
+            return _Finding(problem="the streams never run together", detail=row.episode_id)
+        cameras = [topic for topic, is_video in topics_of(row).items() if is_video]
+        return _Finding([len(take) for take in takes], cameras)
+
+    lengths, cameras = [], Counter[str]()
+    refused: dict[str, list[_Finding]] = defaultdict(list)
+    for finding in job.each("checking", look_at, rows):
+        lengths.append(finding.lengths)
+        cameras.update(finding.cameras)
+        if finding.problem:
+            refused[finding.problem].append(finding)
+    if refused:
+        raise HflowError(_refusal(refused))
+    _warn_of_what_was_not_found(layout, cameras.keys() - layout.streams.topics, job)
+    return lengths
+
+
+def _refusal(refused: dict[str, list[_Finding]]) -> str:
+    count = sum(map(len, refused.values()))
+    lines = [f"nothing was written, because of {plural(count, 'episode')}:"]
+    for first, *rest in sorted(refused.values(), key=len, reverse=True)[:MOST_LISTED]:
+        lines.append(f"  {first.problem}: {first.detail}" + f" and {len(rest):,} more" * bool(rest))
+    if len(refused) > MOST_LISTED:
+        lines.append(f"  and {plural(len(refused) - MOST_LISTED, 'other reason')}")
+    return "\n".join([*lines, *dict.fromkeys(first.remedy for first, *_ in refused.values())])
+
+
+def _warn_of_what_was_not_found(layout: Layout, other_cameras: set[str], job: Job) -> None:
+    warnings = job.report.warnings
+    if other_cameras and not job.options.cameras:
+        named = job.pseudonyms.topic(some(other_cameras))
+        warnings.append(f"cameras that the first episode lacks are left out: {named}")
+    for role, given in (STATE, job.options.state), (ACTION, job.options.action):
+        if role not in layout.columns and not given:
+            warnings.append(f"no {role} was found. Name it with --{role}, or say --{role} none")
