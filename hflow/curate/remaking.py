@@ -6,7 +6,6 @@ outside the workspace, and stored only if its hash is the one that was lost.
 
 import os
 import tempfile
-from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
@@ -20,7 +19,8 @@ from hflow.errors import PipelineError
 from hflow.pipeline import Pipeline, define, load_pipeline
 from hflow.run.executor import Executor
 from hflow.run.jobs import Job
-from hflow.run.sources.discovery import Neighbours, SourceFile, find_recordings
+from hflow.run.sources.discovery import SourceFile
+from hflow.run.sources.originals import copies_of
 from hflow.steps.identity import digest
 from hflow.store import Location, Store, locate
 from hflow.video.encoder import encoder_build
@@ -39,9 +39,7 @@ class Remaker:
         self._catalog, self._encoders = catalog, encoders
         self._given = load_pipeline(pipeline) if isinstance(pipeline, Path) else pipeline
         self._load = cache(load_pipeline)
-        self._by_size = defaultdict(list)
-        for file in find_recordings(sources, Neighbours()).mcap.values():
-            self._by_size[file.stat.size_bytes].append(file.location)
+        self._sources = sources
 
     def remake(self, hashes: list[str]) -> dict[str, str]:
         """Store the files of these hashes again. Says what stood in the way of any."""
@@ -50,50 +48,50 @@ class Remaker:
         reader = self._catalog.reader()
         origins = reader.fetch(f"""
             SELECT DISTINCT ON (sha256) sha256, episode_id, step_key,
-                source_uri, source_sha256, source_bytes, places
-            FROM stored.ingests JOIN stored.episodes USING (episode_id) JOIN (
-                SELECT episode_id, list_distinct(list(uri) || list(kept_uri)) AS places
-                FROM sources GROUP BY episode_id
-            ) USING (episode_id) WHERE {reader.among("sha256", hashes)}""")
-        obstacles = {origin["sha256"]: self._remake(origin) for origin in origins}
+                concat_ws('#', source_uri, source_part) AS source_uri, source_sha256
+            FROM stored.ingests JOIN stored.episodes USING (episode_id)
+            WHERE {reader.among("sha256", hashes)}""")
+        ids = {origin["episode_id"] for origin in origins}
+        copies = copies_of(reader, self._catalog.store, ids, self._sources)
+        obstacles = {o["sha256"]: self._remake(o, copies[o["episode_id"]]) for o in origins}
         return {sha256: " ".join(found) for sha256, found in obstacles.items() if found}
 
-    def _remake(self, origin: Row) -> list[str]:
+    def _remake(self, origin: Row, sources: list[SourceFile]) -> list[str]:
         history = self._catalog.snapshot.activations
         definition = next(d for d in reversed(history) if d.ingest.key == origin["step_key"])
-        source, pipeline = self._source(origin), self._pipeline(definition)
-        missing = [_no_source(origin)] * (not source) + [_no_transforms(definition)] * (
-            not pipeline
-        )
-        other_encoder = self._other_encoder()
-        if not (source and pipeline):
+        pipeline, other_encoder = self._pipeline(definition), self._other_encoder()
+        missing = [] if sources else [_no_source(origin)]
+        if not pipeline:
+            missing.append(_no_transforms(definition))
+        if missing or not pipeline:
             return missing + other_encoder
+        # An original and the file imported from it are one episode, but give different bytes.
+        for source in {bool(source.origin): source for source in reversed(sources)}.values():
+            result = self._ingest(origin, source, pipeline)
+            if not result.error and result.evidence["ingests"][0].get("sha256") == origin["sha256"]:
+                return []
+        if result.error:
+            return [f"Making it again failed: {result.error}"]
+        return other_encoder or [_other_bytes(definition, define(pipeline))]
+
+    def _ingest(self, origin: Row, source: SourceFile, pipeline: Pipeline) -> Result:
+        """Stores what it makes only if that is the file that was lost."""
         with tempfile.TemporaryDirectory(prefix="hflow-") as folder:
             trial = Store(locate(folder))
             job = Job(
                 run_id="rebuild",
                 episode_id=origin["episode_id"],
-                source_uri=source.location.uri,
+                source_uri=str(source),
                 source_sha256=origin["source_sha256"],
                 source=source,
                 metadata={},
                 steps=(INGEST,),
             )
             (result,) = (r for r in Executor(pipeline, trial).run(job) if isinstance(r, Result))
-            if result.error:
-                return [f"Making it again failed: {result.error}"]
-            (made,) = result.evidence["ingests"]
-            if made.get("sha256") != origin["sha256"]:
-                return other_encoder or [_other_bytes(definition, define(pipeline))]
-            self._catalog.store.put(Path(folder, made["object"]), ".mcap")
-        return []
-
-    def _source(self, origin: Row) -> SourceFile | None:
-        for place in (*map(locate, origin["places"]), *self._by_size[origin["source_bytes"]]):
-            with suppress(OSError):
-                if place.sha256() == origin["source_sha256"]:
-                    return SourceFile.at(place)
-        return None
+            for made in result.evidence.get("ingests", ()):
+                if made.get("sha256") == origin["sha256"]:
+                    self._catalog.store.put(Path(folder, made["object"]), ".mcap")
+        return result
 
     def _pipeline(self, definition: Definition) -> Pipeline | None:
         """One that ingests as `definition` did, whatever has become of its file's other parts."""

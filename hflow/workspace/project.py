@@ -46,17 +46,17 @@ def test(
     """Run every step on one recording, in this process, and record nothing.
 
     With `debug`, a step that raises opens the debugger. With `out`, the canonical file and the
-    artifacts are copied to that folder.
+    artifacts are copied to that folder. An episode of a dataset is given as PATH#PART.
     """
     from hflow.run.engine import Execution, run
     from hflow.run.preparation import Request
     from hflow.run.sources.intake import SourceOptions
+    from hflow.run.sources.parts import one_episode
 
-    source = locate(recording)
-    if source.is_folder():
-        raise UsageError(f"{source} is a folder. Give one recording, or use `hflow run`.")
+    file = one_episode(os.fspath(recording))
+    source = file.location
     given = local_path(pipeline) if isinstance(pipeline, str | os.PathLike) else pipeline
-    request = Request([source], given, source_options=SourceOptions(path_pattern))
+    request = Request([source], given, source_options=SourceOptions(path_pattern, part=file.part))
     execution = Execution(0, skip_quarantined=False, on_error=_debug if debug else lambda _: None)
     with tempfile.TemporaryDirectory(prefix="hflow-test-") as scratch:
         store = Store(locate(scratch))
@@ -65,11 +65,12 @@ def test(
             raise UsageError(f"{path} seems to be still in the writing: {why}")
         if not report.statuses:
             raise UsageError(report.errors[0])
-        lineage = lineage_of(Catalog(store), str(source))
+        lineage = lineage_of(Catalog(store), str(file))
+        name = file.origin.name if file.origin else Path(source.name).stem
         folder = None if out is None else local_path(out)
         return replace(
             lineage,
-            uri=_copy(lineage.uri, folder, f"{Path(source.name).stem}.canonical"),
+            uri=_copy(lineage.uri, folder, f"{name}.canonical"),
             artifacts=[a | {"uri": _copy(a["uri"], folder, a["name"])} for a in lineage.artifacts],
             sources=[row | {"kept_uri": None} for row in lineage.sources],
             warnings=report.warnings,

@@ -12,7 +12,8 @@ from hflow.errors import UsageError
 from hflow.importers import formats
 from hflow.importers.origin import Origin
 from hflow.importers.source import Source
-from hflow.importers.splits import pieces_of
+from hflow.importers.splits import INDEX, pieces_of
+from hflow.run.sources.previews import Recordings
 from hflow.store import Location, Stat
 from hflow.store.location import Listing
 from hflow.units import SECOND, plural
@@ -95,6 +96,8 @@ class Neighbours:
 class Found:
     mcap: dict[Location, SourceFile] = field(default_factory=dict)
     others: dict[Location, Source] = field(default_factory=dict)
+    split_bags: list[Location] = field(default_factory=list)
+    """The folders in which several of the MCAP files are pieces of one bag."""
     warnings: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
 
@@ -150,9 +153,8 @@ class _Search:
             self.found.others.setdefault(source.location, source)
 
     def walk(self, top: Location) -> None:
-        videos: list[tuple[Location, Stat | None]] = []
-        held: dict[str, list[str]] = {}
-        """The recordings in each folder, other than videos. A dataset has the empty name."""
+        videos: dict[Location, Stat | None] = {}
+        recordings = Recordings()
         for listing in top.walk():
             if listing.error:
                 self.found.errors.append(f"{listing.folder}: {listing.error.strerror}")
@@ -160,47 +162,41 @@ class _Search:
                 listing.folders.clear()
             else:
                 self._neighbours.learn(listing.folder, listing.files)
-                if names := self._take(listing, videos):
-                    held[listing.folder.uri] = names
-        if videos:
-            self._take_videos(videos, held)
-
-    def _take(self, listing: Listing, videos: list[tuple[Location, Stat | None]]) -> list[str]:
-        folder, names = listing.folder, []
-        if _is_dataset(listing):
-            self.found.others[folder] = Source(folder)
-            names.append("")
-        for name, stat in listing.files.items():
-            if name.lower().endswith(formats.ENDINGS) and not name.startswith("."):
-                if name.lower().endswith(formats.VIDEO_ENDINGS):
-                    videos.append((folder / name, stat))
-                else:
-                    self.add(folder / name, stat)
-                    names.append(name)
-        return names
-
-    def _take_videos(
-        self, videos: list[tuple[Location, Stat | None]], held: dict[str, list[str]]
-    ) -> None:
-        """A video beside or below another recording, or named after one, is taken to be of it."""
-        stems = {formats.stem_of(name) for names in held.values() for name in names}
-        owners = {
-            folder
-            for folder, names in held.items()
-            if any(not name or name.lower().endswith(formats.HDF5_ENDINGS) for name in names)
-        }
+                self._take(listing, recordings, videos)
         previews = []
-        for location, stat in videos:
-            above = [location.uri[: slash.start()] for slash in re.finditer("/", location.uri)]
-            if held.keys().isdisjoint(above) and formats.stem_of(location.name) not in stems:
-                self.add(location, stat)
-            elif owners.isdisjoint(above):
-                previews.append(location)
+        for video, stat in videos.items():
+            if recordings.include(video):
+                continue
+            if recordings.are_shown_by(video):
+                previews.append(video)
+            else:
+                self.add(video, stat)
         if previews:
             self.found.warnings.append(
                 f"passed over as previews of other recordings: {plural(len(previews), 'video')}, "
                 f"such as {previews[0]}. To import one, name it or a folder of videos alone."
             )
+
+    def _take(
+        self, listing: Listing, recordings: Recordings, videos: dict[Location, Stat | None]
+    ) -> None:
+        folder, names = listing.folder, []
+        if _is_dataset(listing):
+            self.found.others[folder] = Source(folder)
+            recordings.datasets.add(folder.uri)
+        for name, stat in listing.files.items():
+            if name.lower().endswith(formats.ENDINGS) and not name.startswith("."):
+                if name.lower().endswith(formats.VIDEO_ENDINGS):
+                    videos[folder / name] = stat
+                else:
+                    self.add(folder / name, stat)
+                    names.append(name)
+        if names:
+            recordings.files[folder.uri] = names
+        if INDEX in listing.files and len(names) > 1:
+            first = Source(folder, names[0])
+            if first.location in self.found.mcap and len(pieces_of(first, names)) > 1:
+                self.found.split_bags.append(folder)
 
 
 def _is_dataset(listing: Listing) -> bool:

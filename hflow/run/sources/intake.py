@@ -28,6 +28,8 @@ Place = tuple[str, str | None]
 class SourceOptions:
     path_pattern: str | None = None
     settle_s: float = 0.0
+    part: str | None = None
+    """Take only this episode of a source that holds several."""
     most_new: int | None = None
     """Further recordings that would have to be read are postponed."""
 
@@ -38,6 +40,8 @@ class Intake:
     """The episodes in scope, as rows of `registrations`."""
     files: dict[str, SourceFile] = field(default_factory=dict)
     """For each of them, a file that still holds it."""
+    copies: list[tuple[str, SourceFile]] = field(default_factory=list)
+    """Every file that holds one of them."""
     new: set[str] = field(default_factory=set)
     rows: Rows = field(default_factory=lambda: defaultdict(list))
     """What to commit."""
@@ -71,6 +75,7 @@ def take_in(
     registrar = _Registrar(reader, options)
     intake = registrar.intake
     files = registrar.files_of(episodes) if sources is None else registrar.files_in(sources)
+    files = [file for file in files if options.part in (None, file.part)]
     hashes = registrar.hashes(files, on_hashed)
     ids = {file: episode_id_of(file, sha256) for file, sha256 in hashes.items()}
     registrar.load_episodes(episodes if sources is None else ids.values())
@@ -121,6 +126,11 @@ class _Registrar:
             self.intake.warnings.append(
                 f"there are no recordings in {', '.join(map(str, sources))}"
             )
+        if found.split_bags:
+            self.intake.warnings.append(
+                f"each MCAP file is an episode, also in {plural(len(found.split_bags), 'split bag')}"
+                f" such as {found.split_bags[0]}. `hflow import` joins a bag's files."
+            )
         uris = (location.uri for location in (*found.mcap, *found.others))
         self._load_sightings(self._reader.among("uri", uris))
         files, named = list(found.mcap.values()), set(sources)
@@ -164,6 +174,7 @@ class _Registrar:
             "sidecar_metadata": self._sidecar_fields(file.location, listed, before),
         }
         self.intake.files.setdefault(episode_id, file)
+        self.intake.copies.append((episode_id, file))
         if episode_id not in self.intake.episodes:
             self.intake.new.add(episode_id)
             self.intake.episodes[episode_id] = {

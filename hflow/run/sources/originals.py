@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePosixPath
@@ -10,8 +11,8 @@ from hflow.catalog.reader import Reader
 from hflow.catalog.records import Row
 from hflow.importers.origin import Origin
 from hflow.run.sources.discovery import SourceFile
-from hflow.run.sources.intake import Intake
-from hflow.store import Store, locate
+from hflow.run.sources.intake import Intake, SourceOptions, take_in
+from hflow.store import Location, Store, locate
 
 
 def keep(file: SourceFile, store: Store) -> list[Row]:
@@ -44,6 +45,21 @@ def fall_back_on_kept(reader: Reader, store: Store, intake: Intake) -> None:
     """Point each episode whose source is gone to the copy that was kept, if one was."""
     if gone := intake.episodes.keys() - intake.files.keys():
         intake.files |= kept_files(reader, store, reader.among("episode_id", gone))
+
+
+def copies_of(
+    reader: Reader, store: Store, ids: Collection[str], searched: Sequence[Location]
+) -> dict[str, list[SourceFile]]:
+    """Where these episodes can be read: where they were seen, in what is kept, or in `searched`."""
+    copies: dict[str, list[SourceFile]] = {episode_id: [] for episode_id in ids}
+    seen = take_in(reader, None, SourceOptions(), lambda *counts: None, ids)
+    for episode_id, file in (*seen.copies, *kept_files(reader, store, seen.scope).items()):
+        copies[episode_id].append(file)
+    if searched:
+        found = take_in(reader, searched, SourceOptions(), lambda *counts: None)
+        for episode_id, file in found.copies:
+            copies.get(episode_id, []).append(file)
+    return copies
 
 
 def kept_files(reader: Reader, store: Store, scope: str) -> dict[str, SourceFile]:

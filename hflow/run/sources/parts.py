@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from hflow.catalog.records import Row
-from hflow.errors import DecodeError, StoreError, UsageError
+from hflow.errors import DecodeError, StoreError, UsageError, choices
 from hflow.importers.origin import Origin, derived_sha256, origins_in
 from hflow.importers.source import Source
-from hflow.run.sources.discovery import SourceFile
+from hflow.run.sources.discovery import Neighbours, SourceFile, find_recordings
 from hflow.store import Stat, locate
 
 
@@ -53,6 +53,25 @@ def parts_in(
         cause = error if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
         problems.errors.append(f"{source.location}: {cause}")
     return []
+
+
+def one_episode(name: str) -> SourceFile:
+    """The episode at PATH or PATH#PART. Of a dataset that is given whole, the first."""
+    location, part = locate(name), None
+    if "#" in name and not (location.is_file() or location.is_folder()):
+        path, _, part = name.rpartition("#")
+        location = locate(path)
+    found = find_recordings([location], Neighbours())
+    if len(found.others) + len(found.mcap) != 1 or (found.mcap and location not in found.mcap):
+        why = f"{location} is a folder. Give one recording, or use `hflow run`."
+        raise UsageError(found.errors[0] if found.errors else why)
+    files = [*found.mcap.values()]
+    for source in found.others.values():
+        files += parts_in(source, [], found, is_named=True)
+    for file in (file for file in files if part in (None, file.part)):
+        return file
+    known = choices(part or "", [file.part for file in files if file.part])
+    raise UsageError(found.errors[0] if found.errors else f"{location} has no {part!r}. {known}")
 
 
 def parts_seen(sightings: Sequence[Row], problems: Problems) -> list[SourceFile]:
