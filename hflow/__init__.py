@@ -18,6 +18,7 @@ __all__ = [
     "Series",
     "Step",
     "Workspace",
+    "airflow",
     "checks",
     "doctor",
     "import_episodes",
@@ -30,7 +31,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from hflow import checks, doctor, testing
+    from hflow import airflow, checks, doctor, testing
     from hflow.episode import Episode, Frame, Series
     from hflow.errors import HflowError
     from hflow.pipeline import Pipeline

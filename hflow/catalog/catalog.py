@@ -8,6 +8,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 
 from hflow.catalog import compaction
@@ -41,6 +42,7 @@ class Catalog:
         rows: Rows | None = None,
         results: Sequence[Result] = (),
         activate: Definition | None = None,
+        introduce: Definition | None = None,
     ) -> None:
         """Append all of it or none, and then merge small files if that is due."""
         entry, included = None, list[Result]()
@@ -50,7 +52,8 @@ class Catalog:
             if not (fresh or any((rows or {}).values()) or activate):
                 return
             if entry is None or fresh != included:
-                entry, included = self._prepare(run_id, rows or {}, fresh, activate), fresh
+                entry, included = self._prepare(run_id, rows or {}, fresh), fresh
+                entry = replace(entry, activates=_as_json(activate), introduces=_as_json(introduce))
             if self._log.claim(self.snapshot, entry):
                 break
         with suppress(StoreError):  # the commit stands, and a later one will do the merging
@@ -90,9 +93,7 @@ class Catalog:
         paths = (compaction.sound_copy(self.store, f) for f in entry.adds if f.table == table)
         return [row for path in paths for row in from_parquet(path, *columns)]
 
-    def _prepare(
-        self, run_id: str, rows: Rows, results: Sequence[Result], activate: Definition | None
-    ) -> Entry:
+    def _prepare(self, run_id: str, rows: Rows, results: Sequence[Result]) -> Entry:
         tables: Rows = defaultdict(list, {table: list(found) for table, found in rows.items()})
         for result in results:
             for table, found in result.rows(run_id).items():
@@ -117,5 +118,8 @@ class Catalog:
                 if trait not in known.get(key, {}).get(name, ())
             ],
             fields=sorted(fields - self.snapshot.fields),
-            activates=activate.to_json() if activate else None,
         )
+
+
+def _as_json(definition: Definition | None) -> Row | None:
+    return definition.to_json() if definition else None

@@ -24,7 +24,7 @@ TIER_ROWS = (2_000, 16_000, 128_000, 1_000_000)
 PARQUET_OPTIONS = """
     FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE 50000,
     DICTIONARY_SIZE_LIMIT 50000, STRING_DICTIONARY_PAGE_SIZE_LIMIT 10000000"""
-"""Episode ids are read and grouped far faster from a dictionary, so one may hold a whole group's."""
+"""Episode ids are read and grouped faster from a dictionary, so one may hold all of a group."""
 
 
 def next_merge(snapshot: Snapshot) -> list[DataFile]:

@@ -12,7 +12,8 @@ from hflow.errors import NotFoundError, choices
 
 RUNS_WITH_CODE = """
     step_runs LEFT JOIN (SELECT step_key, code_hash, parameters, code FROM steps)
-    USING (step_key, code_hash)"""
+    USING (step_key, code_hash)
+    LEFT JOIN (SELECT run_id, log_url FROM stored.runs) USING (run_id)"""
 TYPED_VALUES = 'name, topic, why_not, step_key, struct_pack(number, "integer", flag, text) AS value'
 
 
@@ -36,7 +37,7 @@ class Lineage:
     verdicts: list[Row]
     """Each also has `measures`: the names that its gate looks at."""
     step_runs: list[Row]
-    """All of them, oldest first, each with its `parameters` and `code`."""
+    """All of them, oldest first, each with its `parameters`, `code` and Airflow's `log_url`."""
     measurements: list[Row]
     intervals: list[Row]
     artifacts: list[Row]

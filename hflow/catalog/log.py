@@ -45,6 +45,8 @@ class Entry:
     fields: list[str] = field(default_factory=list)
     """Metadata fields that no earlier commit had."""
     activates: dict[str, Any] | None = None
+    introduces: dict[str, Any] | None = None
+    """A pipeline whose code has run without its being activated, as when a task is mended."""
 
 
 @dataclass
@@ -57,6 +59,7 @@ class Snapshot:
     """For each step key, the traits that each name has shown."""
     fields: set[str] = field(default_factory=set)
     activations: list[Definition] = field(default_factory=list)
+    """Every pipeline that has run here. The last is the active one."""
 
     @property
     def pipeline(self) -> Definition | None:
@@ -77,6 +80,8 @@ class Snapshot:
         for step_key, name, trait in entry.measurements:
             self.measurements.setdefault(step_key, {}).setdefault(name, set()).add(trait)
         self.fields.update(entry.fields)
+        if entry.introduces:
+            self.activations.insert(0, Definition.from_json(entry.introduces))
         if entry.activates:
             active = Definition.from_json(entry.activates)
             self.activations = [*(past for past in self.activations if past != active), active]

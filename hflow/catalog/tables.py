@@ -27,7 +27,15 @@ _COLUMNS: dict[str, dict[str, str]] = {
         "pipeline": TEXT,
         "hflow_version": TEXT,
         "host": TEXT,
+        "planned_by": TEXT,
+        "dag_id": TEXT,
+        "dag_run_id": TEXT,
+        "task_id": TEXT,
+        "map_index": INTEGER,
+        "try_number": INTEGER,
+        "log_url": TEXT,
     },
+    "assignments": {"run_id": TEXT, "batch": INTEGER, "episode_id": TEXT, "steps": TEXTS},
     "sources": {
         "episode_id": TEXT,
         "run_id": TEXT,
@@ -122,8 +130,12 @@ EVIDENCE_TABLES = ("ingests", "topics", "measurements", "intervals", "artifacts"
 
 def sort_order(table: str) -> tuple[str, ...]:
     """So that a query skips the names and the steps that it does not use."""
-    leading = {"measurements": ("name", "step_key"), "results": ("step_key",)}.get(table, ())
-    return (*leading, "run_id" if table == "runs" else "episode_id")
+    return {
+        "runs": ("run_id",),
+        "assignments": ("run_id", "batch", "episode_id"),
+        "results": ("step_key", "episode_id"),
+        "measurements": ("name", "step_key", "episode_id"),
+    }.get(table, ("episode_id",))
 
 
 def from_parquet(path: Path, *columns: str) -> list[Row]:

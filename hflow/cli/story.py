@@ -20,6 +20,7 @@ def story(episode: Lineage, *, recorded: bool = True, code: bool = False) -> str
         "People": _people(episode),
         "Topics": _topics(episode),
         f"Steps of pipeline {episode.pipeline.name}": list(_steps(episode, recorded)),
+        "Airflow logs": _logs(episode),
         "Earlier results": _history(episode),
         "Code": _code(episode) if code else [],
         "Warnings": [f"  {warning}" for warning in episode.warnings],
@@ -176,6 +177,15 @@ def _intervals(intervals: list[Row], episode: Lineage, indent: str) -> Iterator[
 
 def _value(row: Row) -> str:
     return f"not measurable ({row['why_not']})" if row["value"] is None else short(row["value"])
+
+
+def _logs(episode: Lineage) -> list[str]:
+    """A task that ran several steps goes by the first."""
+    first_steps: dict[str, str] = {}
+    for run in episode.step_runs:
+        if run["log_url"] and (run["current"] or run in episode.failures):
+            first_steps.setdefault(run["log_url"], run["step"])
+    return aligned([(step, url) for url, step in first_steps.items()], "  ")
 
 
 def _history(episode: Lineage) -> list[str]:

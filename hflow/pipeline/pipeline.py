@@ -13,7 +13,7 @@ from hflow.steps.step import Kind, Options, Step, step
 from hflow.video.settings import Encoding
 
 F = TypeVar("F", bound=Callable[..., Any])
-ADDABLE_OPTIONS = ("critical", "on_quarantined", "timeout_s", "retries")
+ADDABLE_OPTIONS = ("critical", "on_quarantined", "timeout_s", "retries", "queue", "pool")
 
 
 class Pipeline:
@@ -60,8 +60,9 @@ class Pipeline:
     def add(self, step: Step, /, *, prefix: str = "", **settings: Any) -> None:
         """Add a ready-made step, or change a built-in one.
 
-        Settings are values for its parameters, or `critical`, `on_quarantined`, `timeout_s` and
-        `retries`. A `prefix` goes before its name and its measurements, to add it a second time.
+        Settings are values for its parameters, or `critical`, `on_quarantined`, `timeout_s`,
+        `retries`, `queue` and `pool`. A `prefix` goes before its name and its measurements, to add
+        it a second time.
         """
         if not isinstance(step, Step):
             raise PipelineError(

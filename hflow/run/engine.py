@@ -7,8 +7,8 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 
-from hflow.catalog.definition import INGEST
-from hflow.catalog.records import Result, Rows, now
+from hflow.catalog.definition import INGEST, Definition
+from hflow.catalog.records import Result, Row, Rows, now
 from hflow.errors import UsageError
 from hflow.run import planner
 from hflow.run.assignment import jobs_for
@@ -17,7 +17,7 @@ from hflow.run.jobs import Job
 from hflow.run.pool import Finished, InProcess, Pool, available_cores
 from hflow.run.preparation import Preparation, Request, owners_of, prepare
 from hflow.run.progress import OnProgress, Progress
-from hflow.run.report import RunReport, report_on
+from hflow.run.report import RunReport, failures_in, report_on
 from hflow.run.result_writer import ResultWriter
 from hflow.run.sources.originals import keep_all
 from hflow.store import Store
@@ -37,17 +37,53 @@ class Execution:
     on_error: Callable[[BaseException], None] = lambda error: None
     """Called with a step's exception, when there are no workers."""
 
+    def __post_init__(self) -> None:
+        if self.workers is not None and self.workers < 0:
+            raise UsageError("the number of workers cannot be negative")
+
 
 def run(store: Store, request: Request, execution: Execution) -> RunReport:
     start = time.monotonic()
-    if execution.workers is not None and execution.workers < 0:
-        raise UsageError("the number of workers cannot be negative")
     prepared = prepare(store, request, execution.on_progress)
-    run_id = f"{now():%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:8]}"
-    began = _begin(prepared, run_id, execution)
-    writer = ResultWriter(
-        prepared.catalog, run_id, owners_of(prepared.definition, prepared.catalog.snapshot)
+    run = new_run(prepared.definition)
+    began = begin(prepared, run, execution.keep_sources)
+    done = execute(prepared, run["run_id"], execution)
+    failures, seconds = failures_in(done.failures, prepared.intake), time.monotonic() - start
+    return report_on(
+        prepared, run["run_id"] if began else None, seconds, len(done.episodes), failures
     )
+
+
+def new_run(definition: Definition) -> Row:
+    """A row of `runs`."""
+    return {
+        "run_id": f"{now():%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:8]}",
+        "started_at": now(),
+        "pipeline": definition.name,
+        "hflow_version": __version__,
+        "host": socket.gethostname(),
+    }
+
+
+def begin(prepared: Preparation, run: Row, keep_sources: bool, more: Rows | None = None) -> bool:
+    """Commit the new sources, the retractions and the pipeline. False if there is no change."""
+    catalog, definition, intake = prepared.catalog, prepared.definition, prepared.intake
+    run_id, found = run["run_id"], intake.rows | (more or {})
+    rows: Rows = {table: [row | {"run_id": run_id} for row in new] for table, new in found.items()}
+    rows["retractions"] = prepared.work.retractions
+    if keep_sources:
+        rows["originals"] = keep_all(prepared.reader, catalog.writable_store, intake, run_id)
+    changed = definition != catalog.snapshot.pipeline
+    if not (changed or prepared.work.steps or any(rows.values())):
+        return False
+    catalog.commit(run_id, rows=rows | {"runs": [run]}, activate=definition if changed else None)
+    return True
+
+
+def execute(prepared: Preparation, run_id: str, execution: Execution) -> ResultWriter:
+    """Do the planned work by stages. The writer knows the episodes done, and the failures."""
+    owners = owners_of(prepared.definition, prepared.catalog.snapshot)
+    writer = ResultWriter(prepared.catalog, run_id, owners)
     with closing(_runner(prepared, execution)) as runner:
         try:
             for stage, steps in planner.stages_of(prepared.definition).items():
@@ -58,30 +94,7 @@ def run(store: Store, request: Request, execution: Execution) -> RunReport:
             runner.close()
             writer.commit()  # an interrupt keeps the work that is finished
             raise
-    return report_on(prepared, run_id if began else None, writer, time.monotonic() - start)
-
-
-def _begin(prepared: Preparation, run_id: str, execution: Execution) -> bool:
-    """Commit the new sources, the retractions and the pipeline. False if there is no change."""
-    catalog, definition, intake = prepared.catalog, prepared.definition, prepared.intake
-    rows: Rows = {t: [row | {"run_id": run_id} for row in new] for t, new in intake.rows.items()}
-    rows["retractions"] = prepared.work.retractions
-    if execution.keep_sources:
-        rows["originals"] = keep_all(prepared.reader, catalog.writable_store, intake, run_id)
-    changed = definition != catalog.snapshot.pipeline
-    if not (changed or prepared.work.steps or any(rows.values())):
-        return False
-    rows["runs"] = [
-        {
-            "run_id": run_id,
-            "started_at": now(),
-            "pipeline": definition.name,
-            "hflow_version": __version__,
-            "host": socket.gethostname(),
-        }
-    ]
-    catalog.commit(run_id, rows=rows, activate=definition if changed else None)
-    return True
+    return writer
 
 
 def _runner(prepared: Preparation, execution: Execution) -> Pool | InProcess:

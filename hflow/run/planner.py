@@ -19,7 +19,7 @@ from hflow.run.sources.intake import Intake
 STAGES = {"checks": (INGEST, "check"), "labels": ("label",), "enrichments": ("enrich",)}
 """Gates are judged between stages, so that later ones can skip quarantined episodes."""
 
-FORCED = "forced"
+FORCED, FAILED = "forced", "failed last time"
 
 
 @dataclass(frozen=True)
@@ -147,7 +147,7 @@ class _Planner:
         if (earlier := self._earlier_attempts(step).get(episode_id)) is None:
             return "not run before"
         if earlier["step_key"] == step.key:
-            return "failed last time" if earlier["failed"] else "its result was withdrawn"
+            return FAILED if earlier["failed"] else "its result was withdrawn"
         if earlier["version"] != step.version:
             return f"version {earlier['version']} to {step.version}"
         if json.loads(earlier["parameters"]) != step.parameters:

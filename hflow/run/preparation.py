@@ -1,7 +1,7 @@
 """All that comes before any work, for a run and for a plan alike. Nothing is written here."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from hflow.pipeline.defaults import DEFAULT_NAME
 from hflow.pipeline.definition import Owners
 from hflow.run.planner import Selection, Work, plan_work
 from hflow.run.progress import OnProgress, Progress
+from hflow.run.sources.catalogued import departed, recall
 from hflow.run.sources.intake import Intake, SourceOptions, take_in
 from hflow.run.sources.originals import fall_back_on_kept
 from hflow.store import DiskLocation, Location, Store
@@ -34,6 +35,10 @@ class Request:
     activate: bool = False
     selection: Selection = field(default_factory=Selection)
     source_options: SourceOptions = field(default_factory=SourceOptions)
+    episodes: Collection[str] | None = None
+    """With no sources, these catalogued episodes in place of all."""
+    with_departed: bool = False
+    """Also the episodes that came from the sources, and whose recordings have since left them."""
 
 
 @dataclass(frozen=True)
@@ -46,8 +51,8 @@ class Preparation:
     definition: Definition
     intake: Intake
     work: Work
-    warnings: list[str]
-    doubts: list[str]
+    warnings: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
     """About gates, which running the steps will settle."""
 
 
@@ -63,7 +68,11 @@ def prepare(store: Store, request: Request, on_progress: OnProgress) -> Preparat
         request.sources,
         request.source_options,
         lambda *counts: on_progress(Progress("hashing", *counts)),
+        request.episodes,
     )
+    if request.sources and request.with_departed:
+        unless_done = None if request.selection.force else definition
+        recall(reader, intake, departed(reader, request.sources, intake, unless_done))
     fall_back_on_kept(reader, store, intake)
     work = plan_work(reader, definition, intake, request.selection)
     outdated = work.retractions + readers_of(reader, intake.changed_fields)

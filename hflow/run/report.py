@@ -1,15 +1,16 @@
 """What a run did, and how the episodes in its scope stand afterwards."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
 from hflow.catalog.columns import columns_by_name
 from hflow.catalog.gates import bind
 from hflow.catalog.reader import Reader
+from hflow.catalog.records import Result
 from hflow.importers.stamp import WARNINGS
 from hflow.run.preparation import Preparation
-from hflow.run.result_writer import ResultWriter
 from hflow.run.sources.intake import Intake
 from hflow.units import format_bytes, format_duration, format_hours, plural
 
@@ -109,12 +110,22 @@ class RunReport:
         ]
 
 
+def failures_in(results: Iterable[Result], intake: Intake) -> list[Failure]:
+    return [
+        Failure(r.episode_id, intake.name_of(r.episode_id), r.step, r.error or "") for r in results
+    ]
+
+
 def report_on(
-    prepared: Preparation, run_id: str | None, writer: ResultWriter, seconds: float
+    prepared: Preparation,
+    run_id: str | None,
+    seconds: float,
+    processed: int,
+    failures: list[Failure],
 ) -> RunReport:
     catalog, intake, definition = prepared.catalog, prepared.intake, prepared.definition
     reader = catalog.reader(definition) if run_id else prepared.reader
-    report = RunReport(run_id, catalog.snapshot.commit, seconds, len(writer.episodes))
+    report = RunReport(run_id, catalog.snapshot.commit, seconds, processed, failures=failures)
     scope = reader.among("episode_id", intake.episodes)
     for row in reader.stream(f"""
         SELECT episode_id, status, reasons, duration_s, size_bytes
@@ -130,10 +141,6 @@ def report_on(
             report.canonical_bytes += row["size_bytes"]
         if row["reasons"]:
             report.quarantined[intake.name_of(row["episode_id"])] = row["reasons"]
-    report.failures = [
-        Failure(r.episode_id, intake.name_of(r.episode_id), r.step, r.error or "")
-        for r in writer.failures
-    ]
     report.deferred, report.errors = intake.deferred, list(intake.errors)
     report.warnings = list(prepared.warnings)
     if run_id:
@@ -148,7 +155,8 @@ def report_on(
 def _undecodable(reader: Reader, run_id: str) -> list[str]:
     query = f"""
         SELECT topic, min(note) AS note, count(*) AS episodes FROM stored.current_topics
-        WHERE run_id = ? AND undecodable > 0
+        WHERE undecodable > 0
+            AND run_id IN (SELECT run_id FROM stored.runs WHERE ? IN (run_id, planned_by))
         GROUP BY topic ORDER BY 3 DESC, 1 LIMIT {MOST_LISTED}"""
     return [
         f"{row['topic']} is copied but does not decode, in {plural(row['episodes'], 'episode')}: "

@@ -27,6 +27,8 @@ class Options(TypedDict, total=False):
     on_quarantined: bool
     timeout_s: float | None
     retries: int
+    queue: str | None
+    pool: str | None
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,10 @@ class Step:
     """A label or enrichment that runs on quarantined episodes too."""
     timeout_s: float | None = None
     retries: int = 0
+    queue: str | None = None
+    """Under Airflow, the queue whose workers run it. A transform's is that of all of ingest."""
+    pool: str | None = None
+    """Under Airflow, the pool that limits how many of its tasks run at once."""
     prefix: str = ""
     """Goes before all that it names, so that one step can be added twice."""
 
@@ -121,6 +127,8 @@ class Step:
             raise PipelineError("only a check can be critical; write a gate on its result instead")
         if self.retries < 0 or (self.timeout_s is not None and self.timeout_s <= 0):
             raise PipelineError("retries cannot be negative, and timeout_s must be more than zero")
+        if not isinstance(self.queue or "", str) or not isinstance(self.pool or "", str):
+            raise PipelineError('queue and pool each take a name, as in queue="gpu"')
         for option in NOT_FOR_TRANSFORMS if self.kind == "transform" else ():
             if getattr(self, option):
                 raise PipelineError(f"a transform runs as part of ingest, and takes no {option}")

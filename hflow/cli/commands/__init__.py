@@ -14,6 +14,7 @@ from hflow.cli.commands import (
     querying,
     review,
     running,
+    scheduling,
     upkeep,
     uploading,
 )
@@ -28,6 +29,7 @@ app = typer.Typer(
 _GROUPS = developing, running, querying, curation, review, importing, exporting, uploading, upkeep
 for group in _GROUPS:
     app.add_typer(group.app)
+app.add_typer(scheduling.app)
 
 
 def _print_version(wanted: bool) -> None:

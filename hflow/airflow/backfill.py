@@ -1,0 +1,85 @@
+"""The parameters of a run, by which it does something other than catch up with its sources."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+from airflow.sdk import Param
+
+from hflow.airflow.dag_file import anchored
+from hflow.catalog.catalog import Catalog
+from hflow.catalog.layout import require_workspace
+from hflow.curate.query import Query
+from hflow.errors import QueryError, UsageError
+from hflow.run.planner import Selection
+from hflow.run.preparation import Request
+from hflow.run.scheduled.dispatch import Dispatch
+from hflow.store import Store
+
+
+def parameters(steps: list[str]) -> dict[str, Param]:
+    return {
+        "paths": Param(
+            None,
+            type=["null", "array"],
+            items={"type": "string"},
+            description="Files, folders and URIs, in place of the DAG's sources.",
+        ),
+        "select": Param(
+            None,
+            type=["null", "string"],
+            format="multiline",
+            description="A query that gives an episode_id column, in place of the DAG's sources.",
+        ),
+        "as_of": Param(
+            None,
+            type=["null", "integer"],
+            minimum=0,
+            description="The catalog commit on which to run that query. Default: the latest.",
+        ),
+        "steps": Param(
+            None,
+            type=["null", "array"],
+            items={"type": "string", "enum": steps},
+            examples=steps,
+            description="Only these steps, and what they need.",
+        ),
+        "force": Param(False, type="boolean", description="Run steps although they have results."),
+    }
+
+
+@dataclass(frozen=True)
+class Backfill:
+    paths: list[str] | None
+    select: str | None
+    as_of: int | None
+    steps: list[str] | None
+    force: bool
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> Self:
+        return cls(**{name: values[name] for name in cls.__annotations__})
+
+    def applied_to(self, usual: Request, store: Store, folder: Path) -> Request:
+        request = replace(usual, selection=Selection(self.steps or (), self.force))
+        if self.paths and self.select:
+            raise UsageError("give paths or select, not both. A query can look at source_uri.")
+        if self.select:
+            return replace(request, sources=None, episodes=self._selected(self.select, store))
+        if self.paths:
+            return replace(request, sources=[anchored(path, folder) for path in self.paths])
+        return request
+
+    def continued(self, dispatched: Dispatch) -> dict[str, Any]:
+        """For the next run. What was forced has lost its result already, and so will be done."""
+        as_of = dispatched.as_of if self.select and self.as_of is None else self.as_of
+        steps = self.steps and sorted({*self.steps, *dispatched.steps})
+        return asdict(replace(self, as_of=as_of, steps=steps, force=False))
+
+    def _selected(self, sql: str, store: Store) -> list[str]:
+        require_workspace(store)
+        rows = Query(sql).run(Catalog(store, self.as_of).reader())
+        if "episode_id" not in rows.column_names:
+            raise QueryError("select must give episode_id, as in SELECT episode_id FROM episodes")
+        return [str(each) for each in rows["episode_id"].unique().drop_null().to_pylist()]

@@ -1,0 +1,58 @@
+"""The tasks that one batch goes through, and which waits for which."""
+
+from dataclasses import dataclass
+
+from hflow.catalog.definition import INGEST
+from hflow.errors import PipelineError
+from hflow.pipeline import Pipeline, define
+from hflow.run.planner import stages_of
+from hflow.steps import Step
+
+PLACEMENTS = ("queue", "pool")
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    title: str
+    steps: list[str]
+    after: set[str]
+    placement: dict[str, str]
+    """Its queue and pool, if its steps name any."""
+
+
+def nodes_of(pipeline: Pipeline) -> list[Node]:
+    """A task for each step, in order. The cheap built-in checks share that of ingest."""
+    steps, definition = pipeline.steps, define(pipeline)
+    transforms = [steps[step.name] for step in definition.transforms]
+    title = f"{INGEST} ({', '.join(step.name for step in transforms)})" if transforms else INGEST
+    ingest = Node(INGEST, title, [INGEST], set(), _placement(transforms))
+    nodes, last_stage = [ingest], {INGEST}
+    for stage in stages_of(definition).values():
+        own: list[Node] = []
+        for step in (steps[each.name] for each in stage if each.name != INGEST):
+            if _is_cheap(step) and set(step.uses) <= set(ingest.steps):
+                ingest.steps.append(step.name)
+            else:
+                after = {node.name for node in own if node.name in step.uses} or last_stage
+                own.append(Node(step.name, step.name, [step.name], after, _placement([step])))
+        awaited = {name for node in own for name in node.after}
+        nodes, last_stage = nodes + own, {node.name for node in own} - awaited or last_stage
+    return nodes
+
+
+def _is_cheap(step: Step) -> bool:
+    return step.is_built_in and step.kind == "check" and not (step.setup or _placement([step]))
+
+
+def _placement(steps: list[Step]) -> dict[str, str]:
+    placement = {}
+    for option in PLACEMENTS:
+        if len(names := {name for step in steps if (name := getattr(step, option))}) > 1:
+            raise PipelineError(
+                f"transforms run together in ingest, so they cannot have different {option}s "
+                f"({', '.join(sorted(names))}). Name one."
+            )
+        if names:
+            placement[option] = names.pop()
+    return placement

@@ -1,0 +1,121 @@
+"""The DAG that keeps a workspace up to date with a pipeline."""
+
+import os
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
+from airflow.sdk import DAG, Context, task, task_group
+
+from hflow.airflow.assets import asset_of
+from hflow.airflow.backfill import parameters
+from hflow.airflow.dag_file import anchored, callers_folder, with_defaults
+from hflow.airflow.graph import Node, nodes_of
+from hflow.airflow.task_ids import ANNOUNCE, BATCH, CONTINUE, PLAN, REPORT
+from hflow.airflow.tasks import Tasks
+from hflow.catalog.definition import INGEST
+from hflow.pipeline import Pipeline, load_pipeline
+from hflow.run.engine import Execution
+from hflow.run.preparation import Request
+from hflow.run.scheduled.packing import Batching
+from hflow.run.sources.intake import SourceOptions
+from hflow.store import local_path
+from hflow.workspace.base import PathLike
+
+REGARDLESS = "all_done"
+"""One episode's failure must not hold up the rest of its batch, or the accounting."""
+
+
+def pipeline_dag(
+    pipeline: Pipeline | PathLike,
+    *,
+    sources: PathLike | Iterable[PathLike],
+    workspace: PathLike,
+    schedule: Any = None,
+    dag_id: str | None = None,
+    batch_mb: float = 500,
+    max_batches: int = 32,
+    max_episodes: int = 10_000,
+    workers: int = 1,
+    activate: bool = False,
+    path_pattern: str | None = None,
+    settle_s: float = 0.0,
+    keep_sources: bool = False,
+    **dag_options: Any,
+) -> DAG:
+    """A DAG that does what `Workspace.run` does. Making it opens no source and no workspace.
+
+    Relative paths start from the calling file. A run takes at most `max_episodes`, in batches of
+    at most about `batch_mb` of recordings until there are `max_batches`, after which they grow.
+    Each task has `workers` processes. Further options are those of Airflow's `DAG`.
+    """
+    folder = callers_folder()
+    given = (
+        pipeline if isinstance(pipeline, Pipeline) else local_path(anchored(pipeline, folder).uri)
+    )
+    loaded = given if isinstance(given, Pipeline) else load_pipeline(given)
+    places = [sources] if isinstance(sources, str | os.PathLike) else sources
+    request = Request(
+        [anchored(place, folder) for place in places],
+        given,
+        activate,
+        source_options=SourceOptions(path_pattern, settle_s),
+        with_departed=True,
+    )
+    batching = Batching(batch_mb, max_batches, max_episodes)
+    execution = Execution(workers, keep_sources)
+    tasks = Tasks(anchored(workspace, folder), loaded, request, batching, execution, folder)
+    options = with_defaults({"max_active_tasks": 4 * max_batches, **dag_options})
+    options["params"] = dag_options.get("params", {}) | parameters([INGEST, *loaded.steps])
+    with DAG(dag_id or re.sub(r"[^\w.-]+", "_", loaded.name), schedule=schedule, **options) as dag:
+        _lay_out(tasks, dag.dag_id)
+    return dag
+
+
+def _lay_out(tasks: Tasks, dag_id: str) -> None:
+    def step(node: Node) -> Any:
+        @task(task_id=node.name, task_display_name=node.title, trigger_rule=REGARDLESS)
+        def run(number: int) -> None:
+            tasks.run(node, number)
+
+        return run.override(**node.placement)
+
+    @task_group(group_id=BATCH)
+    def batch(number: int) -> None:
+        placed: dict[str, Any] = {}
+        for node in nodes_of(tasks.pipeline):
+            placed[node.name] = step(node)(number)
+            placed[node.name].set_upstream([placed[name] for name in sorted(node.after)])
+
+    @task(task_id=PLAN)
+    def plan() -> list[int]:
+        return tasks.plan()
+
+    @task(task_id=REPORT, trigger_rule=REGARDLESS)
+    def report() -> None:
+        tasks.report()
+
+    asset = asset_of(tasks.workspace)
+
+    @task(task_id=ANNOUNCE, trigger_rule=REGARDLESS, inlets=[asset], outlets=[asset])
+    def announce() -> None:
+        tasks.announce()
+
+    go_on = Continue(
+        continuation=tasks.continuation,
+        task_id=CONTINUE,
+        trigger_dag_id=dag_id,
+        trigger_rule=REGARDLESS,
+    )
+    batch.expand(number=plan()) >> [report(), announce(), go_on]
+
+
+class Continue(TriggerDagRunOperator):
+    def __init__(self, *, continuation: Callable[[], dict[str, Any]], **options: Any) -> None:
+        super().__init__(logical_date=None, **options)
+        self._continuation = continuation
+
+    def execute(self, context: Context) -> None:
+        self.conf = self._continuation()  # set only now, so that it is not taken for a template
+        super().execute(context)

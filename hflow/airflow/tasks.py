@@ -1,0 +1,143 @@
+"""What the tasks of a pipeline's DAG do: each calls the engine, and writes to its log."""
+
+import logging
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from airflow.sdk import get_current_context
+from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+
+from hflow.airflow.assets import asset_of
+from hflow.airflow.backfill import Backfill
+from hflow.airflow.graph import Node
+from hflow.airflow.task_ids import LOGGER, PLAN
+from hflow.catalog.log import Log
+from hflow.errors import HflowError, UsageError
+from hflow.pipeline import Pipeline
+from hflow.run.engine import Execution
+from hflow.run.preparation import Request
+from hflow.run.progress import Progress
+from hflow.run.scheduled.batch import Share, run_share
+from hflow.run.scheduled.dispatch import Dispatch, dispatch
+from hflow.run.scheduled.packing import Batching
+from hflow.run.scheduled.tally import needs_another_run, tally
+from hflow.run.scheduled.task import Task
+from hflow.store import Location, Store
+from hflow.units import plural
+
+DISPATCH = "dispatch"
+"""The key in XCom of the reference to the run's plan."""
+MOST_TRACEBACKS = 5
+
+log = logging.getLogger(LOGGER)
+
+
+@dataclass(frozen=True)
+class Tasks:
+    workspace: Location
+    pipeline: Pipeline
+    request: Request
+    batching: Batching
+    execution: Execution
+    folder: Path
+    """The one that relative paths start from."""
+
+    def plan(self) -> list[int]:
+        """Returns the batches' numbers."""
+        context, store = get_current_context(), Store(self.workspace)
+        with _logged():
+            request = Backfill.of(context["params"]).applied_to(self.request, store, self.folder)
+            dispatched, plan = dispatch(store, request, self.batching, self.execution, _task())
+        log.info("%s", replace(plan, warnings=[]))
+        for warning in plan.warnings:
+            log.warning("Warning: %s", warning)
+        log.info(
+            "Batches: %d. Episodes left for another run: %d.",
+            dispatched.batches,
+            dispatched.backlog,
+        )
+        context["ti"].xcom_push(DISPATCH, asdict(dispatched))
+        return list(range(dispatched.batches))
+
+    def run(self, node: Node, batch: int) -> None:
+        context, dispatched = get_current_context(), _dispatched()
+        if not (dispatched and dispatched.run_id and set(node.steps) & set(dispatched.steps)):
+            raise AirflowSkipException("No episode needs it.")
+        # Clearing a task gives it all its retries again, on top of the tries that it has had.
+        cleared_tries = max(0, context["ti"].max_tries - (context["task"].retries or 0))
+        share = Share(dispatched.run_id, batch, node.steps, _task(), cleared_tries)
+        file = self.request.pipeline if isinstance(self.request.pipeline, Path) else None
+        execution = replace(self.execution, on_progress=_log_progress)
+        # Airflow's own handler would let the task go on until it is killed, with work uncommitted.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        with _logged():
+            outcome = run_share(Store(self.workspace), self.pipeline, file, share, execution)
+        log.info("Processed %s.", plural(outcome.processed, "episode"))
+        if outcome.waiting:
+            log.warning("Waiting for an earlier step: %s.", plural(outcome.waiting, "episode"))
+        for number, failed in enumerate(outcome.failures):
+            detail = number < MOST_TRACEBACKS and failed.traceback
+            name = f"{outcome.intake.name_of(failed.episode_id)} ({failed.episode_id[:12]})"
+            log.error("Step %s failed on %s: %s", failed.step, name, detail or failed.error)
+        if outcome.failures:
+            raise HflowError(f"{plural(len(outcome.failures), 'failure')}. Other results are kept.")
+
+    def report(self) -> None:
+        """It alone decides whether the run is green, since the tasks beside it do not fail it."""
+        if not (dispatched := _dispatched()):
+            raise AirflowFailException(f"There is no plan. See the log of the task `{PLAN}`.")
+        with _logged():
+            report = tally(Store(self.workspace), self.pipeline, dispatched)
+        log.log(logging.INFO if report.succeeded else logging.ERROR, "%s", report)
+        if not report.succeeded:
+            raise AirflowFailException("Some of the planned work is not done.")
+
+    def announce(self) -> None:
+        """Covers changes from elsewhere too, such as people's labels."""
+        context, asset = get_current_context(), asset_of(self.workspace)
+        latest = context["inlet_events"][asset].ascending(False).limit(1)
+        with _logged():
+            commit = Log(Store(self.workspace)).latest()
+        if commit == next(((event.extra or {}).get("commit") for event in latest), 0):
+            raise AirflowSkipException("The catalog has not changed.")
+        context["outlet_events"][asset].extra = {"commit": commit}
+
+    def continuation(self) -> dict[str, Any]:
+        """The parameters of the run that is to follow at once."""
+        dispatched = _dispatched()
+        with _logged():
+            if dispatched and needs_another_run(Store(self.workspace), self.pipeline, dispatched):
+                return Backfill.of(get_current_context()["params"]).continued(dispatched)
+        raise AirflowSkipException("There is no backlog to go on with.")
+
+
+@contextmanager
+def _logged() -> Iterator[None]:
+    """Our errors say enough in a line. One that comes of a wrong call is not worth a retry."""
+    try:
+        yield
+    except HflowError as error:
+        log.error("%s", error)
+        raise (
+            AirflowFailException(str(error)) if isinstance(error, UsageError) else error
+        ) from None
+
+
+def _dispatched() -> Dispatch | None:
+    stored = get_current_context()["ti"].xcom_pull(PLAN, key=DISPATCH, map_indexes=-1)
+    return Dispatch(**stored) if stored else None
+
+
+def _task() -> Task:
+    ti: Any = get_current_context()["ti"]
+    map_index = ti.map_index if ti.map_index >= 0 else None
+    return Task(ti.dag_id, ti.run_id, ti.task_id, map_index, ti.try_number, ti.log_url)
+
+
+def _log_progress(progress: Progress) -> None:
+    if progress.latest:
+        log.info("%d of %d: %s", progress.done, progress.total, progress.latest)

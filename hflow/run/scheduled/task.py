@@ -1,0 +1,15 @@
+"""The scheduler's task that a piece of a run is done by."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Task:
+    """Its fields are columns of `runs`."""
+
+    dag_id: str
+    dag_run_id: str
+    task_id: str
+    map_index: int | None
+    try_number: int
+    log_url: str
