@@ -3,6 +3,7 @@
 from hflow.checks import cameras, joints
 from hflow.checks.cameras import camera_exposure, camera_focus, camera_freezes, camera_rate
 from hflow.checks.contact_sheet import contact_sheet
+from hflow.checks.datahive import datahive_trial
 from hflow.checks.fingerprint import fingerprint
 from hflow.checks.joints import joint_health, joint_limits, joint_tracking, trim_idle
 from hflow.checks.motion_lag import motion_lag
@@ -17,6 +18,7 @@ __all__ = [
     "camera_rate",
     "clocks",
     "contact_sheet",
+    "datahive_trial",
     "fingerprint",
     "joint_health",
     "joint_limits",

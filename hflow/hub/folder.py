@@ -7,12 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from hflow.catalog.layout import MARKER, SECRET
+from hflow.checks.datahive.profile import PROFILE_FILE
 from hflow.errors import UsageError
 from hflow.exporters.delivery.layout import CHECKSUMS, MANIFEST
 from hflow.exporters.delivery.verification import files_under
 from hflow.exporters.staging import UNFINISHED
 from hflow.hub.repository import RemoteFile
-from hflow.importers.datahive.profile import PROFILE_FILE
 from hflow.importers.datahive.sheet import TRIALS
 from hflow.store import locate, sha256_of
 

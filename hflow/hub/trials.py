@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from hflow.checks.datahive.trials import COLUMNS
 from hflow.errors import DecodeError
 from hflow.importers.datahive.sheet import Line, read_sheet, write_sheet
-from hflow.importers.datahive.trials import COLUMNS
 
 UPLOADED_AT = "uploaded_at"
 

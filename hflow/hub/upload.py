@@ -4,13 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from hflow.checks.datahive.profile import PROFILE_FILE
 from hflow.curate.verification import THREADS
 from hflow.errors import HflowError, UsageError
 from hflow.hub.folder import Folder
 from hflow.hub.report import UploadReport
 from hflow.hub.repository import HOW_TO_LOG_IN, Change, OvertakenError, Repository, Snapshot
 from hflow.hub.trials import merge, sound_lines
-from hflow.importers.datahive.profile import PROFILE_FILE
 from hflow.units import plural
 
 FILES_PER_COMMIT, ATTEMPTS = 250, 5

@@ -3,12 +3,13 @@
 A fact that the catalog lacks is asked for, and never made up.
 """
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import yaml
 
+from hflow.checks.datahive.profile import PROFILE_FILE, Profile, profile_problems
+from hflow.checks.datahive.trials import COLUMNS, CONDITIONS
 from hflow.curate.rows import Row
 from hflow.errors import HflowError, UsageError
 from hflow.exporters.datahive.files import write_episode
@@ -16,12 +17,9 @@ from hflow.exporters.datahive.rig import given_profile, profile_for
 from hflow.exporters.datahive.steps import Steps, open_steps
 from hflow.exporters.datahive.trial import Trial, trial_of
 from hflow.exporters.job import Job
-from hflow.importers.datahive.profile import PROFILE_FILE, Profile, profile_problems
 from hflow.importers.datahive.sheet import TRIALS, write_sheet
-from hflow.importers.datahive.trials import COLUMNS, CONDITIONS
 from hflow.units import MILLISECOND, plural
 
-SPLITS_FILE = "splits.json"
 MOST_LISTED = 20
 HOW_TO_SUPPLY = (
     "Give a trial's facts with `hflow label ID FIELD=VALUE` or `hflow label --csv`, or as columns "
@@ -98,14 +96,10 @@ def _remarks(steps: Steps, trial: Trial, is_encoded: bool) -> list[str]:
 
 
 def _write_indexes(job: Job, trials: Sequence[Trial], profile: Profile) -> None:
-    sessions, splits = defaultdict(list), defaultdict(list)
+    sessions = defaultdict(list)
     for trial in sorted(trials, key=lambda t: (len(t.cells["trial_id"]), t.cells["trial_id"])):
         sessions[trial.session].append(trial.cells)
-        splits[trial.split].append(trial.name)
     for session, cells in sessions.items():
         (job.folder / session / TRIALS).write_bytes(write_sheet(COLUMNS, cells))
-    if job.manifest.splits:
-        named = {split: splits[split] for split in job.manifest.splits}
-        (job.folder / SPLITS_FILE).write_text(json.dumps(named, indent=2) + "\n")
     text = yaml.safe_dump(job.pseudonyms.value(profile), sort_keys=False, allow_unicode=True)
     (job.folder / PROFILE_FILE).write_bytes(text.encode())

@@ -4,18 +4,18 @@ import re
 from collections.abc import Collection
 from dataclasses import replace
 
-from hflow.curate.rows import Row
-from hflow.errors import DecodeError
-from hflow.exporters.aligned.streams import ACTION, NONE, STATE, Source, Streams, find_streams
-from hflow.exporters.options import Options
-from hflow.importers import recording
-from hflow.importers.datahive.profile import (
+from hflow.checks.datahive.profile import (
     PROFILE_FIELD,
     Profile,
     action_columns,
     action_widths,
     joints_of,
 )
+from hflow.curate.rows import Row
+from hflow.errors import DecodeError
+from hflow.exporters.aligned.streams import ACTION, NONE, STATE, Source, Streams, find_streams
+from hflow.exporters.options import Options
+from hflow.importers import recording
 from hflow.importers.datahive.topics import JOINT_ARRAYS, OBSERVATIONS
 
 STATES, ACTIONS = "observations/robot_states", "actions"

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from hflow.checks.datahive.profile import LISTS, OBJECTS, Profile
 from hflow.episode.series import Times
 from hflow.exporters.aligned.footage import Footage
 from hflow.exporters.datahive.arrays import ACTIONS, STATES
@@ -12,7 +13,6 @@ from hflow.exporters.datahive.steps import Steps
 from hflow.exporters.datahive.trial import Trial, file_name
 from hflow.exporters.job import Job
 from hflow.extras import needing
-from hflow.importers.datahive.profile import LISTS, OBJECTS, Profile
 from hflow.units import SECOND
 
 with needing("formats", "Exporting to DataHive"):

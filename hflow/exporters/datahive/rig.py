@@ -5,6 +5,13 @@ import re
 
 import yaml
 
+from hflow.checks.datahive.profile import (
+    PROFILE_FIELD,
+    Profile,
+    profile_of,
+    profile_problems,
+    read_profile,
+)
 from hflow.curate.rows import Row
 from hflow.episode.metadata import field_name
 from hflow.errors import DecodeError, UsageError
@@ -12,13 +19,6 @@ from hflow.exporters.aligned.streams import ACTION, STATE, Streams, find_streams
 from hflow.exporters.aligned.takes import Tracks
 from hflow.exporters.aligned.timing import plainest, rate_of
 from hflow.exporters.options import Options
-from hflow.importers.datahive.profile import (
-    PROFILE_FIELD,
-    Profile,
-    profile_of,
-    profile_problems,
-    read_profile,
-)
 
 GRIPPER = re.compile("grip|finger|jaw", re.IGNORECASE)
 

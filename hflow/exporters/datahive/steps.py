@@ -10,6 +10,7 @@ from contextlib import contextmanager
 import numpy as np
 from numpy.typing import NDArray
 
+from hflow.checks.datahive.profile import Profile
 from hflow.curate.rows import Row
 from hflow.episode import Episode
 from hflow.episode.series import Times
@@ -27,7 +28,6 @@ from hflow.exporters.datahive.arrays import (
     streams_for,
 )
 from hflow.exporters.options import Options
-from hflow.importers.datahive.profile import Profile
 from hflow.importers.datahive.topics import ESTIMATED
 from hflow.units import SECOND
 

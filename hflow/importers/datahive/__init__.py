@@ -1,6 +1,6 @@
 """DataHive: an episode's HDF5 file, its videos, its row of `trials.csv` and the robot's profile.
 
-`sheet`, `trials` and `profile` hold what the exporter and the uploader need too, without h5py.
+Its modules load when they are needed, since an upload reads `sheet` and has no use for h5py.
 """
 
 from collections.abc import Iterable

@@ -4,11 +4,11 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from hflow.checks.datahive.profile import PROFILE_FIELD, PROFILE_FILE, profile_of, read_profile
+from hflow.checks.datahive.trials import CHOICES, FIELDS, RENAMED, misspellings, tidied
 from hflow.episode.metadata import as_fields
 from hflow.errors import DecodeError
-from hflow.importers.datahive.profile import PROFILE_FIELD, PROFILE_FILE, profile_of, read_profile
 from hflow.importers.datahive.sheet import TRIALS, read_sheet, trial_id_of
-from hflow.importers.datahive.trials import CHOICES, FIELDS, RENAMED, misspellings, tidied
 from hflow.importers.hdf5 import attributes_of, open_hdf5
 from hflow.importers.interface import Part, Warn
 from hflow.importers.source import Source, inside
@@ -47,6 +47,7 @@ def part_of(source: Source, warn: Warn) -> Part:
         "task": task,
         "success": outcome == "success" if outcome in CHOICES["outcome"] else None,
         "embodiment": profile["robot_name"],
+        "source_split": header.get("split"),
         "episode_name": header.get("episode_id"),
         PROFILE_FIELD: json.dumps(profile, ensure_ascii=False),
     }

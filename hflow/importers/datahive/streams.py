@@ -1,19 +1,21 @@
 """An episode's arrays and videos, as topics."""
 
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from hflow.errors import DecodeError
-from hflow.importers.datahive.listing import videos_of
-from hflow.importers.datahive.profile import (
+from hflow.checks.datahive.profile import (
     Profile,
     action_columns,
     action_widths,
     joints_of,
     profile_of,
 )
-from hflow.importers.datahive.topics import ESTIMATED, JOINT_ARRAYS, OBSERVATIONS
+from hflow.errors import DecodeError
+from hflow.importers.datahive.listing import videos_of
+from hflow.importers.datahive.topics import ESTIMATED, FAULTS, JOINT_ARRAYS, OBSERVATIONS
 from hflow.importers.footage import add_camera
 from hflow.importers.hdf5 import arrays_in, attributes_of, open_hdf5, plain
 from hflow.importers.recording import ACTION, CAMERAS, STATE, Recording, Times, times_of
@@ -39,8 +41,12 @@ def write_streams(source: Source, out: Recording) -> None:
         origin_s = min(seconds.min(), 0)  # the clock may start anywhere, and log time may not
         times, profile = times_of(seconds - origin_s), _profile(header)
         action_times = _action_times(actions.pop("timestamp", None), origin_s, times, out)
-        _write_states(_fitting(states, len(times), out), times, profile, out)
-        _write_actions(_fitting(actions, len(action_times), out), action_times, profile, out)
+        faults = [*_clock_faults(times, action_times), *_width_faults(states, actions, profile)]
+        _write_states(_fitting(states, len(times), faults), times, profile, out)
+        _write_actions(_fitting(actions, len(action_times), faults), action_times, profile, out)
+    for fault in faults:
+        out.warn(fault)
+    out.describe({FAULTS: "; ".join(faults)})
     for camera, video in videos_of(source, header).items():
         if add_camera(out, f"{CAMERAS}/{camera}", source, video, start_ns=int(times[0])):
             out.describe({"synthetic_camera_timestamps": True})
@@ -59,10 +65,30 @@ def _profile(header: dict[str, Any]) -> Profile:
         return profile_of({})  # listing has warned of it
 
 
-def _fitting(arrays: Arrays, rows: int, out: Recording) -> Arrays:
+def _clock_faults(times: Times, action_times: Times) -> Iterator[str]:
+    if (np.diff(times) < 0).any():
+        yield "its timestamps step backwards, and the rows are put in order of time"
+    if len(action_times) != len(times):
+        yield f"it has {len(action_times):,} actions for {len(times):,} states"
+
+
+def _width_faults(states: Arrays, actions: Arrays, profile: Profile) -> Iterator[str]:
+    found = {name: math.prod(array.shape[1:]) for name, array in actions.items()}
+    wanted = action_widths(profile, sum(found.values()))
+    if "target" in found:
+        wanted = {"target": sum(wanted.values())}
+    for action, width in wanted.items():
+        if found.get(action) != width:
+            yield f"the action {action} is {found.get(action, 0)} wide, and {width} in the profile"
+    position, joints = states.get("joint_position"), joints_of(profile)
+    if position is not None and joints and math.prod(position.shape[1:]) != len(joints):
+        yield f"joint_position is {list(position.shape)}, for the profile's {len(joints)} joints"
+
+
+def _fitting(arrays: Arrays, rows: int, faults: list[str]) -> Arrays:
     for name, array in arrays.items():
         if array.shape[:1] != (rows,):
-            out.warn(f"{name} is left out: it is {list(array.shape)}, for {rows:,} timestamps")
+            faults.append(f"{name} is left out: it is {list(array.shape)}, for {rows:,} timestamps")
     return {name: array for name, array in arrays.items() if array.shape[:1] == (rows,)}
 
 

@@ -8,5 +8,7 @@ JOINT_ARRAYS = {
     "joint_torque_or_current": "effort",
 }
 """The field of the state's messages that each becomes."""
+FAULTS = "file_faults"
+"""The metadata field that says what is wrong with the arrays, which a recording cannot show."""
 ESTIMATED = "estimated_states"
 """The metadata field that lists the states which were not measured."""

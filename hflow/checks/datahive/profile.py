@@ -1,11 +1,9 @@
-"""`robot_profile.yaml`, of which each episode's header holds a copy, and DataHive's rules for it."""
+"""`robot_profile.yaml`, which each episode's header repeats, and DataHive's rules for it."""
 
 import json
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
-
-import yaml
 
 from hflow.errors import DecodeError
 from hflow.text import decode_text
@@ -40,6 +38,8 @@ Profile = dict[str, Any]
 
 def read_profile(data: bytes) -> Profile:
     """From YAML or JSON. Raises DecodeError."""
+    import yaml
+
     try:
         values = yaml.safe_load(decode_text(data).expandtabs(2))
         if not isinstance(values, dict):
@@ -92,7 +92,9 @@ def action_widths(profile: Profile, total: int) -> dict[str, int]:
     known = {
         **dict.fromkeys(JOINT_ACTIONS, len(arm)),
         **dict.fromkeys(GRIPPER_ACTIONS, fingers if isinstance(fingers, int) else 1),
-        **{"cartesian_position": 3 + orientation, "cartesian_velocity": 6, "gripper_binary": 1},
+        "cartesian_position": 3 + orientation,
+        "cartesian_velocity": 6,
+        "gripper_binary": 1,
     }
     rest = total - sum(known.get(action, 0) for action in profile["action_space"])
     return {action: known.get(action, max(rest, 1)) for action in profile["action_space"]}

@@ -1,13 +1,14 @@
-"""A trial's facts: their names in `trials.csv` and in the catalog, and DataHive's rules for them."""
+"""A trial's facts: their names in `trials.csv` and in the catalog, and DataHive's rules."""
 
 import math
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from typing import NamedTuple
 
 from hflow.episode.metadata import field_name
+from hflow.units import SECOND
 
 COLUMNS = (
     *("trial_id", "lab_id", "platform_id", "attachment_id", "date", "operator_name", "outcome"),
@@ -33,6 +34,11 @@ REQUIRED = ("lab_id", "attachment_id", "date", "operator", "annotator", "outcome
 PLACEHOLDERS = {"lab_id": "your_lab_id", "operator": "unassigned"}
 FORMULA = re.compile(r"[=+@-]")
 SLACK_S = 1.0
+OF_THE_HEADER = ("session_id", "episode_name", "created_at", "collection_mode", "manual_timer_s")
+STATED = tuple(dict.fromkeys((*FIELDS.values(), *FIELDS, *OF_THE_HEADER, "task", "success")))
+"""The fields that say something of a trial. DataHive's own name for one beats ours."""
+WALL_CLOCK_YEARS = range(2000, 2200)
+"""Other log times count from a boot, or from the start of a simulation."""
 
 
 class Condition(NamedTuple):
@@ -56,6 +62,24 @@ def tidied(facts: Mapping[str, str]) -> dict[str, str]:
     """In DataHive's own spelling, where another can be read in only one way. Blanks go."""
     tidy = {name: _tidied(name, text.strip()) for name, text in facts.items()}
     return {name: text for name, text in tidy.items() if text}
+
+
+def trial_facts(fields: Mapping[str, str], start_ns: int, duration_s: float) -> dict[str, str]:
+    """What an episode's fields state, and where they are silent, what follows from the rest."""
+    facts = tidied({RENAMED.get(name, name): fields[name] for name in STATED if name in fields})
+    implied = {"attachment_id": facts.pop("task", "")}
+    if began := wall_clock(start_ns):
+        implied["date"] = began.date().isoformat()
+    if facts.get("success") == "true":
+        implied["outcome"] = "success"
+    if facts.get("completion_source") == "hdf5" and (implied | facts).get("outcome") == "success":
+        implied["completion_time_s"] = f"{duration_s:.3f}"
+    return tidied(implied) | facts
+
+
+def wall_clock(time_ns: int) -> datetime | None:
+    time = datetime.fromtimestamp(time_ns / SECOND, UTC)
+    return time if time.year in WALL_CLOCK_YEARS else None
 
 
 def trial_problems(facts: Mapping[str, str], duration_s: float) -> list[str]:
