@@ -1,5 +1,6 @@
 """Where a long recording is to be cut: by the messages of a marker topic, or by a table."""
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -21,6 +22,7 @@ STOP_WORDS = re.compile(
     r"(?i)(episode[ _-]?)?(stop|stopped|end|done|idle|false|-1|)([ _-]?episode)?"
 )
 OUTCOMES = {"success": "true", "failure": "false", "fail": "false"}
+STATE = re.compile(r"(?i)true|false|[-+.\de]+")
 HEARTBEAT_NS = 3 * SECOND // 2
 """A marker that is repeated within this time states the same thing again."""
 
@@ -46,7 +48,7 @@ def cuts_at_markers(episode: Episode, topic: str) -> list[Cut]:
             metadata = {**opened.metadata, **({"success": outcome} if outcome else {})}
             cuts.append(Cut(opened.span.within(None, time_ns), metadata))
         named = {} if START_WORDS.fullmatch(text) else {"marker": text}
-        opened = None if outcome or STOP_WORDS.fullmatch(text) else Cut(Span(time_ns), named)
+        opened = None if _stops(text) else Cut(Span(time_ns), named)
     if opened:
         cuts.append(Cut(opened.span.within(None, episode.end_ns + 1), opened.metadata))
     if not cuts:
@@ -55,14 +57,30 @@ def cuts_at_markers(episode: Episode, topic: str) -> list[Cut]:
 
 
 def _markers(episode: Episode, topic: str) -> Iterator[tuple[int, str]]:
+    """Without those that only say again what holds already, as a switch or a counter does."""
     said = [(message.time_ns, _said(message.value)) for message in episode.messages(topic)]
     texts = {text for _, text in said}
+    if len(texts) == 1:
+        yield from _boundaries(episode, [time_ns for time_ns, _ in said], *texts)
+        return
     switch = {"0": "stop", "1": "start"} if texts == {"0", "1"} and _recurs(said) else {}
     last_ns, last = 0, None
     for time_ns, text in said:
-        if len(texts) == 1 or text != last or time_ns - last_ns > HEARTBEAT_NS:
+        if text != last or (time_ns - last_ns > HEARTBEAT_NS and not STATE.fullmatch(text)):
             yield time_ns, switch.get(text, text)
         last_ns, last = time_ns, text
+
+
+def _boundaries(episode: Episode, times: list[int], text: str) -> list[tuple[int, str]]:
+    """Markers that are all alike start an episode each, or else each end one, as "done" does."""
+    if not text or not _stops(text):
+        return [(time_ns, text or "start") for time_ns in times]
+    spans = itertools.pairwise([episode.start_ns, *times])
+    return [marker for start, end in spans for marker in ((start, "start"), (end, text))]
+
+
+def _stops(text: str) -> bool:
+    return text.lower() in OUTCOMES or bool(STOP_WORDS.fullmatch(text))
 
 
 def _recurs(said: list[tuple[int, str]]) -> bool:
@@ -77,7 +95,7 @@ def _said(message: Any) -> str:
     plain = {k: v for k, v in fields.items() if isinstance(v, str | int | float)}
     plain.pop("structure_needs_at_least_one_member", None)
     value = plain.get("data", next(iter(plain.values())) if len(plain) == 1 else "start")
-    return f"{value:g}" if isinstance(value, float) else str(value).strip()
+    return f"{value:.15g}" if isinstance(value, float) else str(value).strip()
 
 
 @dataclass(frozen=True)

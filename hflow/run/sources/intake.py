@@ -127,9 +127,9 @@ class _Registrar:
                 f"there are no recordings in {', '.join(map(str, sources))}"
             )
         if found.split_bags:
+            bags = f"{plural(len(found.split_bags), 'split bag')}, such as {found.split_bags[0]}"
             self.intake.warnings.append(
-                f"each MCAP file is an episode, also in {plural(len(found.split_bags), 'split bag')}"
-                f" such as {found.split_bags[0]}. `hflow import` joins a bag's files."
+                f"each MCAP file is an episode, even in {bags}. `hflow import` joins a bag's files."
             )
         uris = (location.uri for location in (*found.mcap, *found.others))
         self._load_sightings(self._reader.among("uri", uris))
