@@ -135,7 +135,10 @@ def checksum(data: bytes) -> str:
 
 
 def from_parquet(data: bytes) -> pa.Table:
-    return pq.ParquetFile(pa.BufferReader(data)).read()
+    """From a copy, as an Arrow thread that lets go of Python's bytes at exit aborts the process."""
+    copy = pa.BufferOutputStream()
+    copy.write(data)
+    return pq.ParquetFile(pa.BufferReader(copy.getvalue())).read()
 
 
 def _to_parquet(table: pa.Table) -> bytes:
