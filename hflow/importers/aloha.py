@@ -1,4 +1,4 @@
-"""ALOHA and ACT: an HDF5 file for each episode, with neither times nor names."""
+"""ALOHA and ACT: an HDF5 file for each episode, as a rule with neither times nor names."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hflow.errors import DecodeError
-from hflow.importers.hdf5 import add_array, arrays_in, attributes_of, open_hdf5, rate_of
+from hflow.importers.arrays import rate_of
+from hflow.importers.hdf5 import add_array, arrays_in, attributes_of, open_hdf5
 from hflow.importers.interface import Options, Part, Warn
 from hflow.importers.recording import ACTION, CAMERAS, STATE, Recording, Times, topic_of
 from hflow.importers.source import Source
@@ -16,7 +17,7 @@ from hflow.video.pixels import Converter
 
 USUAL_FPS = 50
 POSITION, VELOCITY, EFFORT = (f"observations/{name}" for name in ("qpos", "qvel", "effort"))
-IMAGES, JPEG_LENGTHS = "observations/images/", "compress_len"
+IMAGES, JPEG_LENGTHS, TIMES = "observations/images/", "compress_len", "timestamp_ns"
 ARM = ("waist", "shoulder", "elbow", "forearm_roll", "wrist_angle", "wrist_rotate", "gripper")
 JOINTS = [f"{side}_{joint}" for side in ("left", "right") for joint in ARM]
 """For a robot of as many joints as ALOHA has."""
@@ -39,14 +40,17 @@ def convert(source: Source, part: Part, out: Recording, options: Options) -> Non
             raise DecodeError(f"{POSITION} is not a table of joints")
         attributes.pop("compress", None)
         out.describe(attributes)
-        times = out.ticks(len(position), rate_of(attributes.get("fps"), USUAL_FPS, options, out))
+        if (times := _stored_times(arrays, len(position))) is None:
+            times = out.ticks(
+                len(position), rate_of(attributes.get("fps"), USUAL_FPS, options, out)
+            )
         velocity, effort = (
             arrays.pop(path) if path in arrays and arrays[path].shape == position.shape else None
             for path in (VELOCITY, EFFORT)
         )
-        out.joints(STATE, times, position, JOINTS, velocity, effort)
-        if "action" in arrays:
-            out.joints(ACTION, times, arrays.pop("action"), JOINTS)
+        out.joints(STATE, times, position, _names(position), velocity, effort)
+        if (action := arrays.pop("action", None)) is not None:
+            out.joints(ACTION, times, action, _names(action))
         arrays.pop(JPEG_LENGTHS, None)
         for path, array in arrays.items():
             if path.startswith(IMAGES) and array.ndim in (1, 2):
@@ -55,6 +59,25 @@ def convert(source: Source, part: Part, out: Recording, options: Options) -> Non
                 add_array(
                     out, topic_of(path.replace("observations/", "observation/")), times, array
                 )
+
+
+def _stored_times(arrays: dict[str, Any], count: int) -> Times | None:
+    """`hflow export` writes them."""
+    stored = arrays.get(TIMES)
+    if (
+        stored is None
+        or stored.shape != (count,)
+        or stored.dtype != np.int64
+        or (stored[:] < 0).any()
+    ):
+        return None
+    times: Times = arrays.pop(TIMES)[:]
+    return times
+
+
+def _names(array: Any) -> list[str]:
+    names = attributes_of(array).get("names")
+    return list(map(str, names)) if isinstance(names, list) else JOINTS
 
 
 def _add_coded(out: Recording, topic: str, times: Times, rows: Any, options: Options) -> None:

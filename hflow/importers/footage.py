@@ -1,12 +1,15 @@
 """Carry a video file's pictures into a recording without loss.
 
 Packets are copied where MCAP has a name for their codec, so that ingest's encode is the only one.
-Other video is decoded, and coded again as lossless H.264.
+Other video is decoded, and coded again as lossless H.264, or kept as depth images.
 """
 
+import itertools
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+import re
+from collections import defaultdict, deque
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -14,6 +17,7 @@ import av
 import numpy as np
 from av.bitstream import BitStreamFilterContext
 from av.container import InputContainer
+from numpy.typing import NDArray
 
 from hflow.container import Channel, Damage
 from hflow.episode.sinks import VIDEO_SCHEMA
@@ -23,12 +27,18 @@ from hflow.importers.recording import Message, Recording, Times
 from hflow.importers.source import Source
 from hflow.messages.foxglove import compressed_video
 from hflow.units import SECOND, plural
+from hflow.video.h264 import H264
 from hflow.video.lossless import lossless_h264
 
 CODECS = {"h264": "h264", "hevc": "h265", "vp9": "vp9", "av1": "av1"}
 CONTAINERS = "mov,matroska,avi"
 """FFmpeg would also follow a playlist, whatever its name, to other files and hosts."""
-PACKET = np.dtype([("time_ns", "i8"), ("keyframe", "?"), ("hidden", "?")])
+PACKET = np.dtype([("time_ns", "i8"), ("length_ns", "i8"), ("keyframe", "?"), ("hidden", "?")])
+DEPTH = re.compile(r"gray1[0246][lb]e")
+TO_ANNEX_B = {"h264": "h264_mp4toannexb", "h265": "hevc_mp4toannexb"}
+LEAST_SHORTFALL_S = 0.5
+
+Timed = tuple[int, av.VideoFrame]
 
 
 @contextmanager
@@ -83,12 +93,13 @@ class Footage:
     def __post_init__(self) -> None:
         with self._packets() as (stream, packets):
             self._codec = CODECS.get(stream.codec_context.codec.canonical_name)
-            self._stated = 0 if self.span_s else stream.frames
-            self._index = index = np.fromiter(
-                ((_time_ns(p), p.is_keyframe, p.is_discard) for p in packets), PACKET
+            self._is_depth = bool(DEPTH.fullmatch(stream.codec_context.pix_fmt or ""))
+            self._index = index = np.fromiter(map(_indexed, packets), PACKET)
+            self._shortfall = None if self.span_s else _shortfall(stream, index)
+            # AVI does not say when each picture is shown.
+            self._is_timed = not (
+                stream.container.format.name == "avi" and stream.codec_context.has_b_frames
             )
-            if stream.container.format.name == "avi" and stream.codec_context.has_b_frames:
-                self._codec = None  # AVI does not say when each picture is shown
         start_ns, end_ns = (s * SECOND for s in self.span_s or (-math.inf, math.inf))
         times = index["time_ns"]
         self._wanted = (times >= start_ns) & (times < end_ns) & ~index["hidden"]
@@ -104,9 +115,8 @@ class Footage:
         if times is None:
             times = self.shown - self.shown[0] + start_ns
         times = times[: self.count]
-        if len(self._index) < self._stated:
-            detail = f"{self.name} ends after {len(self._index):,} of its {self._stated:,} frames"
-            out.damage.append(Damage("truncated", detail, topic))
+        if self._shortfall:
+            out.damage.append(Damage("truncated", f"{self.name} {self._shortfall}", topic))
         if not len(times):
             return 0
         shown = self.shown[: len(times)]
@@ -114,13 +124,24 @@ class Footage:
         first = np.flatnonzero(self._index["keyframe"] & (self._index["time_ns"] <= shown[0]))
         run = slice(int(first[-1]) if len(first) else 0, int(needed[-1]) + 1)
         stamps = _moved(self._index["time_ns"][run], shown, times)
-        metadata = {ROTATION: str(turn)} if (turn := self._rotation()) else {}
-        if self._codec and stamps.min() >= 0:
+        turn = self._rotation()
+        metadata = {ROTATION: str(turn)} if turn else {}
+        if self._codec and self._is_timed and stamps.min() >= 0 and self._starts_afresh(run):
+            # Log times ascend, while each stamp says when its picture is shown.
             if len(stamps) > len(times):
                 metadata |= {FROM: str(times[0]), UNTIL: str(times[-1] + 1)}
-            messages = self._copied(run, stamps, self._codec)
+            messages = (
+                (time, compressed_video(stamp, "", data, self._codec))
+                for time, stamp, data in zip(
+                    sorted(stamps.tolist()), stamps, self._copied(run), strict=False
+                )
+            )
+        elif self._is_depth:
+            depths = (_depth(frame) for _, frame in self._frames(times, out, topic))
+            out.frames(topic, times, (np.rot90(depth, turn // 90) for depth in depths))
+            return len(times)
         else:
-            messages = self._recoded(shown, times, out, topic)
+            messages = _recoded(self._frames(times, out, topic))
         out.messages(Channel(topic, "protobuf", VIDEO_SCHEMA, metadata), messages, compressed=False)
         return len(times)
 
@@ -144,30 +165,69 @@ class Footage:
             frame = next(_decoded(stream, packets), None)
         return round(frame.rotation / 90) % 4 * 90 if frame else 0
 
-    def _copied(self, run: slice, stamps: Times, codec: str) -> Iterator[Message]:
-        """Log times ascend, while each stamp says when its picture is shown."""
-        with self._packets() as (stream, packets):
-            name = {"h264": "h264_mp4toannexb", "h265": "hevc_mp4toannexb"}.get(codec, "null")
-            to_annex_b = BitStreamFilterContext(name, stream)
-            taken = (packet for at, packet in enumerate(packets) if at >= run.start)
-            for time, stamp, packet in zip(np.sort(stamps), stamps, taken, strict=False):
-                try:
-                    data = b"".join(map(bytes, to_annex_b.filter(packet)))
-                except av.FFmpegError:
-                    data = b""  # ingest counts it as a corrupt frame
-                yield int(time), compressed_video(stamp, "", data, codec)
+    def _starts_afresh(self, run: slice) -> bool:
+        """In H.264 with open groups, a file's keyframe may be no IDR picture and lack headers."""
+        if self._codec != "h264":
+            return True
+        with closing(self._copied(run)) as units, suppress(DecodeError):
+            return H264().read(next(units)).keyframe
+        return False
 
-    def _recoded(self, shown: Times, times: Times, out: Recording, topic: str) -> Iterator[Message]:
-        lead_in = np.count_nonzero((self._index["time_ns"] < shown[0]) & ~self._index["hidden"])
-        done = 0
+    def _copied(self, run: slice) -> Generator[bytes, None, None]:
         with self._packets() as (stream, packets):
-            frames = (f for at, f in enumerate(_decoded(stream, packets)) if at >= lead_in)
-            for time, data in zip(times, lossless_h264(frames), strict=False):
-                done += 1
-                yield int(time), compressed_video(time, "", data)
-        if done < len(times):
-            detail = f"{self.name} decodes for only {done:,} of its {len(times):,} frames"
+            to_annex_b = BitStreamFilterContext(TO_ANNEX_B.get(self._codec or "", "null"), stream)
+            for packet in itertools.islice(packets, run.start, run.stop):
+                try:
+                    yield b"".join(map(bytes, to_annex_b.filter(packet)))
+                except av.FFmpegError:
+                    yield b""  # ingest counts it as a corrupt frame
+
+    def _frames(self, times: Times, out: Recording, topic: str) -> Iterator[Timed]:
+        """The first frames that are shown, each with its own of `times`."""
+        waiting: dict[int | None, list[int]] = defaultdict(list)
+        for shown, time in zip(self.shown.tolist(), times.tolist(), strict=False):
+            waiting[shown].append(time)
+        in_order = iter(np.sort(self._index["time_ns"]).tolist())
+        with self._packets() as (stream, packets):
+            for frame in _decoded(stream, packets):
+                own = _ns(frame.pts, stream.time_base) if self._is_timed else next(in_order, None)
+                if waiting[own]:
+                    yield waiting[own].pop(0), frame
+        if lost := sum(map(len, waiting.values())):
+            detail = f"{lost:,} of the {len(times):,} frames of {self.name} do not decode"
             out.damage.append(Damage("corrupt_frame", detail, topic))
+
+
+def _recoded(timed: Iterator[Timed]) -> Iterator[Message]:
+    times: deque[int] = deque()
+
+    def frames() -> Iterator[av.VideoFrame]:
+        for time, frame in timed:
+            times.append(time)
+            yield frame
+
+    for data in lossless_h264(frames()):
+        yield times[0], compressed_video(times.popleft(), "", data)
+
+
+def _depth(frame: av.VideoFrame) -> NDArray[np.uint16]:
+    order = "<" if frame.format.name.endswith("le") else ">"
+    rows = np.frombuffer(frame.planes[0], f"{order}u2").reshape(frame.height, -1)
+    return rows[:, : frame.width]
+
+
+def _shortfall(stream: av.VideoStream, index: NDArray[np.void]) -> str | None:
+    """How a track falls short of the count of frames or the length that its file states."""
+    stated_s = 0.0
+    if stream.container.format.name == "avi":  # its count includes the frames that were dropped
+        stated_s = _ns(stream.frames, stream.time_base) / SECOND
+    elif len(index) < stream.frames:
+        return f"ends after {len(index):,} of its {stream.frames:,} frames"
+    elif tag := re.fullmatch(r"(\d+):(\d+):(\d+\.\d+)", stream.metadata.get("DURATION", "")):
+        stated_s = 3600 * int(tag[1]) + 60 * int(tag[2]) + float(tag[3])
+    found_s = (index["time_ns"] + index["length_ns"]).max(initial=0) / SECOND
+    is_short = found_s < stated_s - LEAST_SHORTFALL_S
+    return f"ends after {found_s:.1f} of its {stated_s:.1f} s" if is_short else None
 
 
 def _until(
@@ -194,9 +254,14 @@ def _decoded(
         return
 
 
-def _time_ns(packet: "av.Packet[av.VideoStream]") -> int:
+def _indexed(packet: "av.Packet[av.VideoStream]") -> tuple[int, int, bool, bool]:
     ticks = packet.dts if packet.pts is None else packet.pts
-    return round((ticks or 0) * Fraction(packet.time_base) * SECOND)
+    time_ns, length_ns = _ns(ticks, packet.time_base), _ns(packet.duration, packet.time_base)
+    return time_ns, length_ns, packet.is_keyframe, packet.is_discard
+
+
+def _ns(ticks: int | None, time_base: Fraction | None) -> int:
+    return round((ticks or 0) * (time_base or 0) * SECOND)
 
 
 def _moved(own: Times, shown: Times, times: Times) -> Times:

@@ -9,14 +9,12 @@ import numpy as np
 
 from hflow.errors import DecodeError
 from hflow.extras import needing
-from hflow.importers.interface import Options
+from hflow.importers.arrays import is_pictures
 from hflow.importers.recording import Recording, Times
 from hflow.importers.source import Source
 
 with needing("formats", "Importing HDF5"):
     import h5py
-
-SMALLEST_PICTURE_SIDE = 16
 
 
 @contextmanager
@@ -61,20 +59,6 @@ def plain(value: Any) -> Any:
         except (ValueError, RecursionError):
             return value
     return None if isinstance(value, h5py.Empty) else value
-
-
-def rate_of(stated: object, usual: float, options: Options, out: Recording) -> float:
-    """The file's own rate, or else the user's, or else that of the format's own recorder."""
-    if isinstance(stated, int | float) and stated > 0:
-        return stated
-    if options.fps is None:
-        out.warn(f"no rate is stored, so {usual} Hz is assumed; `hflow import --fps` sets it")
-    return options.fps or usual
-
-
-def is_pictures(array: Any) -> bool:
-    is_planar = array.ndim == 3 or (array.ndim == 4 and array.shape[3] in (1, 3, 4))
-    return is_planar and min(array.shape[1:3]) >= SMALLEST_PICTURE_SIDE
 
 
 def add_array(

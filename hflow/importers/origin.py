@@ -107,10 +107,11 @@ class Origin:
 
 def origins_in(source: Source, warn: Warn) -> list[Origin]:
     """A source's episodes. Raises DecodeError if it is in no known format, or cannot be listed."""
-    formats = formats_of_file(source.name)
-    if not source.name:
+    if source.name:
+        formats = formats_of_file(source.name)
+        source.stat(source.name)  # before it is read, so that a change meanwhile shows
+    else:
         formats = [each for each, names in FOLDER_FORMATS.items() if all(map(source.has, names))]
-    source.stat(source.name)  # before it is read, so that a change meanwhile shows
     for format in formats:
         if (importer := importer_of(format)).recognises(source):
             return [_origin(format, source, part) for part in importer.episodes(source, warn)]

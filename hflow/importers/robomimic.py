@@ -7,15 +7,8 @@ from typing import Any
 import numpy as np
 
 from hflow.errors import DecodeError
-from hflow.importers.hdf5 import (
-    add_array,
-    arrays_in,
-    attributes_of,
-    is_pictures,
-    open_hdf5,
-    plain,
-    rate_of,
-)
+from hflow.importers.arrays import is_pictures, rate_of
+from hflow.importers.hdf5 import add_array, arrays_in, attributes_of, open_hdf5, plain
 from hflow.importers.interface import Options, Part, Warn
 from hflow.importers.recording import ACTION, CAMERAS, STATE, Recording, Times, topic_of
 from hflow.importers.source import Source

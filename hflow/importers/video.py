@@ -15,7 +15,7 @@ CAMERA, AUDIO = "/camera", "/audio"
 TAGS = {
     "title": "title",
     "comment": "comment",
-    "creation_time": "recorded_at",
+    "creation_time": "created_at",
     "com.android.model": "device",
     "com.apple.quicktime.model": "device",
 }

@@ -37,6 +37,16 @@ def test_aloha(found, name):
     assert found.warns(name, "50 Hz is assumed")
 
 
+def test_stored_times_and_names_are_used(tmp_path):
+    times = [5, 20, 30, 45, 50, 70]
+    with h5py.File(write_aloha(tmp_path / "export.hdf5"), "a") as root:
+        root["timestamp_ns"], root["action"].attrs["names"] = times, list("abcdefghijklmn")
+    with hflow.Episode.open(*hflow.import_episodes(tmp_path, tmp_path / "out").episodes) as episode:
+        action = episode.series("/action", "position")
+        assert list(action.times_ns) == times and action.names[-1] == "n"
+        assert "synthetic_timestamps" not in episode.metadata
+
+
 def test_the_rate_and_the_colours_can_be_given(tmp_path):
     source = write_aloha(tmp_path / "fork.hdf5", coded="true")
     usual = hflow.import_episodes(source, tmp_path / "out")

@@ -7,7 +7,7 @@ from importers.ingested import Ingested, shown
 from importers.makers import steady, write_video
 from mcap.reader import make_reader
 from mcap_protobuf.decoder import DecoderFactory
-from recordings.scene import number_in
+from recordings.scene import depth_map, number_in
 from support import rows
 
 import hflow
@@ -27,6 +27,18 @@ SOUNDS = {"aac.mp4": "aac", "opus.mkv": "libopus", "pcm.mov": "pcm_s16le"}
 WITHOUT_B_FRAMES = {"x264-params": "qp=16:bframes=0"}
 
 
+def trim(source, target, first):
+    """Without encoding, from the keyframe that shows the number `first`."""
+    with av.open(source) as whole, av.open(target, "w") as rest:
+        stream = rest.add_stream_from_template(whole.streams.video[0])
+        packets = [packet for packet in whole.demux() if packet.size]
+        (start,) = (at for at, p in enumerate(packets) if p.pts * p.time_base * 10 == first)
+        zero = packets[start].pts
+        for packet in packets[start:]:
+            packet.stream, packet.pts, packet.dts = stream, packet.pts - zero, packet.dts - zero
+            rest.mux(packet)
+
+
 @pytest.fixture(scope="module")
 def found(tmp_path_factory):
     folder = tmp_path_factory.mktemp("video") / "footage"
@@ -41,8 +53,17 @@ def found(tmp_path_factory):
     tags = {"title": "Making tea", "location": "+48.8577+002.2950/"}
     write_video(folder / "fitting.mp4", steady(12), tags=tags, **WITHOUT_B_FRAMES)
     (folder / "fitting.json").write_text('{"task": "tea"}')
-    whole = (folder / "h264.mp4").read_bytes()
-    (folder / "unclosed.mp4").write_bytes(whole[: len(whole) // 2])
+    for name in ("h264.mp4", "opus.mkv", "mjpeg.avi"):
+        whole = (folder / name).read_bytes()
+        (folder / f"cut_{name}").write_bytes(whole[: len(whole) // 3])
+    write_video(folder / "gaps.avi", [0, 100, 900, 1000], "mjpeg")
+    open_groups = {"x264-params": "qp=16:open-gop=1:bframes=2:b-adapt=0:scenecut=0"}
+    trim(write_video(folder / "open.mp4", steady(20), **open_groups), folder / "trimmed.mp4", 10)
+    with av.open(folder / "depth.mkv", "w") as container:
+        stream = container.add_stream("ffv1", 10, width=31, height=17, pix_fmt="gray16le")
+        for number in range(3):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(depth_map(number), "gray16le")))
+        container.mux(stream.encode())
     return Ingested(folder, folder.parent / "workspace")
 
 
@@ -107,5 +128,20 @@ def test_video_that_fits_is_never_encoded(found):
     assert "48.8577" not in str(row)
 
 
-def test_a_file_that_was_never_closed_is_quarantined(found):
-    assert found.report.succeeded and found.rows["unclosed.mp4"]["reasons"] == ["unreadable"]
+def test_a_file_that_is_cut_short_is_quarantined(found):
+    assert found.report.succeeded and found.rows["cut_h264.mp4"]["reasons"] == ["unreadable"]
+    for name in ("cut_opus.mkv", "cut_mjpeg.avi"):
+        assert "truncated" in found.rows[name]["reasons"] and found.rows[name]["uri"]
+    assert found.rows["gaps.avi"]["status"] == "ok"
+
+
+def test_a_file_trimmed_at_an_open_group_starts_where_a_player_does(found):
+    assert found.rows["trimmed.mp4"]["status"] == "ok"
+    with found.open("trimmed.mp4") as episode:
+        assert shown(episode, "/camera") == list(range(10, 20))
+
+
+def test_depth_stays_exact(found):
+    with found.open("depth.mkv") as episode:
+        frames = [frame.array for frame in episode.frames("/camera")]
+    assert np.array_equal(frames, [depth_map(number) for number in range(3)])

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from hflow.errors import DecodeError
-from hflow.importers.hdf5 import is_pictures, rate_of
+from hflow.importers.arrays import is_pictures, rate_of
 from hflow.importers.interface import Options, Part
 from hflow.importers.recording import ACTION, CAMERAS, STATE, TASK, Recording, Times, topic_of
 from hflow.importers.rlds import example, features, tfrecord
