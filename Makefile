@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: quickstart test test-durability lint format constraints
+.PHONY: quickstart test test-durability test-airflow lint format constraints
 
 quickstart: $(VENV)/.core  ## Try it: make quickstart [RECORDINGS=folder]
 	@$(BIN)/python quickstart/run.py $(if $(RECORDINGS),"$$RECORDINGS")
@@ -14,9 +14,12 @@ test: $(VENV)/.dev
 test-durability: $(VENV)/.dev  ## The slow ones: kills, full disks, outages and racing writers
 	$(BIN)/pytest --numprocesses auto -m durability tests/storage
 
+test-airflow: $(VENV)/.airflow  ## The DAGs under real schedulers; see docs/architecture.md
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m airflow tests/scheduling
+
 include tests/formats/tools.mk
 
-lint: $(VENV)/.dev
+lint: $(VENV)/.airflow
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
@@ -26,8 +29,19 @@ format: $(VENV)/.dev
 	$(BIN)/ruff check --fix-only --quiet .
 	$(BIN)/ruff format .
 
-constraints: $(VENV)/.dev  ## Pin what is installed
+constraints: $(VENV)/.airflow  ## Pin what is installed
 	$(BIN)/python -m pip freeze --exclude-editable > constraints.txt
+
+.env:  ## Fresh secrets for docker-compose.yaml
+	@mkdir -p recordings workspace
+	@umask 077; { \
+	  echo "AIRFLOW_UID=$$(id -u)"; \
+	  for name in POSTGRES_PASSWORD REDIS_PASSWORD AIRFLOW_SECRET_KEY; do \
+	    echo "$$name=$$($(PYTHON) -c 'import secrets; print(secrets.token_hex(32))')"; \
+	  done; \
+	  echo "AIRFLOW_JWT_SECRET=$$($(PYTHON) -c 'import secrets; print(secrets.token_hex(40))')"; \
+	  echo "AIRFLOW_FERNET_KEY=$$($(PYTHON) -c 'import secrets; print(secrets.token_urlsafe(32))')="; \
+	} > $@
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "hflow needs Python 3.11 or newer: make PYTHON=python3.11")'
@@ -40,3 +54,7 @@ $(VENV)/.core: pyproject.toml constraints.txt | $(BIN)/python
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[dev]'
 	@touch $@ $(VENV)/.core
+
+$(VENV)/.airflow: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[dev,celery]'
+	@touch $@ $(VENV)/.dev $(VENV)/.core

@@ -1,0 +1,160 @@
+"""The pieces of a scheduled run, called in turn, for the cases that need no scheduler."""
+
+import shutil
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scheduling.flights import evidence
+from support import column
+
+import hflow
+from hflow.airflow.graph import nodes_of
+from hflow.run.engine import Execution
+from hflow.run.preparation import Request
+from hflow.run.scheduled.batch import Share, run_share
+from hflow.run.scheduled.dispatch import dispatch
+from hflow.run.scheduled.packing import Batching
+from hflow.run.scheduled.tally import needs_another_run, tally
+from hflow.run.scheduled.task import Task
+from hflow.store import Store, locate
+
+
+class Scheduled:
+    def __init__(self, workspace, recordings, pipeline, max_episodes=100):
+        self.store, self.pipeline = Store(locate(workspace.uri)), pipeline
+        request = Request([locate(recordings)], pipeline, with_departed=True)
+        task = Task("dag", "run", "plan", None, 1, "")
+        batching = Batching(500, 1, max_episodes)
+        self.plan, _ = dispatch(self.store, request, batching, Execution(0), task)
+
+    def task(self, name, cleared_tries=0):
+        (node,) = (node for node in nodes_of(self.pipeline) if node.name == name)
+        task = Task("dag", "run", name, 0, cleared_tries + 1, "")
+        share = Share(self.plan.run_id, 0, node.steps, task, cleared_tries)
+        return run_share(self.store, self.pipeline, None, share, Execution(0))
+
+    def all_tasks(self):
+        for node in nodes_of(self.pipeline) if self.plan.batches else ():
+            self.task(node.name)
+        return self.report()
+
+    def report(self):
+        return tally(self.store, self.pipeline, self.plan)
+
+    def goes_on(self):
+        return needs_another_run(self.store, self.pipeline, self.plan)
+
+
+def measuring(version=1, fails_on=None):
+    pipeline = hflow.Pipeline("test", defaults=False)
+
+    @pipeline.check(version=version)
+    def length(episode):
+        assert episode.metadata["task"] not in (fails_on or ())
+        return {"length_s": episode.duration_s}
+
+    pipeline.gate("long_enough", "length_s > 1")
+    return pipeline
+
+
+@settings(max_examples=50, derandomize=True, deadline=None)
+@given(st.lists(st.integers(0, 10**10), max_size=60), st.integers(1, 12))
+def test_batches_hold_each_episode_once_and_differ_by_at_most_one_episode(sizes, most):
+    named = {str(number): size for number, size in enumerate(sizes)}
+    batches = Batching(500, most, 100).pack(named)
+
+    assert sorted(each for batch in batches for each in batch) == sorted(named)
+    assert len(batches) <= most and all(batches)
+    loads = [sum(named[each] for each in batch) for batch in batches] or [0]
+    assert max(loads) - min(loads) <= max(sizes, default=0)
+
+
+def test_a_label_s_gate_spares_later_stages_but_not_its_own(
+    recordings, workspace, pipeline, tmp_path
+):
+    pipeline.label(version=1, name="first")(lambda episode: {"short": episode.duration_s < 3.5})
+    pipeline.label(version=1, name="second")(lambda episode: {"seen": True})
+    pipeline.enrich(version=1, name="third")(lambda episode: {"enriched": True})
+    pipeline.gate("too_long", "short")
+    in_process = hflow.Workspace(tmp_path / "in_process")
+    in_process.run(recordings, pipeline, workers=0)
+
+    assert Scheduled(workspace, recordings, pipeline).all_tasks().succeeded
+    assert evidence(workspace) == evidence(in_process)
+    assert column(workspace, "seen") == {"a": True, "b": True, "cut": None}
+    assert column(workspace, "enriched") == {"a": True, "b": None, "cut": None}
+
+
+def test_a_task_that_never_ran_fails_the_run(recordings, workspace):
+    run = Scheduled(workspace, recordings, measuring())
+    assert run.task("length").waiting == 3
+    run.task("ingest")
+
+    assert {failure.step for failure in run.report().failures} == {"length"}
+    assert column(workspace, "status")["a"] == "pending"
+
+
+def test_episodes_that_keep_failing_hold_up_no_others_and_start_no_endless_runs(
+    recordings, workspace
+):
+    (recordings / "cut.mcap").unlink()
+    pipeline = measuring(fails_on=["fold"])
+    outcomes = []
+    while not outcomes or outcomes[-1][1]:
+        run = Scheduled(workspace, recordings, pipeline, max_episodes=1)
+        outcomes.append((run.all_tasks().succeeded, run.goes_on()))
+
+    assert sorted(succeeded for succeeded, _ in outcomes) == [False, True]
+    assert column(workspace, "status") == {"a": "pending", "b": "ok"}
+
+
+def test_episodes_whose_recordings_have_left_are_kept_up_to_date(recordings, workspace, tmp_path):
+    elsewhere = tmp_path / "recordings2"
+    elsewhere.mkdir()
+    shutil.move(recordings / "b.mcap", elsewhere)
+    workspace.run([recordings, elsewhere], measuring(), workers=0)
+    (recordings / "a.mcap").unlink()
+
+    report = Scheduled(workspace, recordings, measuring(version=2)).all_tasks()
+
+    assert report.succeeded and report.processed == 2
+    assert [name for name, s in column(workspace, "length_s").items() if s is None] == ["b"]
+
+
+def test_clearing_resumes_a_task_that_failed_and_redoes_one_that_had_finished(
+    recordings, workspace
+):
+    (recordings / "cut.mcap").unlink()
+    broken = ["fold"]
+    run = Scheduled(workspace, recordings, measuring(fails_on=broken))
+    assert not run.all_tasks().succeeded
+    broken.clear()
+
+    assert run.task("length", cleared_tries=1).processed == 1
+    assert run.task("length", cleared_tries=2).processed == 2
+    assert run.task("length", cleared_tries=2).processed == 0  # a retry of that
+    (recordings / "a.mcap").unlink()
+    assert run.task("ingest", cleared_tries=1).processed == 1  # the other could not be made again
+    assert column(workspace, "length_s")["b"] is None and all(column(workspace, "uri").values())
+
+
+def test_a_task_never_activates_a_new_version_but_calls_for_a_run_that_does(recordings, workspace):
+    (recordings / "cut.mcap").unlink()
+    run = Scheduled(workspace, recordings, measuring(fails_on=["fold"]))
+    run.all_tasks()
+    run.pipeline = measuring(version=2)
+    run.task("length", cleared_tries=1)
+
+    assert run.report().succeeded and run.goes_on()
+    assert column(workspace, "status") == {"a": "pending", "b": "ok"}
+    following = Scheduled(workspace, recordings, run.pipeline)
+    assert following.plan.batches == 0 and not following.goes_on()
+    assert column(workspace, "status") == {"a": "ok", "b": "ok"}
+
+
+def test_transforms_cannot_name_different_queues(pipeline):
+    for queue in ("gpu", "big"):
+        pipeline.transform(version=1, name=f"on_{queue}", queue=queue)(lambda episode: episode)
+    with pytest.raises(hflow.HflowError, match=r"different queues \(big, gpu\)"):
+        nodes_of(pipeline)
