@@ -160,6 +160,13 @@ def test_a_lens_cap_is_black_and_not_frozen(film, level, sigma):
     assert Findings(film(jpeg(pictures))).failed_gates == ["black_video"]
 
 
+def test_a_bright_thing_that_crosses_a_dark_picture_is_no_overlay(film):
+    pictures = np.full((40, 96, 128), 10, np.uint8)
+    for number, picture in enumerate(pictures):
+        picture[30:42, 3 * number : 3 * number + 12] = 200
+    assert Findings(film(jpeg(pictures)))["black_share"] == 0
+
+
 def test_a_dim_scene_is_not_black(film):
     assert Findings(film(jpeg(noisy(pan(range(40)) / 8))))["black_share"] == 0
 

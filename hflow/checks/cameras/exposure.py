@@ -50,7 +50,11 @@ def is_black(
     signals: Signals, level: float = BLACK_LEVEL, contrast: float = BLACK_CONTRAST
 ) -> NDArray[np.bool_]:
     """Dark and featureless. Cells average sensor noise away, and keep a dim scene's shapes."""
-    black = np.count_nonzero(signals.grid > level, axis=1) <= OVERLAY_CELLS
+    lit = signals.grid > level
+    black = np.count_nonzero(lit, axis=1) <= OVERLAY_CELLS
     cells = np.sort(signals.grid[black], axis=1)
     black[black] = cells[:, -1 - OVERLAY_CELLS] - cells[:, 0] <= contrast
+    for start, end in zip(*runs(black), strict=True):
+        if np.count_nonzero(lit[start:end].any(axis=0)) > 2 * OVERLAY_CELLS:
+            black[start:end] = ~lit[start:end].any(axis=1)  # what travels is no overlay
     return np.asarray(black)

@@ -45,6 +45,9 @@ def read_profile(data: bytes) -> Profile:
         if not isinstance(values, dict):
             raise ValueError("it must hold keys and values")
         return profile_of(json.loads(json.dumps(values, default=str)))
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else "?"
+        raise DecodeError(f"line {line} is not YAML: {error.problem}") from error
     except (ValueError, TypeError, RecursionError, yaml.YAMLError) as error:
         raise DecodeError(" ".join(str(error).split())) from error
 
