@@ -88,7 +88,7 @@ def _add_coded(out: Recording, topic: str, times: Times, rows: Any, options: Opt
     if options.keep_colours or not (len(rows) and bytes(rows[0]).startswith(jpeg.MAGIC)):
         out.images(topic, times, files)
     else:
-        out.frames(topic, times, _with_red_and_blue_swapped(files))
+        out.frames(topic, times, _with_red_and_blue_swapped(files), inflated=True)
 
 
 def _with_red_and_blue_swapped(files: Iterable[bytes]) -> Iterator[NDArray[np.uint8]]:

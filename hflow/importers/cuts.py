@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -130,7 +131,7 @@ class TableRow:
         key = next((key for key in keys if key in self.cells), None)
         if key is None:
             raise DecodeError(f"it has no {keys[0]}")
-        text = self.cells[key]
+        text = unicodedata.normalize("NFKC", self.cells[key])
         if not key.endswith("_ns"):
             return episode.start_ns + nanoseconds(_seconds(key, text))
         if not re.fullmatch("[0-9]{1,19}", text):
@@ -153,7 +154,9 @@ def cuts_in_table(episode: Episode, rows: Iterable[TableRow], warn: Warn) -> lis
 def _seconds(key: str, text: str) -> float:
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
         raise DecodeError(f"{key} is {text!r}, which reads two ways; write it without the comma")
-    clock = r"(?:(?:(\d{1,4}):)?(\d{1,4}):)?(\d{1,10}(?:[.,]\d*)?|[.,]\d+) ?s?"
+    clock = (
+        r"(?:(?:(\d{1,4}):)?(\d{1,4}):)?(\d{1,10}(?:[.,]\d*)?|[.,]\d+|\d\.?\d*[eE][-+]?0?\d) ?s?"
+    )
     if not (parts := re.fullmatch(clock, text)):
         raise DecodeError(f"{key} is {text!r}; give seconds, as in 83.5 or 1:23.5")
     hours, minutes, seconds = (float(part.replace(",", ".")) for part in parts.groups("0"))

@@ -138,7 +138,9 @@ class Footage:
             )
         elif self._is_depth:
             depths = (_depth(frame) for _, frame in self._frames(times, out, topic))
-            out.frames(topic, times, (np.rot90(depth, turn // 90) for depth in depths))
+            out.frames(
+                topic, times, (np.rot90(depth, turn // 90) for depth in depths), inflated=True
+            )
             return len(times)
         else:
             messages = _recoded(self._frames(times, out, topic))

@@ -92,11 +92,14 @@ class Origin:
     def convert(
         self, target: Path, options: Options = DEFAULTS, described: Mapping[str, str] | None = None
     ) -> Recording:
-        """Write the episode as MCAP. What stops its importer is damage, and no error."""
+        """Write the episode as MCAP. What stops its importer is damage, and no error.
+
+        A file that is to last is `described` by what is known from outside the original.
+        """
         source = self.source()
         source.stats |= self.stats
-        stamp = Stamp(self.sha256(options), described or {})
-        with recording_at(target, stamp, PROFILES.get(self.format, "")) as out:
+        stamp, profile = Stamp(self.sha256(options), described or {}), PROFILES.get(self.format, "")
+        with recording_at(target, stamp, profile, is_scratch=described is None) as out:
             try:
                 importer_of(self.format).convert(source, self.part, out, options)
             except DecodeError as error:

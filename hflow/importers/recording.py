@@ -52,8 +52,9 @@ def times_of(seconds: ArrayLike) -> Times:
 class Recording:
     """Topics may be written in any order, each by one call."""
 
-    def __init__(self, writer: McapWriter) -> None:
-        self.writer = writer
+    def __init__(self, writer: McapWriter, *, is_scratch: bool = False) -> None:
+        """Scratch is read once and removed, so its raw pictures are not worth compressing."""
+        self.writer, self._is_scratch = writer, is_scratch
         self._channels: dict[object, int] = {}
         self.metadata: dict[str, str] = {}
         self.warnings: list[str] = []
@@ -122,10 +123,15 @@ class Recording:
         )
         self._topic(topic, cdr.COMPRESSED_IMAGE, times, payloads, compressed=False)
 
-    def frames(self, topic: str, times: Times, arrays: Iterable[NDArray[Any]]) -> None:
-        """Height x width (x channels): uint8 as grey or RGB, and any other type as depth."""
+    def frames(
+        self, topic: str, times: Times, arrays: Iterable[NDArray[Any]], *, inflated: bool = False
+    ) -> None:
+        """Height x width (x channels): uint8 as grey or RGB, and any other type as depth.
+
+        `inflated` says that they take far more room than in the source.
+        """
         payloads = map(_raw_image, map(int, times), arrays)
-        self._topic(topic, cdr.IMAGE, times, payloads)
+        self._topic(topic, cdr.IMAGE, times, payloads, compressed=inflated or not self._is_scratch)
 
     def messages(
         self, channel: Channel, messages: Iterable[Message], *, compressed: bool = True

@@ -35,9 +35,11 @@ class Stamp:
 
 
 @contextmanager
-def recording_at(path: Path, stamp: Stamp, profile: str = "") -> Iterator[Recording]:
+def recording_at(
+    path: Path, stamp: Stamp, profile: str = "", *, is_scratch: bool = False
+) -> Iterator[Recording]:
     with path.open("w+b") as file:
-        out = Recording(McapWriter(file, profile, LIBRARY))
+        out = Recording(McapWriter(file, profile, LIBRARY), is_scratch=is_scratch)
         yield out
         out.describe({WARNINGS: "; ".join(out.warnings), **stamp.described})
         out.writer.flush()

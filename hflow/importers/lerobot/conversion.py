@@ -1,5 +1,6 @@
 """One episode's rows and videos as topics: a topic for each column, named after it."""
 
+import itertools
 import json
 import re
 from collections.abc import Iterator
@@ -69,24 +70,27 @@ class _Rows:
             if (at := at + len(batch)) >= self.count:
                 return
 
-    def values(self, key: str, size: int = ROWS_AT_ONCE) -> Iterator[Any]:
-        return (value for piece in self.pieces(key, size) for value in piece.to_pylist())
+    def column(self, key: str) -> pa.Array:
+        return pa.concat_arrays(list(self.pieces(key)))
 
     def numbers(self, key: str) -> NDArray[Any]:
-        column, shape = pa.concat_arrays(list(self.pieces(key))), [self.count]
-        while not column.null_count and _is_list(column.type):
-            lengths = pc.list_value_length(column).to_numpy()
-            shape.append(int(np.median(lengths)) if len(lengths) else 0)
-            if len(odd := np.flatnonzero(lengths != shape[-1])):
-                row = odd[0] * self.count // len(lengths)
-                raise DecodeError(
-                    f"{key} has {lengths[odd[0]]} numbers in row {row}, not {shape[-1]}"
-                )
-            column = column.flatten()
-        if column.null_count:
-            row = pc.index(column.is_null(), True).as_py() * self.count // len(column)
-            raise DecodeError(f"{key} lacks a value in row {row}")
-        return np.reshape(column.to_numpy(zero_copy_only=False), shape)
+        return _numbers(key, self.column(key))
+
+
+def _numbers(key: str, column: pa.Array) -> NDArray[Any]:
+    count = len(column)
+    shape = [count]
+    while not column.null_count and _is_list(column.type):
+        lengths = pc.list_value_length(column).to_numpy()
+        shape.append(int(np.median(lengths)) if len(lengths) else 0)
+        if len(odd := np.flatnonzero(lengths != shape[-1])):
+            row = odd[0] * count // len(lengths)
+            raise DecodeError(f"{key} has {lengths[odd[0]]} numbers in row {row}, not {shape[-1]}")
+        column = column.flatten()
+    if column.null_count:
+        row = pc.index(column.is_null(), True).as_py() * count // len(column)
+        raise DecodeError(f"{key} lacks a value in row {row}")
+    return np.reshape(column.to_numpy(zero_copy_only=False), shape)
 
 
 def _times(rows: _Rows, info: Info, out: Recording) -> Times:
@@ -104,17 +108,18 @@ def _add_column(key: str, rows: _Rows, times: Times, info: Info, out: Recording)
     topic, kind = topic_of(key), rows.schema.field(key).type
     innermost = _innermost(kind)
     if pa.types.is_struct(kind) and kind.get_field_index("bytes") >= 0:
-        pictures = ((value or {}).get("bytes") or b"" for value in rows.values(key, IMAGES_AT_ONCE))
-        if (next(rows.values(key, 1)) or {}).get("bytes"):
-            out.images(topic, times, pictures)
+        cells = (cell for piece in rows.pieces(key, IMAGES_AT_ONCE) for cell in piece.to_pylist())
+        pictures = ((cell or {}).get("bytes") or b"" for cell in cells)
+        if first := next(pictures):
+            out.images(topic, times, itertools.chain([first], pictures))
         else:
             out.lose_camera(topic, "its pictures are not inside the table")
-    elif all(piece.null_count == len(piece) for piece in rows.pieces(key)):
+    elif (column := rows.column(key)).null_count == len(column):
         return  # a merged dataset has columns that only some episodes fill
     elif pa.types.is_primitive(innermost) and not pa.types.is_temporal(innermost):
-        _add_numbers(key, rows.numbers(key), times, info, out)
+        _add_numbers(key, _numbers(key, column), times, info, out)
     else:
-        out.texts(topic, times, map(_as_text, rows.values(key)))
+        out.texts(topic, times, map(_as_text, column.to_pylist()))
 
 
 def _add_numbers(key: str, values: NDArray[Any], times: Times, info: Info, out: Recording) -> None:

@@ -31,14 +31,20 @@ class SidecarReader:
     def __init__(self, neighbours: Neighbours) -> None:
         self._neighbours = neighbours
         self._read: dict[Location, dict[str, str]] = {}
+        self._has_any: dict[str, bool] = {}
 
     def fields_for(self, recording: Location) -> dict[str, str]:
         """A sidecar named after the recording beats one for its folder. Raises DecodeError."""
+        if (folder := recording.parent).uri not in self._has_any:
+            names = (name.lower() for name in self._neighbours.names(folder))
+            self._has_any[folder.uri] = any(name.endswith(EXTENSIONS) for name in names)
+        if not self._has_any[folder.uri]:
+            return {}
         stem = stem_of(recording.name)
         stems = (*FOLDER_STEMS, f"{stem}.meta", f"{stem}_meta", stem, recording.name)
-        names = [stem + extension for stem in stems for extension in EXTENSIONS]
+        wanted = [stem + extension for stem in stems for extension in EXTENSIONS]
         fields: dict[str, str] = {}
-        for path in self._neighbours.find(recording.parent, names):
+        for path in self._neighbours.find(folder, wanted):
             if path not in self._read:
                 self._read[path] = read_sidecar(path)
             fields |= self._read[path]
