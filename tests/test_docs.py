@@ -25,7 +25,7 @@ def corpus(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/running.md", "docs/steps.md", "docs/catalog.md"]
+    "page", ["README.md", "docs/running.md", "docs/steps.md", "docs/catalog.md", "docs/delivery.md"]
 )
 def test_examples_run(corpus, tmp_path, page):
     folder = shutil.copytree(corpus, tmp_path / "project")

@@ -21,7 +21,9 @@ RECORDED = {
     "log_file": "/home/plantedlogin/run.log",
     "witness": "Plantedwitness",
     "session_id": "plantedgiven_monday",
-    "lab_id": "test_lab", "strategy": "prehensile", "completion_source": "hdf5",
+    "lab_id": "test_lab",
+    "strategy": "prehensile",
+    "completion_source": "hdf5",
 }
 QUERY = """
     SELECT *, upper(operator) AS shouted, {'who': [operator]} AS nested -- for Plantedcomment

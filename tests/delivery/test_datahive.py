@@ -37,7 +37,7 @@ def samples(tmp_path_factory):
 def imported(samples):
     workspace = hflow.Workspace(samples.parent / "workspace")
     assert workspace.run(samples, PIPELINE, workers=0).succeeded
-    workspace.curate("all", "FROM episodes", split=[50, 25, 25])
+    workspace.curate("all", "SELECT episode_id FROM episodes", split=[50, 25, 25])
     return workspace
 
 
@@ -123,7 +123,10 @@ def test_the_older_layout_is_read(tmp_path, workspace, pipeline):
 def test_the_pipeline_has_a_gate_for_each_rule(tmp_path, workspace):
     names = hive.write_faulty(tmp_path / "in")
     assert workspace.run(tmp_path / "in", PIPELINE, workers=0).succeeded
-    found = {names[r["trial_id"]]: r["reasons"] for r in rows(workspace, "FROM episodes")}
+    found = {
+        names[r["trial_id"]]: r["reasons"]
+        for r in rows(workspace, "SELECT trial_id, reasons FROM episodes")
+    }
     assert found == {"sound": []} | {name: [gate] for name, (gate, _) in hive.FAULTS.items()}
 
     coverage = rows(workspace, (ROOT / "catalog" / "hiveboard_coverage.sql").read_text())
@@ -135,8 +138,8 @@ def test_the_pipeline_has_a_gate_for_each_rule(tmp_path, workspace):
 def test_another_recording_is_exported_once_its_facts_are_given(tmp_path, workspace):
     source = record(tmp_path / "in/a.mcap", size=hive.SIZE, fps=10, joint_hz=100, duration_s=1.5)
     workspace.run(source, PIPELINE, workers=0)
-    assert by_name(workspace)["a"]["reasons"] == ["trial_record"]
-    workspace.curate("set", "FROM episodes", include=["quarantined"])
+    assert by_name(workspace, "reasons")["a"]["reasons"] == ["trial_record"]
+    workspace.curate("set", "SELECT episode_id FROM episodes", include=["quarantined"])
     with pytest.raises(hflow.HflowError, match=r"(?s)--robot-profile FILE.*shoulder_pan"):
         workspace.export("set", tmp_path / "out", to="datahive")
     profile = tmp_path / "profile.yaml"
@@ -150,7 +153,7 @@ def test_another_recording_is_exported_once_its_facts_are_given(tmp_path, worksp
 
     workspace.label("a", FACTS)
     workspace.run(workers=0)
-    assert workspace.curate("set", "FROM episodes").episodes == 1
+    assert workspace.curate("set", "SELECT episode_id FROM episodes").episodes == 1
     workspace.export("set", tmp_path / "out", to="datahive", robot_profile=profile)
     (cells,) = trials_in(tmp_path / "out").values()
     assert (cells["date"], cells["outcome"]) == ("2026-03-02", "success")
@@ -168,7 +171,7 @@ def test_neither_a_low_rate_nor_a_gap_is_filled_in_silence(tmp_path, workspace, 
         tmp_path / "in/a.mcap", size=hive.SIZE, fps=10, duration_s=1.5, metadata=FACTS, faults=[gap]
     )
     workspace.run(tmp_path / "in", pipeline, workers=0)
-    workspace.curate("set", "FROM episodes")
+    workspace.curate("set", "SELECT episode_id FROM episodes")
     (tmp_path / "profile.yaml").write_text(yaml.safe_dump(hive.SIMULATED_PROFILE))
     options = {"to": "datahive", "robot_profile": tmp_path / "profile.yaml"}
     with pytest.raises(hflow.HflowError, match=r"(?s)has a gap.*comes at 50 Hz"):

@@ -96,7 +96,9 @@ def test_a_misspelt_name_field_is_refused(vendor, tmp_path):
         export(vendor, tmp_path / "out", "mcap", name_fields="witnes")
 
 
-NAMES = Pseudonyms(b"secret", people=["Zoë Plantød", "Ann", "Mark", "op-01", "robot", "植物太郎"])
+NAMES = Pseudonyms(
+    b"secret", people=["Zoë Plantød", "Ann", "Mark", "op-01", "mcap-robot", "植物太郎"]
+)
 
 
 @pytest.mark.parametrize(
@@ -116,7 +118,15 @@ def test_a_name_is_found_however_it_is_spelled(text, expected):
 
 
 def test_words_that_only_look_like_a_name_stay():
-    for text in ("channel 1", "mark the box", "the robot stops", "op-010", "stop-01", "unknown"):
+    for text in (
+        "channel 1",
+        "mark the box",
+        "the robot stops",
+        "not_mcap",
+        "op-010",
+        "stop-01",
+        "unknown",
+    ):
         assert NAMES.text(text) == text
     assert NAMES.text("ask Mark, 植物太郎さん or OP_01").count("anon-") == 3
     assert NAMES.text(NAMES.of("Ann")) == NAMES.of(NAMES.of("Ann")) == NAMES.of("ann")

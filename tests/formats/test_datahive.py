@@ -1,8 +1,12 @@
 """`datahive check` and `validate` accept our exports, and agree with steps/datahive.py."""
 
 import json
+import os
+import re
 import shutil
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 import yaml
@@ -88,6 +92,18 @@ def test_a_ros_recording_passes(judge, workspace, tmp_path, recording, curation,
     workspace.export("set", out, to="datahive", robot_profile=tmp_path / "rig.yaml", **options)
     assert list(judge(out).values()) == [[]] * len(manifest.rows())
     assert len(manifest.rows()) == (2 if curation else 1)
+
+
+def test_the_manuals_example_gives_a_submission_that_passes(judge, tmp_path):
+    hive.write_trial(tmp_path / "samples", "1")
+    for folder in ("steps", "catalog"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    (script,) = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/datahive.md").read_text(), re.DOTALL)
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    subprocess.run(
+        ["bash", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True
+    )
+    assert judge(tmp_path / "submission") == {"s1_t1": []}
 
 
 def test_the_pipeline_accepts_what_datahive_does(workspace, tmp_path):

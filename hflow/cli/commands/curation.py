@@ -113,8 +113,8 @@ def verify(
     from hflow.exporters.delivery.verification import is_delivery
     from hflow.store import locate
 
-    if workspace is None and "/" not in name and not is_delivery(locate(name)):
-        workspace = os.environ.get("HFLOW_WORKSPACE")
+    is_folder = "/" in name or (workspace is None and is_delivery(locate(name)))
+    workspace = None if is_folder else workspace or os.environ.get("HFLOW_WORKSPACE")
     verification = hflow.Workspace(workspace).verify(name) if workspace else hflow.verify(name)
     print(printable(str(verification)))
     raise typer.Exit(0 if verification.succeeded else 1)

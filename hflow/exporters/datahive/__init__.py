@@ -88,7 +88,7 @@ def _remarks(steps: Steps, trial: Trial, is_encoded: bool) -> list[str]:
     remarks = {
         "video was encoded again, as its frames did not fit one rate": is_encoded,
         "a clip is a trial of its own, with the outcome of its whole episode": trial.is_clip,
-        f"{trial.cells['attachment_id']!r} is not one of HiveBoard's conditions": (
+        "attachment_id is not one of HiveBoard's conditions": (
             trial.cells["attachment_id"] not in CONDITIONS
         ),
     }

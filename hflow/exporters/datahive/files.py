@@ -70,4 +70,5 @@ def _write_arrays(root: Any, steps: Steps) -> None:
 
 
 def _seconds(times_ns: Times) -> Any:
-    return (times_ns / SECOND).reshape(-1, 1)
+    """In two parts, as a float cannot hold a wall clock's nanoseconds."""
+    return (times_ns // SECOND + times_ns % SECOND / SECOND).reshape(-1, 1)

@@ -46,9 +46,10 @@ class Trial:
 
 def trial_of(row: Row, profile: Profile, steps: Steps, pseudonyms: Pseudonyms) -> Trial:
     fields = row.metadata | as_fields({name: row.columns.get(name) for name in STATED})
-    facts = trial_facts(fields, row.start_ns, steps.duration_s)
+    duration_s = steps.duration_s or row.duration_s  # steps that have problems may be none
+    facts = trial_facts(fields, row.start_ns, duration_s)
     facts.setdefault("platform_id", str(profile["platform_id"]))
-    problems = [*steps.problems, *trial_problems(facts, steps.duration_s)]
+    problems = [*steps.problems, *trial_problems(facts, duration_s)]
     for name in facts.keys() - {*CHOICES, "success"}:
         is_condition = name == "attachment_id" and facts[name] in CONDITIONS
         facts[name] = facts[name] if is_condition else pseudonyms.value(facts[name], name)

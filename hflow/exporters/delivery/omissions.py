@@ -1,4 +1,4 @@
-"""What may name people in ways that we cannot see is left out and listed, unless it is asked for."""
+"""What may name people in ways that we cannot see is left out and listed, unless asked for."""
 
 from collections import defaultdict
 from fnmatch import fnmatchcase

@@ -30,5 +30,5 @@ def delivered_rows(
 
 
 def _from_their_common_folder(uris: pa.ChunkedArray) -> pa.ChunkedArray:
-    common = os.path.commonprefix(uris.drop_null().to_pylist())
+    common = os.path.commonprefix(uris.drop_null().to_pylist())  # noqa: RUF071 - not all are paths
     return pc.utf8_slice_codeunits(uris, common.rfind("/") + 1)

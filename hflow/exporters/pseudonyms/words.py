@@ -4,14 +4,17 @@ NOBODY = frozenset("anonymous n/a nobody none null tbd unassigned unknown".split
 """They say that the name is not known, which a pseudonym would hide."""
 
 _IMPERSONAL = """
-    admin administrator agent airflow and annotator arm auto author automatic bot check
-    collector com data debian default demo dev episode expert false follower for guest hflow
-    host human jetson lab labeler leader local localhost main manual model name nvidia operator
-    person pilot policy reviewer rig robot root ros runner script scripted server service
-    session shift sim station system task team teleop teleoperator test tester the train true
-    ubuntu user validation vendor worker"""
+    admin administrator agent airflow and annotator arm author auto automatic bag bot camera
+    capture check collector com control controller converter data datahive debian default demo
+    dev episode expert false file follower for foxglove frame gripper guest hflow host human
+    import jetson joint joints keyboard lab labeler leader lerobot local localhost logger main
+    manual mcap message model name node nvidia operator person pilot pipeline policy record
+    recorder recording remote reviewer rig rlds robot root ros rosbag runner script scripted
+    server service session shift sim simulation simulator software state station step system
+    task team teleop teleoperator test tester the time tool topic train true ubuntu user
+    validation vendor video worker writer"""
 IMPERSONAL = frozenset(_IMPERSONAL.split())
-"""Accounts and roles. They identify nobody, so other text keeps them."""
+"""Accounts, roles and programs. They identify nobody, so other text keeps them."""
 
 _EVERYDAY = """
     amber angel april art august back baker ball banks bar basil bean bell berry best bill bin
