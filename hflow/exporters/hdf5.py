@@ -12,7 +12,6 @@ from hflow.exporters.aligned.streams import STATE
 from hflow.exporters.job import Job
 from hflow.extras import needing
 from hflow.units import plural
-from hflow.video.thumbnails import to_jpeg
 
 with needing("formats", "Exporting HDF5"):
     import h5py
@@ -104,7 +103,7 @@ def _add_jpegs(root: Any, entry: Entry, scratch: Path) -> None:
     names = sorted(entry.cameras)  # the order in which h5py lists them
     with tempfile.TemporaryFile(dir=scratch) as waiting:
         lengths = [
-            [waiting.write(to_jpeg(rgb[..., ::-1])) for rgb in entry.cameras[name].pictures()]
+            [waiting.write(file) for file in entry.cameras[name].files("jpeg", as_bgr=True)]
             for name in names
         ]
         root[JPEG_LENGTHS] = np.array(lengths, np.float32)

@@ -151,9 +151,7 @@ class Account:
             seconds = format_duration(loss[0])
             warnings.append(f"episode {loss[1]} loses {seconds}, where not all streams run")
         if count := self._totals["non_finite"]:
-            warnings.append(
-                f"the export holds {plural(count, 'number')} that float32 shows as NaN or infinite"
-            )
+            warnings.append(f"NaN or infinity is in the export {plural(count, 'time')}")
         if count := self._totals["untasked"]:
             warnings.append(
                 f"the task is empty in {plural(count, 'episode')}; `hflow label` sets it"

@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from hflow.episode import Episode
 from hflow.errors import EpisodeError
+from hflow.exporters.aligned.stills import image_files
 from hflow.units import SECOND
 from hflow.video import h264, nal
 from hflow.video.encoder import AccessUnit, Encoder
 from hflow.video.mp4 import write_mp4
-from hflow.video.pixels import Converter
+from hflow.video.pixels import BT601, Converter, frame_from_planes, is_full_range, matrix_of
 from hflow.video.records import Envelope, Packet, Picture
 from hflow.video.settings import Encoding
 
@@ -58,6 +59,21 @@ class Footage:
     def pictures(self) -> Iterator[NDArray[np.uint8]]:
         """RGB, one for each position."""
         return self._as_rgb(self._runs())
+
+    def files(self, kind: str, *, as_bgr: bool = False) -> Iterator[bytes]:
+        """A "jpeg" or a "png" for each position. With `as_bgr`, red and blue change places."""
+        converter = Converter()
+
+        def suited(frame: av.VideoFrame) -> av.VideoFrame:
+            is_whole = (frame.width, frame.height) == (self._width, self._height)
+            is_like_jpeg = matrix_of(frame) == BT601 and not is_full_range(frame)
+            if kind == "jpeg" and is_whole and is_like_jpeg and not as_bgr:
+                return frame  # the way through RGB would take twice as long
+            rgb = converter.to_rgb(frame)[: self._height, : self._width]
+            name = "bgr24" if as_bgr else "rgb24"
+            return frame_from_planes([rgb.reshape(len(rgb), -1)], self._width, self._height, name)
+
+        return image_files(map(suited, self._decoded(self._runs())), kind)
 
     def glimpses(self, most: int) -> Iterator[NDArray[np.uint8]]:
         """A few RGB pictures from all along, which are cheap to decode."""

@@ -9,7 +9,7 @@ from typing import Self
 from hflow.curate.rows import Row, Rows
 from hflow.episode.camera import WIDTH
 from hflow.episode.window import outline_of
-from hflow.errors import DecodeError, NotFoundError, UsageError
+from hflow.errors import DecodeError, NotFoundError, UsageError, WorkspaceError
 from hflow.exporters.aligned.streams import Streams, camera_sizes, find_streams
 from hflow.exporters.aligned.takes import Tracks
 from hflow.exporters.aligned.timing import plainest, rate_of
@@ -97,7 +97,11 @@ class Layout:
 
 def topics_of(row: Row) -> dict[str, bool]:
     """Each with whether it is video. Only the file's summary is read."""
-    channels = outline_of(locate(row.uri)).channels.values()
+    try:
+        channels = outline_of(locate(row.uri)).channels.values()
+    except (OSError, DecodeError) as error:
+        remedy = "`hflow verify` says whether it is lost or changed, and what to do."
+        raise WorkspaceError(f"{row.uri} cannot be read. {remedy}") from error
     return {channel.topic: WIDTH in channel.metadata for channel in channels}
 
 

@@ -24,7 +24,7 @@ STATE_WORDS = frozenset({"state", "states", "qpos", "proprio", "joint", "joints"
 OBSERVATION_WORDS = frozenset({"obs", "observation", "observations"})
 CAMERA_FILLERS = OBSERVATION_WORDS | {"camera", "cameras", "images", "image", "image_raw", "video"}
 FORMAT_FILLERS = frozenset({"compressed", "color", "rgb", "h264", "jpg"})
-NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
+NAME = re.compile(r"(?=.{1,100}$)\w[\w-]*(\.[\w-]+)*", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -64,10 +64,14 @@ def find_streams(row: Row, options: Options) -> Streams:
                 raise UsageError(f"--extra {extra} needs a name of its own: NAME=TOPIC[:FIELD]")
             vectors[name] = (*vectors.get(name, ()), _source(episode, source))
         cameras = _cameras(episode, options.cameras)
+        for source in (source for sources in vectors.values() for source in sources):
+            if holds_images(episode._stream(source.topic)):
+                raise UsageError(f"{source.topic} is a camera, and has no numbers to align")
         if not cameras and not any(vectors.values()):
             raise UsageError(
-                f"episode {row.episode_id} has no camera, and no topic that is plainly its state. "
-                f"Name one with --state. {choices('', _with_numbers(episode, episode.topics))}"
+                f"there is nothing to export: episode {row.episode_id} gives no camera and no "
+                "state. Name a topic of numbers with --state. "
+                + choices("", _with_numbers(episode, episode.topics))
             )
     return Streams(cameras, {name: sources for name, sources in vectors.items() if sources})
 
@@ -102,6 +106,7 @@ def _signs_of(role: str, episode: Episode) -> list[Callable[[str], bool]]:
 
     return [
         lambda topic: "/".join(_parts(topic)) in USUAL_TOPICS[role],
+        lambda topic: "/".join(_parts(topic)[:-1]) in USUAL_TOPICS[role],
         lambda topic: is_on_its_side(topic) and episode.topics[topic].schema in USUAL_FIELDS,
         lambda topic: (
             is_on_its_side(topic)
@@ -155,7 +160,7 @@ def _parts(topic: str) -> list[str]:
 def _named(text: str, flag: str) -> tuple[str, str]:
     name, equals, rest = text.partition("=")
     if equals and not NAME.fullmatch(name):
-        raise UsageError(f"{flag} {text}: a name takes letters, digits, _, - and . only")
+        raise UsageError(f"{flag} {text}: a name takes letters, digits, _ and -, with dots between")
     return (name, rest) if equals else ("", text)
 
 

@@ -58,6 +58,8 @@ def survey(rows: Rows, layout: Layout, job: Job) -> list[list[int]]:
             refused[finding.problem].append(finding)
     if refused:
         raise HflowError(_refusal(refused))
+    if others := topics_of(rows[0]).keys() - layout.streams.topics:
+        job.report.notes.append(job.pseudonyms.topic(f"Not chosen: {some(others)}"))
     _warn_of_what_was_not_found(layout, cameras.keys() - layout.streams.topics, job)
     return lengths
 

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hflow.checks.topics import Times
+from hflow.checks.topics import Times, stamps_or_zeros
 from hflow.episode import Episode
 from hflow.errors import DecodeError, NotFoundError
 from hflow.exporters.aligned.footage import Footage
 from hflow.exporters.aligned.streams import Source, Streams
-from hflow.exporters.aligned.timing import Clock, Picks, rate_of
+from hflow.exporters.aligned.timing import Clock, Picks, comes_in_bursts, rate_of, spaced_by_stamps
 from hflow.units import SECOND
 
 LONGEST_HOLD_NS = 600 * SECOND
@@ -44,7 +44,7 @@ class Tracks:
 
     def __init__(self, episode: Episode, streams: Streams) -> None:
         self.episode = episode
-        self.cameras = {n: Track(t, episode.log_times(t)) for n, t in streams.cameras.items()}
+        self.cameras = {n: Track(t, _frame_times(episode, t)) for n, t in streams.cameras.items()}
         self.vectors = {n: _columns(episode, sources) for n, sources in streams.vectors.items()}
         numbers = (track for columns in self.vectors.values() for track, _ in columns.values())
         self.all = list(dict.fromkeys([*self.cameras.values(), *numbers]))
@@ -123,6 +123,13 @@ class Take:
     def footage(self, camera: str, checkpoint: Callable[[], None]) -> Footage:
         track = self.tracks.cameras[camera]
         return Footage(self.tracks.episode, track.topic, self.picks[track].positions, checkpoint)
+
+
+def _frame_times(episode: Episode, topic: str) -> Times:
+    logged_ns = episode.log_times(topic)
+    if not comes_in_bursts(logged_ns):
+        return logged_ns
+    return spaced_by_stamps(logged_ns, stamps_or_zeros(episode, topic))
 
 
 def _columns(episode: Episode, sources: tuple[Source, ...]) -> dict[str, tuple[Track, Floats]]:

@@ -23,6 +23,7 @@ SLOWEST_BEAT_NS = 250 * MILLISECOND
 """A slower stream reports events, and the nearest of those may not have happened yet."""
 CATCHING_UP = 8
 """Samples within which a stream that was merely late is on time again."""
+BURSTY_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,8 @@ class Clock:
             is_close(self.rate_hz, stride * self.fps)
         ):
             return own
-        even: Times = np.rint(np.arange(round(elapsed_ns / period_ns) + 1) * period_ns).astype(int)
+        slack_ns = SECOND / max(self.rate_hz, self.fps) / 2
+        even: Times = np.rint(np.arange(0, elapsed_ns + slack_ns, period_ns)).astype(np.int64)
         even += times[0]
         return even
 
@@ -118,6 +120,21 @@ def rate_of(times_ns: Times) -> float:
         waits_ns = np.minimum(cadence.waits_ns, (CATCHING_UP + 1) * cadence.beat_ns)
         return float(beats * SECOND / waits_ns.sum())
     return SECOND / cadence.period_ns
+
+
+def comes_in_bursts(times_ns: Times) -> bool:
+    cadence = Cadence(times_ns)
+    is_hasty = cadence.waits_ns < cadence.period_ns / 2
+    return bool(is_hasty.sum() > BURSTY_SHARE * len(times_ns))
+
+
+def spaced_by_stamps(logged_ns: Times, stamps_ns: Times) -> Times:
+    """As if each message had come with the least delay seen, if the stamps keep better time."""
+    stamps_ns = np.sort(stamps_ns)
+    has_same_pace = 0.8 * np.ptp(logged_ns) < np.ptp(stamps_ns) < 1.25 * np.ptp(logged_ns)
+    if not (has_same_pace and np.diff(stamps_ns).std() < np.diff(logged_ns).std()):
+        return logged_ns
+    return stamps_ns + int((logged_ns - stamps_ns).min())
 
 
 def is_close(rate_hz: float, fps: float) -> bool:

@@ -1,7 +1,6 @@
 """`tf.train.Example`, which holds an episode as one flat list for each feature."""
 
 import zlib
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -45,22 +44,6 @@ def parse(payload: bytes) -> Any:
         return Example.FromString(payload).features.feature
     except Error as error:
         raise DecodeError(f"the record is not a tf.train.Example: {error}") from None
-
-
-def put(example: Any, key: str, feature: Feature, values: Iterable[Any]) -> None:
-    """A value for each step. None is empty text, or NaN."""
-    lists = example.features.feature[key]
-    if feature.image:
-        lists.bytes_list.value.extend(values)
-    elif feature.dtype == "string":
-        texts = ("" if v is None else str(v).lower() if type(v) is bool else v for v in values)
-        lists.bytes_list.value.extend(text.encode() for text in texts)
-    elif feature.encoding == "bytes":
-        lists.bytes_list.value.extend(np.array(row, _stored(feature)).tobytes() for row in values)
-    elif feature.dtype.startswith("float"):
-        lists.float_list.value.extend(np.asarray(values, np.float32).ravel().tolist())
-    else:
-        lists.int64_list.value.extend(np.asarray(values, np.int64).ravel().tolist())
 
 
 def texts(lists: Any) -> list[str]:

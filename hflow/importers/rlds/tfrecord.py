@@ -1,7 +1,7 @@
 """TFRecord files: payloads one after another, each with its length and two checksums."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO
 
 from hflow.errors import DecodeError
@@ -14,9 +14,14 @@ HEAD_BYTES, FRAMING_BYTES = 12, 16
 MASK_OFFSET = 0xA282EAD8
 
 
-def write(file: IO[bytes], payload: bytes) -> None:
-    length = struct.pack("<Q", len(payload))
-    file.writelines([length, _checksum(length), payload, _checksum(payload)])
+def write(file: IO[bytes], length: int, pieces: Iterable[bytes]) -> None:
+    """One record, whose payload is the pieces joined."""
+    head, crc = struct.pack("<Q", length), 0
+    file.write(head + _checksum(head))
+    for piece in pieces:
+        file.write(piece)
+        crc = google_crc32c.extend(crc, piece)
+    file.write(_masked(crc))
 
 
 def places(file: IO[bytes], size: int) -> Iterator[tuple[int, int]]:
@@ -43,5 +48,8 @@ def read(file: IO[bytes], offset: int, length: int) -> bytes:
 
 
 def _checksum(data: bytes) -> bytes:
-    crc = google_crc32c.value(data)
+    return _masked(google_crc32c.value(data))
+
+
+def _masked(crc: int) -> bytes:
     return struct.pack("<I", ((crc >> 15 | crc << 17) + MASK_OFFSET) & 0xFFFFFFFF)

@@ -1,0 +1,159 @@
+"""Choosing streams, refusals, names, and what an export leaves on disk."""
+
+import json
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+from exporters.numbered import COMMANDS, FRONT, JOINTS, WRIST, Numbered, ingested
+from exporters.readers import FORMATS, export
+from support import cli, files_in
+
+import hflow
+
+
+def test_the_command_shows_progress_and_reports(sound, out):
+    choices = ["--camera", f"top={WRIST}", "--state", f"{JOINTS}:velocity", "--action", "none"]
+    done = cli("export", "split", out, "--to", "lerobot", "-w", sound.uri, *choices)
+    assert "3 episodes, 75 frames" in done.stdout
+    assert f"Not chosen: {FRONT}, {COMMANDS}" in done.stdout
+    assert "writing 3/3" in done.stderr
+    described = json.loads((out / "hflow_export.json").read_text())
+    assert described["cameras"] == {"top": WRIST}
+    assert described["vectors"] == {"state": [f"{JOINTS}:velocity"]}
+    assert described["splits"] == {"train": 2, "test": 1}
+
+
+def test_an_ambiguous_state_has_to_be_named(tmp_path, out):
+    workspace = ingested(tmp_path, Numbered().joints("/left/joints").joints("/right/joints"))
+    with pytest.raises(hflow.HflowError, match="--state /left/joints --state /right/joints"):
+        workspace.export("all", out, to="lerobot")
+    report = workspace.export("all", out, to="lerobot", state=["/right/joints", "/left/joints"])
+    names = json.loads((out / "meta/info.json").read_text())["features"]["observation.state"][
+        "names"
+    ]
+    assert names[::3] == ["right.joints.clock", "left.joints.clock"]
+    assert "no action was found" in report.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ({"to": "lerobots"}, "Did you mean 'lerobot'"),
+        ({"state": "/joint_state"}, f"Did you mean '{JOINTS}'"),
+        ({"state": f"{JOINTS}:positions"}, "position"),
+        ({"state": f"{JOINTS}:effort"}, "has no numbers at"),
+        ({"state": FRONT}, "is a camera"),
+        ({"cameras": JOINTS}, "no colour camera"),
+        ({"cameras": f"../up={FRONT}"}, "a name takes"),
+        ({"cameras": [f"a={FRONT}", f"a={WRIST}"]}, "same name"),
+        ({"extras": JOINTS}, "needs a name"),
+        ({"extras": f"index={JOINTS}"}, "stored as index"),
+        ({"extras": f"observations={JOINTS}", "to": "hdf5"}, "stored as observations"),
+        ({"extras": f"a..b={JOINTS}", "to": "hdf5"}, "a name takes"),
+        ({"cameras": f"state={FRONT}", "to": "rlds"}, "stored as observation/state"),
+        ({"cameras": "none", "state": "none", "action": "none"}, "nothing to export"),
+        ({"fps": 0}, "--fps is 0"),
+        ({"gaps": "fill"}, "refuse, split, hold"),
+        ({"images": "png"}, "no meaning with --to lerobot"),
+        ({"images": "png", "to": "hdf5"}, "use raw or jpeg"),
+    ],
+)
+def test_a_wrong_call_says_what_is_wrong(sound, tmp_path, options, said):
+    with pytest.raises(hflow.errors.UsageError, match=said):
+        sound.export("all", tmp_path / "out", **{"to": "lerobot", **options})
+    assert not list(tmp_path.iterdir())
+
+
+def test_episodes_that_differ_are_all_named_before_anything_is_written(tmp_path, out):
+    recordings = [
+        Numbered(0).camera().joints(),
+        Numbered(1).camera(size=(64, 48)).joints(),
+        Numbered(2).camera().joints(names=["clock"]),
+        Numbered(3).joints(),
+        Numbered(4).camera().joints(times_ms=range(5000, 6000, 20)),
+        Numbered(5).camera().camera(WRIST).joints(),
+    ]
+    workspace = ingested(tmp_path, *recordings)
+    sql = "SELECT episode_id, if(task = 'task 0', 'train', 'test') AS split FROM episodes"
+    workspace.curate("mixed", sql)
+    with pytest.raises(hflow.HflowError, match="because of 4 episodes") as refusal:
+        workspace.export("mixed", out, to="rlds")
+    for reason in "is 64x48", "lacks noise, seed", f"there is no {FRONT}", "never run together":
+        assert reason in str(refusal.value)
+    workspace.curate("mixed", f"{sql} WHERE task IN ('task 0', 'task 5')")
+    assert f"left out: {WRIST}" in workspace.export("mixed", out, to="rlds").warnings[0]
+
+
+@pytest.mark.parametrize("to", FORMATS)
+def test_any_name_of_a_split_stays_inside_the_folder(sound, out, to):
+    cases = "WHEN 'task 0' THEN '../Day 1' WHEN 'task 1' THEN 'all'"
+    sound.curate("odd", f"SELECT episode_id, CASE task {cases} END AS split FROM episodes")
+    _, episodes = export(sound, out, to, "odd", cameras="none")
+    assert {each.split for each in episodes} == {"day_1", "set_all", "unassigned"}
+
+
+def test_names_are_nowhere_unless_they_are_asked_for(tmp_path):
+    recording = Numbered(operator="Plantedgiven Plantedfamily", task="hand it to Plantedgiven")
+    recording.metadata.append(("notes", {"remark": "seen by Plantedstranger"}))
+    recording.camera("/plantedfamily/head").joints("/plantedfamily/joint_states")
+    workspace = ingested(tmp_path, recording)
+    workspace.curate("plantedgiven", "SELECT *, operator AS split, operator AS who FROM episodes")
+
+    def everything(to, folder, **options):
+        report = workspace.export("plantedgiven", folder, to=to, **options)
+        tables = [pq.read_table(path).to_pylist() for path in folder.rglob("*.parquet")]
+        return repr([report.notes, report.warnings, tables, files_in(folder)]).lower()
+
+    for to in FORMATS:
+        assert "planted" not in (found := everything(to, tmp_path / to))
+        assert "hand it to anon-" in found
+        assert "hand it to plantedgiven" in everything(to, tmp_path / f"{to}-kept", keep_names=True)
+
+
+def test_nothing_is_overwritten_and_an_empty_folder_will_do(sound, out):
+    out.mkdir()
+    sound.export("all", out, to="rlds", cameras="none")
+    before = files_in(out)
+    with pytest.raises(hflow.HflowError, match="overwrites nothing"):
+        sound.export("all", out, to="hdf5")
+    assert files_in(out) == before
+    assert out / "dataset_info.json" in before
+
+
+@pytest.mark.parametrize("to", FORMATS)
+def test_an_interrupt_leaves_nothing(sound, tmp_path, to):
+    def interrupt(now):
+        if (now.stage, now.done) == ("writing", 1):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        sound.export("all", tmp_path / "out", to=to, on_progress=interrupt)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_kill_leaves_no_export_and_the_next_one_tidies_up(sound, tmp_path, out):
+    program = """if True:
+        import os, sys, hflow
+        kill = lambda now: (now.stage, now.done) == ("writing", 2) and os.kill(os.getpid(), 9)
+        hflow.Workspace(sys.argv[1]).export("all", sys.argv[2], to="hdf5", on_progress=kill)"""
+    done = subprocess.run([sys.executable, "-c", program, sound.uri, out])
+    assert done.returncode == -signal.SIGKILL
+    assert [path.name for path in tmp_path.iterdir()] == [".hflow-unfinished"]
+    sound.export("all", out, to="hdf5", cameras="none")
+    assert list(tmp_path.iterdir()) == [out]
+
+
+@pytest.mark.parametrize(
+    "harm", [Path.unlink, lambda path: path.write_bytes(path.read_bytes()[:999])]
+)
+def test_a_harmed_episode_points_to_verify(sound, tmp_path, out, harm):
+    copy = hflow.Workspace(shutil.copytree(sound.uri, tmp_path / "copy"))
+    harm(Path(copy.manifest("all").rows()[2].uri))
+    with pytest.raises(hflow.HflowError, match="hflow verify"):
+        copy.export("all", out, to="lerobot")
+    assert not out.exists()
