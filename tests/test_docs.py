@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from importers import makers
 from support import ROOT, cli
 
 import hflow
@@ -25,13 +26,25 @@ def corpus(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/running.md", "docs/steps.md", "docs/catalog.md", "docs/delivery.md"]
+    "page",
+    [
+        "README.md",
+        "docs/running.md",
+        "docs/importing.md",
+        "docs/steps.md",
+        "docs/catalog.md",
+        "docs/delivery.md",
+    ],
 )
 def test_examples_run(corpus, tmp_path, page):
     folder = shutil.copytree(corpus, tmp_path / "project")
     if page == "README.md":
         shutil.rmtree(folder / "workspace")
     blocks = re.findall(r"```(\w+)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    if page == "docs/importing.md":
+        makers.write_lerobot(folder / "incoming/pick_place")
+        makers.write_video(folder / "incoming/footage/kitchen.mp4", makers.steady(20))
+        (folder / "cuts.csv").write_text(dict(blocks)["csv"])
     program = "\n".join(code for language, code in blocks if language == "python")
     (folder / "example.py").write_text(program)
     commands = [code for language, code in blocks if language == "sh" and code.startswith("hflow")]

@@ -126,6 +126,7 @@ class Footage:
         stamps = _moved(self._index["time_ns"][run], shown, times)
         turn = self._rotation()
         metadata = {ROTATION: str(turn)} if turn else {}
+        messages: Iterator[Message]
         if self._codec and self._is_timed and stamps.min() >= 0 and self._starts_afresh(run):
             # Log times ascend, while each stamp says when its picture is shown.
             if len(stamps) > len(times):
@@ -214,8 +215,8 @@ def _recoded(timed: Iterator[Timed]) -> Iterator[Message]:
 
 def _depth(frame: av.VideoFrame) -> NDArray[np.uint16]:
     order = "<" if frame.format.name.endswith("le") else ">"
-    rows = np.frombuffer(frame.planes[0], f"{order}u2").reshape(frame.height, -1)
-    return rows[:, : frame.width]
+    samples: NDArray[np.uint16] = np.frombuffer(bytes(frame.planes[0]), f"{order}u2")
+    return samples.reshape(frame.height, -1)[:, : frame.width]
 
 
 def _shortfall(stream: av.VideoStream, index: NDArray[np.void]) -> str | None:

@@ -23,7 +23,9 @@ def open_hdf5(source: Source) -> Iterator[Any]:
     try:
         with source.open(source.name) as file, h5py.File(file, "r") as root:
             yield root
-    except (OSError, KeyError, RuntimeError) as error:
+    except DecodeError:
+        raise
+    except (OSError, KeyError, RuntimeError, ValueError) as error:
         if getattr(error, "errno", None):  # the system's, such as a full disk
             raise
         raise DecodeError(f"the file cannot be read as HDF5: {error}") from error
@@ -33,9 +35,9 @@ def arrays_in(group: Any) -> dict[str, Any]:
     """Each dataset under a group, by its path from there. Links to other files are not followed."""
     found: dict[str, Any] = {}
 
-    def note(path: str, item: Any) -> None:
+    def note(path: str | bytes, item: Any) -> None:
         if isinstance(item, h5py.Dataset) and not item.external and not item.is_virtual:
-            found[path] = item
+            found[path if isinstance(path, str) else path.decode(errors="replace")] = item
 
     group.visititems(note)
     return found

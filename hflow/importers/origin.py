@@ -44,7 +44,7 @@ class Origin:
     @classmethod
     def parse(cls, format: str, location: Location, listing: str) -> Self:
         values = json.loads(listing)
-        part = {k: tuple(v) if isinstance(v, list) else v for k, v in values["part"].items()}
+        part = values["part"] | {key: tuple(values["part"][key]) for key in ("files", "context")}
         stats = {name: stat and Stat(**stat) for name, stat in values["stats"].items()}
         return cls(format, location, Part(**part), stats, values["hashes"])
 

@@ -79,7 +79,8 @@ class Recording:
         if not 0 < fps < math.inf:
             raise DecodeError(f"the rate is {fps}; it must be more than zero")
         self.describe({"synthetic_timestamps": True, "fps": f"{fps:.10g}"})
-        return np.rint(np.arange(count) * (SECOND / fps)).astype(np.int64)
+        times: Times = np.rint(np.arange(count) * (SECOND / fps)).astype(np.int64)
+        return times
 
     def joints(
         self,

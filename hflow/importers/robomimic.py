@@ -56,7 +56,7 @@ def convert(source: Source, part: Part, out: Recording, options: Options) -> Non
 
 
 def _demos(root: Any) -> list[str]:
-    names = getattr(root.get("data"), "keys", tuple)()
+    names: list[str] = getattr(root.get("data"), "keys", list)()
     return [name for _, name in sorted((int(m[1]), m[0]) for m in map(DEMO.fullmatch, names) if m)]
 
 

@@ -20,6 +20,7 @@ from hflow.units import SECOND
 MAGIC = b"#ROSBAG V2.0\n"
 MESSAGE, BAG_HEADER, CHUNK, CONNECTION = b"\2", b"\3", b"\5", b"\7"
 LENGTH, TIME = struct.Struct("<I"), struct.Struct("<II")
+KEPT_FIELDS = ["md5sum", "latching", "callerid"]
 DECOMPRESSORS = {b"bz2": bz2.BZ2Decompressor, b"lz4": lz4.frame.LZ4FrameDecompressor}
 
 Fields = dict[bytes, bytes]
@@ -127,7 +128,7 @@ class _Bag:
             key.decode(errors="replace"): v.decode(errors="replace") for key, v in stated.items()
         }
         schema = Schema(text.get("type", ""), "ros1msg", stated.get(b"message_definition", b""))
-        metadata = {key: text[key] for key in ("md5sum", "latching", "callerid") if key in text}
+        metadata = {key: text[key] for key in KEPT_FIELDS if key in text}
         channel = Channel(text.get("topic", ""), "ros1", schema, metadata)
         if (number := fields.get(b"conn", b"")) not in self._channels:
             self._channels[number] = self._out.channel(channel)

@@ -71,7 +71,10 @@ class _Rows:
                 return
 
     def column(self, key: str) -> pa.Array:
-        return pa.concat_arrays(list(self.pieces(key)))
+        pieces = list(self.pieces(key))
+        if sum(map(len, pieces)) != self.count:
+            raise DecodeError(f"the column {key} is cut short")
+        return pa.concat_arrays(pieces)
 
     def numbers(self, key: str) -> NDArray[Any]:
         return _numbers(key, self.column(key))

@@ -90,7 +90,7 @@ def open_table(source: Source, name: str) -> Iterator[pq.ParquetFile]:
     try:
         with source.open(name) as file:
             yield pq.ParquetFile(file, buffer_size=BUFFER_BYTES, pre_buffer=False)
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError, UnicodeError) as error:
         if getattr(error, "errno", None):  # the system's, such as a full disk
             raise
         raise DecodeError(f"{name} cannot be read: {error}") from error
