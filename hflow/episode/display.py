@@ -1,16 +1,47 @@
 """How an episode shows itself at a prompt and in a notebook."""
 
 import base64
+from collections.abc import Sequence
 from html import escape
 from pathlib import PurePath
 
 from hflow.episode.clock import typical_period_ns
 from hflow.episode.reading import ReadableEpisode
+from hflow.errors import UsageError
 from hflow.units import SECOND, format_duration, plural
 from hflow.video.thumbnails import to_jpeg
 
 MOST_TOPICS = 40
 THUMBNAIL_WIDTH = 240
+MOST_INLINE_BYTES = 100_000_000
+"""A notebook holds its outputs in the page, and stalls on more."""
+
+
+class Player:
+    """Holds its videos, so it still shows after the episode is closed."""
+
+    def __init__(self, episode: ReadableEpisode, cameras: Sequence[str]) -> None:
+        if not cameras:
+            raise UsageError(f"{episode.uri} has no camera to play")
+        self._videos = {camera: episode.mp4(camera) for camera in cameras}
+        if (size := sum(map(len, self._videos.values()))) > MOST_INLINE_BYTES:
+            raise UsageError(
+                f"{episode.uri}: {size / 1e6:,.0f} MB of video is too much for a notebook. "
+                "Play one camera, or a part, as in episode.trim(end_s=60).play()."
+            )
+
+    def __repr__(self) -> str:
+        return f"<Player of {', '.join(self._videos)}, which shows in a notebook>"
+
+    def _repr_html_(self) -> str:
+        return "".join(
+            _captioned(
+                "<video controls muted playsinline style='width:420px;max-width:100%' "
+                f"src='data:video/mp4;base64,{base64.b64encode(video).decode()}'></video>",
+                camera,
+            )
+            for camera, video in self._videos.items()
+        )
 
 
 def as_text(episode: ReadableEpisode) -> str:
@@ -60,7 +91,11 @@ def _figure(episode: ReadableEpisode, camera: str) -> str:
     if frame is None:
         return ""
     data = base64.b64encode(to_jpeg(frame.array, THUMBNAIL_WIDTH)).decode()
+    return _captioned(f"<img src='data:image/jpeg;base64,{data}'>", camera)
+
+
+def _captioned(markup: str, caption: str) -> str:
     return (
-        f"<figure style='display:inline-block;margin:4px'><img src='data:image/jpeg;base64,{data}'>"
-        f"<figcaption>{escape(camera)}</figcaption></figure>"
+        f"<figure style='display:inline-block;margin:4px'>{markup}"
+        f"<figcaption>{escape(caption)}</figcaption></figure>"
     )

@@ -48,6 +48,10 @@ class Episode(EditableEpisode):
                 warnings.warn(f"{file.uri}: {first.detail}", DamageWarning, stacklevel=2)
         return cls(file)
 
+    def play(self, *cameras: str) -> display.Player:
+        """Some cameras or all of them as videos, which a notebook shows in the cell's output."""
+        return display.Player(self, cameras or self.cameras)
+
     def close(self) -> None:
         """Close the file, which edited copies share."""
         self._file.close()

@@ -1,8 +1,8 @@
 """Everything that can be read from an episode. Only the topics asked for are touched."""
 
-import io
 import itertools
 import os
+import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, overload
@@ -159,10 +159,12 @@ class ReadableEpisode:
 
     def mp4(self, topic: str, path: str | os.PathLike[str] | None = None) -> bytes | Path:
         """A camera as MP4, in a file or as bytes. H.264 that fits is not encoded again."""
+        if path is None:  # putting the index first takes a file with a name
+            with tempfile.TemporaryDirectory(prefix="hflow-") as scratch:
+                return self.mp4(topic, Path(scratch, "camera.mp4")).read_bytes()
         camera = self._video_camera(topic)
-        target = io.BytesIO() if path is None else Path(path)
-        write_mp4(access_units(camera), camera.period_ns, target)
-        return target if isinstance(target, Path) else target.getvalue()
+        write_mp4(access_units(camera), camera.period_ns, Path(path))
+        return Path(path)
 
     def _stream(self, topic: str) -> Stream:
         if topic not in self._streams:

@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Iterable
 from fractions import Fraction
 from pathlib import Path
-from typing import IO
 
 import av
 
@@ -18,18 +17,18 @@ LONGEST_FRAME_TICKS = 3600 * TICKS_PER_SECOND
 """MP4 cannot hold a frame that lasts across a step of the clock."""
 
 
-def write_mp4(units: Iterable[AccessUnit], period_ns: float, target: Path | IO[bytes]) -> None:
-    """The first frame is at time zero. Frames that share a log time are set a tick apart."""
+def write_mp4(units: Iterable[AccessUnit], period_ns: float, path: Path) -> None:
+    """The first frame is at time zero. Frames that share a log time are set a tick apart.
+
+    The index comes first, so that a player can start before it has the rest.
+    """
     units = iter(units)
     if (first := next(units, None)) is None:
         raise DecodeError("there is no frame to write")
     probe = strict_decoder("h264")
     frame, *_ = probe.decode(av.Packet(first.data)) + probe.decode(None)
     period = max(round(period_ns * TICKS_PER_SECOND / SECOND), 1)
-    # Moving the index to the front, for players that stream, means reading the file back by name.
-    options = {"movflags": "faststart"} if isinstance(target, Path) else {}
-    name = f"file:{target}" if isinstance(target, Path) else target
-    with av.open(name, "w", "mp4", options) as container:
+    with av.open(f"file:{path}", "w", "mp4", {"movflags": "faststart"}) as container:
         stream = container.add_mux_stream("h264", width=frame.width, height=frame.height)
         stream.time_base = time_base = Fraction(1, TICKS_PER_SECOND)
         origin_ns, tick = first.envelope.log_time_ns, -1

@@ -1,5 +1,7 @@
+import base64
 import io
 import json
+import re
 
 import av
 import numpy as np
@@ -100,6 +102,20 @@ def test_mp4_of_a_canonical_file_is_not_encoded_again(files):
         units = [message.value.data for message in episode.messages(CAMERA)]
         data = episode.mp4(CAMERA)
     assert all(unit.rsplit(b"\0\0\1", 1)[1] in data for unit in units)
+
+
+def test_a_notebook_plays_an_mp4_that_starts_with_its_index_and_states_its_colours(files):
+    with hflow.Episode.open(files["canonical"]) as episode:
+        player = episode.rename({CAMERA: "<b>"}).play()
+        with pytest.raises(hflow.HflowError, match="no camera to play"):
+            episode.drop(*episode.cameras).play()
+    page = player._repr_html_()
+    assert "&lt;b&gt;" in page and "<b>" not in page
+    data = base64.b64decode(re.search("video/mp4;base64,([^']*)", page)[1])
+    assert data.index(b"moov") < data.index(b"mdat")
+    with av.open(io.BytesIO(data)) as video:
+        frame = next(video.decode(video=0))
+    assert (frame.color_range, frame.colorspace) == (1, 6)  # limited, BT.601
 
 
 def test_the_notebook_view_shows_pictures_and_keeps_text_as_text(tmp_path):
