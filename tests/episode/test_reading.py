@@ -115,7 +115,7 @@ def test_a_notebook_plays_an_mp4_that_starts_with_its_index_and_states_its_colou
     assert data.index(b"moov") < data.index(b"mdat")
     with av.open(io.BytesIO(data)) as video:
         frame = next(video.decode(video=0))
-    assert (frame.color_range, frame.colorspace) == (1, 6)  # limited, BT.601
+    assert (frame.color_range, frame.colorspace) == (1, 5)  # limited, and the matrix of JPEG
 
 
 def test_the_notebook_view_shows_pictures_and_keeps_text_as_text(tmp_path):
