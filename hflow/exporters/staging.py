@@ -1,16 +1,18 @@
 """An export is written under a hidden name, and gets its own only when it is whole and on disk."""
 
+import errno
 import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from hflow.errors import UsageError
+from hflow.errors import StoreError, UsageError
 from hflow.store.disk import sync
 from hflow.store.scratch import Scratch, writer_is_alive
 
 UNFINISHED = ".hflow-unfinished"
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
@@ -33,6 +35,12 @@ def staged(destination: Path) -> Iterator[Path]:
                     part.rename(destination / part.relative_to(folder))
             finally:
                 shutil.rmtree(folder, ignore_errors=True)
+    except OSError as error:
+        if error.errno not in NO_ROOM and UNFINISHED not in str(error.filename):
+            raise
+        raise StoreError(
+            f"{destination} cannot be written: {error.strerror}. Nothing of the export is left."
+        ) from error
     finally:
         with suppress(OSError):  # another export is at work in it
             home.rmdir()

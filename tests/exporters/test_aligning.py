@@ -142,3 +142,11 @@ def test_clips_become_episodes(gapped, out, to):
         assert_as_recorded(each.cameras["front"], each.state, each.action, 0)
     assert report.warnings == []
     assert to != "lerobot" or "Video: 23 frames copied, 6 encoded again" in report.notes
+
+
+def test_a_held_gap_in_the_camera_keeps_the_time_running(tmp_path):
+    recording = Numbered(frames=40).camera(numbers=[*range(12), *range(22, 40)]).joints()
+    _, episode = aligned(tmp_path, recording, gaps="hold")
+    assert numbers_in(episode.cameras["front"]) == [*range(12), *[11] * 10, *range(22, 40)]
+    assert episode.state[:, 0].tolist() == list(range(40))
+    assert np.flatnonzero(episode.columns["held"]).tolist() == list(range(12, 22))

@@ -1,6 +1,7 @@
 """Choosing streams, refusals, names, and what an export leaves on disk."""
 
 import json
+import resource
 import shutil
 import signal
 import subprocess
@@ -9,7 +10,16 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
-from exporters.numbered import COMMANDS, FRONT, JOINTS, WRIST, Numbered, ingested
+from exporters.numbered import (
+    COMMANDS,
+    FRONT,
+    JOINTS,
+    WRIST,
+    Numbered,
+    assert_as_recorded,
+    imported,
+    ingested,
+)
 from exporters.readers import FORMATS, export
 from support import cli, files_in
 
@@ -136,6 +146,7 @@ def test_an_interrupt_leaves_nothing(sound, tmp_path, to):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.formats
 def test_a_kill_leaves_no_export_and_the_next_one_tidies_up(sound, tmp_path, out):
     program = """if True:
         import os, sys, hflow
@@ -157,3 +168,25 @@ def test_a_harmed_episode_points_to_verify(sound, tmp_path, out, harm):
     with pytest.raises(hflow.HflowError, match="hflow verify"):
         copy.export("all", out, to="lerobot")
     assert not out.exists()
+
+
+@pytest.mark.parametrize("to", FORMATS)
+def test_a_disk_with_no_room_leaves_nothing(sound, tmp_path, out, to):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    def fill(now):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, limits[1]))
+
+    try:
+        with pytest.raises(hflow.HflowError, match="out cannot be written"):
+            sound.export("all", out, to=to, on_progress=fill)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.formats
+def test_a_workspace_in_a_bucket_exports_too(bucket, tmp_path, out):
+    (source := tmp_path / "one.mcap").write_bytes(Numbered().whole().to_bytes())
+    _, (episode,) = export(imported(bucket, source), out, "lerobot")
+    assert_as_recorded(episode.cameras["front"], episode.state, episode.action, 0)

@@ -123,6 +123,9 @@ def test_every_kind_of_field_arrives(tmp_path):
     for to in readers.FORMATS:
         _, (exported,) = readers.export(workspace, tmp_path / to, to)
         assert exported.tasks == ["open", "open", "open", "shut"]
+    workspace.label(workspace.manifest("all").rows()[0].episode_id, {"task": "tidy"})
+    workspace.curate("all", "SELECT episode_id FROM episodes")
+    assert readers.export(workspace, tmp_path / "labelled", "rlds")[1][0].tasks == ["tidy"] * STEPS
 
 
 def test_rewards_survive_a_round_trip(tmp_path):

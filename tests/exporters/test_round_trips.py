@@ -53,6 +53,7 @@ def test_numbers_colours_and_pairing_survive_an_export_and_an_import(sound, tmp_
 
 
 @pytest.mark.parametrize("to", FORMATS)
+@pytest.mark.formats
 def test_the_bytes_do_not_depend_on_the_workers(sound, tmp_path, to):
     def exported(workers):
         sound.export("split", folder := tmp_path / str(workers), to=to, workers=workers)

@@ -1,4 +1,4 @@
-"""Run in LeRobot's environment: read every item of some datasets, and pickle them with pictures thinned.
+"""Run in LeRobot's environment: read every item of some datasets, and pickle them.
 
 python read_with_lerobot.py RESULT FOLDER...
 """

@@ -60,7 +60,7 @@ class Dataset:
             with self._layout.open(row, {TASK, *optional_topics}) as tracks:
                 takes, gaps = tracks.align(self.fps, self._job.options.gaps)
                 split = self._split_names[row.split]
-                is_whole = row.clip is None and (self.marks_held or not gaps)
+                is_whole = row.clip is None and len(takes) == 1 and (self.marks_held or not gaps)
                 for take in takes:
                     entry = Entry(
                         index, frame, split, row, facts, take, is_whole, self._layout, self._job

@@ -51,16 +51,9 @@ class Entry:
 
     @cached_property
     def tasks(self) -> list[str]:
-        """For each row. An imported episode may change its task on the way."""
-        episode, task = self.take.tracks.episode, self.facts.get("task")
-        is_imported = self.row.metadata.get("imported_from") in WITH_A_TASK_FOR_EACH_FRAME
-        is_reworded = self.row.columns.get("task") not in (None, self.row.metadata.get("task"))
-        topic = episode.topics.get(TASK)
-        if not (is_imported and topic and topic.count and "String" in topic.schema) or is_reworded:
-            return ["" if task is None else str(task)] * len(self)
-        texts = list(map(self._job.pseudonyms.text, episode.table(TASK)["data"].to_pylist()))
-        latest, *_ = neighbours(episode.log_times(TASK), self.take.times_ns, "previous", None)
-        return [texts[at] for at in latest]
+        """For each row."""
+        task = self.facts.get("task")
+        return self._changing_tasks() or ["" if task is None else str(task)] * len(self)
 
     def of_the_joints(self, field: str) -> Floats32 | None:
         """What comes beside the state's positions, such as their velocity, if all of it does."""
@@ -74,6 +67,20 @@ class Entry:
         """A topic of one number, such as a reward, if the episode has it for every row."""
         found = self._optional((Source(topic, ""),), None)
         return found[:, 0] if found is not None and found.shape[1] == 1 else None
+
+    def _changing_tasks(self) -> list[str] | None:
+        """Those that a source gave each frame, unless a label or the query has set another."""
+        episode, metadata = self.take.tracks.episode, self.row.metadata
+        topic, task = episode.topics.get(TASK), metadata.get("task")
+        if not topic or metadata.get("imported_from") not in WITH_A_TASK_FOR_EACH_FRAME:
+            return None
+        if not topic.schema.endswith("String") or self.row.columns.get("task") not in (None, task):
+            return None
+        texts = [text.strip() for text in episode.table(TASK)["data"].to_pylist()]
+        if not texts or (self.row.clip is None and task not in texts):
+            return None
+        latest, *_ = neighbours(episode.log_times(TASK), self.take.times_ns, "previous", None)
+        return [self._job.pseudonyms.text(texts[at]) for at in latest]
 
     def _optional(
         self, sources: tuple[Source, ...], names: tuple[str, ...] | None
