@@ -47,6 +47,12 @@ def test_stored_times_and_names_are_used(tmp_path):
         assert "synthetic_timestamps" not in episode.metadata
 
 
+def test_a_warning_for_many_episodes_is_printed_once(found, tmp_path):
+    report = hflow.import_episodes(found.source, tmp_path)
+    assert "coded.h5 (and 1 more): no rate is stored" in str(report)
+    assert "holed.hdf5#demo_0 is left out: it has no actions" in str(report)
+
+
 def test_the_rate_and_the_colours_can_be_given(tmp_path):
     source = write_aloha(tmp_path / "fork.hdf5", coded="true")
     usual = hflow.import_episodes(source, tmp_path / "out")

@@ -26,6 +26,7 @@ from hflow.run.sources.intake import SourceOptions, take_in
 from hflow.store import Store, locate
 
 EPISODES = 7
+OTHER_WAYS = ("in place", "moved", "imported")
 
 
 @pytest.fixture(scope="module")
@@ -109,7 +110,9 @@ def test_ids_alone_are_enough_to_find_the_sources(first):
     assert intake.files.keys() == set(wanted) and not any(intake.rows.values())
 
 
-@pytest.mark.parametrize("way", ["in place", "kept", "moved", "imported"])
+@pytest.mark.parametrize(
+    "way", ["kept", *(pytest.param(way, marks=pytest.mark.formats) for way in OTHER_WAYS)]
+)
 def test_a_manifest_is_rebuilt(sources, tmp_path, workspace, way):
     if way == "imported":
         hflow.import_episodes(sources, tmp_path / "out")
@@ -124,6 +127,7 @@ def test_a_manifest_is_rebuilt(sources, tmp_path, workspace, way):
     assert rebuilt.succeeded and len(rebuilt.restored) == EPISODES
 
 
+@pytest.mark.formats
 def test_kept_sources_serve_a_new_encoding_in_a_worker(sources, workspace):
     workspace.run(sources, bare(), workers=0, keep_sources=True)
     shutil.rmtree(sources)

@@ -54,7 +54,7 @@ def test_a_bag_keeps_every_message(bag, tmp_path):
         assert sorted(ours) == sorted(messages_of_bag(bag, tmp_path / "plain"))
 
 
-@pytest.mark.skipif(not BAGS, reason="there are no bags")
+@pytest.mark.formats
 def test_every_bag_runs_and_decodes(tmp_path):
     found = Ingested(DATA / "bags", tmp_path)
     assert found.report.succeeded and len(found.rows) == len(BAGS) and not found.report.warnings

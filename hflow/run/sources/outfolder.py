@@ -52,7 +52,7 @@ class ImportReport:
     def __repr__(self) -> str:
         written = f"{plural(len(self.episodes), 'episode')} ({format_bytes(self.size_bytes)})"
         lines = [f"Wrote {written} to {self.folder}"]
-        for kind, notes in (("Warning", self.warnings), ("Error", self.errors)):
+        for kind, notes in (("Warning", _grouped(self.warnings)), ("Error", _grouped(self.errors))):
             lines += [f"{kind}: {note}" for note in notes[:MOST_LISTED]]
             lines += [f"  and {len(notes) - MOST_LISTED:,} more"] * (len(notes) > MOST_LISTED)
         return "\n".join(lines)
@@ -142,6 +142,18 @@ class OutFolder:
             finished.replace(target)
         report.episodes[target] = sha256[:ID_LENGTH]
         report.size_bytes += target.stat().st_size
+
+
+def _grouped(notes: Sequence[str]) -> list[str]:
+    """Each is NAME: TEXT, and a text that holds for many names is said once."""
+    names: dict[str, list[str]] = {}
+    for note in notes:
+        name, colon, text = note.partition(": ") if ": " in note else ("", "", note)
+        names.setdefault(colon + text, []).append(name)
+    return [
+        first + (f" (and {len(others):,} more)" if others else "") + text
+        for text, (first, *others) in names.items()
+    ]
 
 
 def _origin_of(file: SourceFile) -> Origin:
