@@ -35,6 +35,10 @@ class Catalog:
         """The views as they are now, or as they would be under another pipeline."""
         return Reader(self.store, self.snapshot, pipeline or self.snapshot.pipeline)
 
+    def reader_of(self, *episode_ids: str) -> Reader:
+        """The views of a few episodes alone, which are quick however many others there are."""
+        return Reader(self.store, self.snapshot, self.snapshot.pipeline, episode_ids)
+
     def commit(
         self,
         run_id: str,

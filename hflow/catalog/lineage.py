@@ -43,6 +43,7 @@ class Lineage:
     artifacts: list[Row]
     labels: list[Row]
     decisions: list[Row]
+    marks: list[Row]
     warnings: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     """Gates that cannot be judged."""
@@ -68,8 +69,11 @@ class Lineage:
 
 
 def lineage_of(catalog: Catalog, name: str) -> Lineage:
-    reader = catalog.reader()
-    episode_id = find_episode(reader, name)
+    return lineage_by_id(catalog, find_episode(catalog.reader(), name))
+
+
+def lineage_by_id(catalog: Catalog, episode_id: str) -> Lineage:
+    reader = catalog.reader_of(episode_id)
 
     def rows(view: str, order: str, columns: str = "*") -> list[Row]:
         query = f"SELECT {columns} FROM {view} WHERE episode_id = ? ORDER BY {order}"
@@ -99,4 +103,5 @@ def lineage_of(catalog: Catalog, name: str) -> Lineage:
         artifacts=rows("artifacts", "name"),
         labels=rows("labels", '"commit", field'),
         decisions=rows("decisions", '"commit", reason'),
+        marks=rows("marks", '"commit"'),
     )

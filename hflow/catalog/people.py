@@ -1,4 +1,4 @@
-"""People's labels and decisions. They belong to the episode, so they outlive any reprocessing."""
+"""People's labels, decisions and marks. They belong to the episode, and outlive reprocessing."""
 
 import getpass
 import os
@@ -10,8 +10,11 @@ from hflow.catalog.catalog import Catalog
 from hflow.catalog.definition import REJECTED
 from hflow.catalog.records import Row, now
 from hflow.catalog.retraction import readers_of, with_dependants
-from hflow.errors import UsageError, choices
+from hflow.errors import NotFoundError, UsageError, choices
 from hflow.units import plural
+
+NO_MARKS = (REJECTED, "faults")
+"""Words that mean something else to a curation of clips."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,7 @@ def release(
 ) -> list[str]:
     """Overrule some of the reasons that an episode is quarantined for now, or all of them."""
     query = "SELECT reasons, uri FROM episodes WHERE episode_id = ?"
-    (episode,) = catalog.reader().fetch(query, episode_id)
+    (episode,) = catalog.reader_of(episode_id).fetch(query, episode_id)
     if not episode["reasons"]:
         raise UsageError(f"episode {episode_id} is not quarantined")
     if not episode["uri"]:
@@ -81,6 +84,36 @@ def release(
 
 def reject(catalog: Catalog, episode_id: str, why: str, author: str | None) -> None:
     _decide(catalog, episode_id, [REJECTED], False, why, author)
+
+
+def mark(
+    catalog: Catalog,
+    episode_id: str,
+    name: str,
+    span_ns: tuple[int, int],
+    note: str | None,
+    withdraw: bool,
+    author: str | None,
+) -> None:
+    """Name a half-open span of log time, or withdraw the mark of that name and span."""
+    name, (start_ns, end_ns) = name.strip(), map(int, span_ns)
+    if not name or name in NO_MARKS:
+        raise UsageError(f"{name!r} cannot name a mark; say what happens, as in hand_in_view")
+    if not 0 <= start_ns < end_ns < 2**63:
+        raise UsageError("a mark must end after it starts")
+    row = {"episode_id": episode_id, "name": name, "start_ns": start_ns, "end_ns": end_ns}
+    reader = catalog.reader_of(episode_id)
+    if withdraw:
+        if row not in reader.fetch(f"SELECT {', '.join(row)} FROM marks WHERE current"):
+            raise NotFoundError(f"episode {episode_id} has no mark {name!r} with that span")
+    elif not reader.fetch("FROM stored.last_ingests WHERE start_ns < ?", end_ns):
+        raise UsageError(f"episode {episode_id} has nothing before {end_ns}; give log times in ns")
+    row |= {"note": note or None, "withdrawn": withdraw, **_signature(author)}
+    catalog.commit(_new_id(), rows={"marks": [row]})
+
+
+def author_or_default(author: str | None) -> str:
+    return author or os.environ.get("HFLOW_AUTHOR") or getpass.getuser()
 
 
 def _decide(
@@ -98,7 +131,7 @@ def _decide(
 
 
 def _signature(author: str | None) -> Row:
-    return {"author": author or os.environ.get("HFLOW_AUTHOR") or getpass.getuser(), "time": now()}
+    return {"author": author_or_default(author), "time": now()}
 
 
 def _new_id() -> str:

@@ -6,14 +6,15 @@ query, with just the columns that the query names.
 
 import copy
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
 
 import duckdb
 
 from hflow.catalog.definition import Definition
 from hflow.catalog.log import Snapshot
 from hflow.catalog.records import Row
-from hflow.catalog.sql import catalog_query, columns_named, new_connection, users_query
+from hflow.catalog.sql import catalog_query, columns_named, literal, new_connection, users_query
 from hflow.catalog.views import MACROS, Views
 from hflow.errors import QueryError
 from hflow.store import Store
@@ -22,8 +23,14 @@ WORD = re.compile(r"(?:stored\.)?\w+")
 
 
 class Reader:
-    def __init__(self, store: Store, snapshot: Snapshot, pipeline: Definition | None) -> None:
-        self._views = Views(store, copy.deepcopy(snapshot), pipeline, store.cached)
+    def __init__(
+        self,
+        store: Store,
+        snapshot: Snapshot,
+        pipeline: Definition | None,
+        only: Collection[str] | None = None,
+    ) -> None:
+        self._views = Views(store, copy.deepcopy(snapshot), pipeline, store.cached, only)
         self._connection = new_connection()
         self._connection.execute(f"CREATE SCHEMA stored; {MACROS}")
         self._created: set[str] = set()
@@ -62,6 +69,15 @@ class Reader:
         with catalog_query():
             self._create(self._views.names, None)
         return self._connection
+
+    def confine(self, folder: Path, memory_bytes: int) -> None:
+        """For good: no file outside the folder, no extension, and no change of settings."""
+        self._connection.execute(f"""
+            SET allowed_directories = [{literal(f"{folder}/")}];
+            SET memory_limit = '{memory_bytes}B';
+            SET autoload_known_extensions = false;
+            SET enable_external_access = false;
+            SET lock_configuration = true""")
 
     def settle_statuses(self) -> None:
         """Judge the gates now and keep the outcome, for a caller with several queries to ask."""

@@ -121,6 +121,15 @@ _COLUMNS: dict[str, dict[str, str]] = {
     "fingerprints": {**_LINK, "name": TEXT, "topic": TEXT, "hashes": HASHES},
     "labels": {"episode_id": TEXT, "field": TEXT, "value": TEXT, **_SIGNED},
     "decisions": {"episode_id": TEXT, "reason": TEXT, "released": FLAG, "why": TEXT, **_SIGNED},
+    "marks": {
+        "episode_id": TEXT,
+        "name": TEXT,
+        "start_ns": INTEGER,
+        "end_ns": INTEGER,
+        "note": TEXT,
+        "withdrawn": FLAG,
+        **_SIGNED,
+    },
 }
 TABLES = {table: columns | {"commit": INTEGER} for table, columns in _COLUMNS.items()}
 """A writer learns its commit's number after its files are written, so it leaves `commit` NULL and

@@ -6,7 +6,7 @@ belongs to the active pipeline.
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
@@ -46,8 +46,10 @@ class Views:
         snapshot: Snapshot,
         pipeline: Definition | None,
         place_of: Callable[[str], object],
+        only: Collection[str] | None = None,
     ) -> None:
-        """`place_of` says where DuckDB is to read a catalog file."""
+        """`place_of` says where DuckDB is to read a file, and `only` hides all other episodes."""
+        self._only = only
         self._snapshot, self._pipeline, self._place_of = snapshot, pipeline, place_of
         self._tables = snapshot.tables()
         self._root = literal(f"{store.root.uri.rstrip('/')}/")
@@ -108,7 +110,10 @@ class Views:
             return f"SELECT {', '.join(typed)} WHERE false"
         with ThreadPoolExecutor(DOWNLOAD_THREADS) as threads:
             places = threads.map(self._place_of, [file.key for file in files])
-        return rows_of_files([(str(p), file.commit) for p, file in zip(places, files, strict=True)])
+        rows = rows_of_files([(str(p), file.commit) for p, file in zip(places, files, strict=True)])
+        if self._only is None or "episode_id" not in TABLES[table]:
+            return rows
+        return f"{rows} WHERE episode_id IN {literals(self._only)}"
 
     def _workings(self) -> dict[str, str]:
         live = f"ANTI JOIN stored.retractions USING ({LINK})" * ("retractions" in self._tables)
@@ -199,6 +204,10 @@ class Views:
                 SELECT *, value IS NOT NULL AND {is_latest("field")} AS current
                 FROM stored.labels""",
             "decisions": f"SELECT *, {is_latest('reason')} AS current FROM stored.decisions",
+            "marks": f"""
+                SELECT *, {SPAN_S} AS duration_s,
+                    NOT withdrawn AND {is_latest("name", "start_ns", "end_ns")} AS current
+                FROM stored.marks""",
         }
 
     def _steps(self) -> str:

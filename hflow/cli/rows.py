@@ -1,17 +1,15 @@
 """Print a query's result as a table, CSV or JSON."""
 
-import csv
 import json
-import math
 import sys
 from collections.abc import Iterator
-from decimal import Decimal
 from typing import Any
 
 import duckdb
 
+from hflow.catalog.cells import plain, write_csv
 from hflow.catalog.sql import users_query
-from hflow.cli.text import aligned, printable, short, spreadsheet_safe
+from hflow.cli.text import aligned, printable, short
 from hflow.units import plural
 
 WIDEST_TABLE = 12
@@ -24,25 +22,7 @@ def print_rows(relation: duckdb.DuckDBPyRelation, style: str) -> None:
 
 
 def _rows(relation: duckdb.DuckDBPyRelation) -> Iterator[list[Any]]:
-    return (list(map(_plain, row)) for row in relation.iter_rows())
-
-
-def _plain(value: Any) -> Any:
-    """As a value that JSON has."""
-    match value:
-        case float() if not math.isfinite(value):
-            return None
-        case None | bool() | int() | float() | str():
-            return value
-        case Decimal():
-            return int(value) if value == int(value) else float(value)
-        case list() | tuple():
-            return list(map(_plain, value))
-        case dict():
-            return {str(key): _plain(item) for key, item in value.items()}
-        case bytes():
-            return value.hex()
-    return str(value)
+    return (list(map(plain, row)) for row in relation.iter_rows())
 
 
 def _table(names: list[str], rows: Iterator[list[Any]]) -> None:
@@ -57,14 +37,7 @@ def _table(names: list[str], rows: Iterator[list[Any]]) -> None:
 
 
 def _csv(names: list[str], rows: Iterator[list[Any]]) -> None:
-    def cell(value: Any) -> Any:
-        if isinstance(value, list | dict | bool):
-            return json.dumps(value, ensure_ascii=False)
-        return spreadsheet_safe(value) if isinstance(value, str) else value
-
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(map(cell, names))
-    writer.writerows(map(cell, row) for row in rows)
+    write_csv(sys.stdout, names, rows)
 
 
 def _json(names: list[str], rows: Iterator[list[Any]]) -> None:

@@ -99,6 +99,9 @@ def _people(episode: Lineage) -> list[str]:
     for row in episode.decisions:
         decision = f"released for {row['reason']}" if row["released"] else "rejected"
         said.append((row, f"{decision}: {row['why']}"))
+    for row in episode.marks:
+        act = "withdrew the mark" if row["withdrawn"] else "marked"
+        said.append((row, f"{act} {row['name']}, {row['duration_s']:.2f} s long"))
     said.sort(key=lambda pair: pair[0]["commit"])
     return aligned(
         [(f"{r['time']:%Y-%m-%d %H:%M} UTC", r["author"], text) for r, text in said], "  "

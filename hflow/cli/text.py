@@ -1,18 +1,13 @@
-"""Text from recordings stays text on a terminal and in a spreadsheet."""
+"""Text from recordings stays text on a terminal."""
 
 import re
 from collections.abc import Sequence
 
 CONTROL_CHARACTERS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
-FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]+$)")
 
 
 def printable(text: str) -> str:
     return CONTROL_CHARACTERS.sub(lambda match: ascii(match.group())[1:-1], text)
-
-
-def spreadsheet_safe(text: str) -> str:
-    return f"'{text}" if FORMULA.match(text) else text
 
 
 def aligned(rows: Sequence[Sequence[str]], indent: str = "") -> list[str]:

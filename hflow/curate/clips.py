@@ -25,6 +25,10 @@ INTERVAL_OF_GATE = {
 """Any other gate's fault is where intervals of the gate's own name are."""
 UNBOUNDED = "corrupt_message"
 """Only the first of these is marked, so it spoils all of an episode."""
+SPANS = """(
+    SELECT episode_id, name, topic, start_ns, end_ns FROM intervals
+    UNION ALL SELECT episode_id, name, NULL, start_ns, end_ns FROM marks WHERE current
+)"""
 
 
 def names_to_avoid(given: Collection[str]) -> list[str]:
@@ -38,7 +42,7 @@ def cut(sieve: Sieve, clips: Clips, pipeline: Definition | None, allow_unchecked
         "marked",
         sieve.reader,
         f"""SELECT episode_id, name, topic, start_ns, end_ns, name = '{UNBOUNDED}' AS is_unbounded
-            FROM intervals WHERE name IN {literals(clips.avoid)}""",
+            FROM {SPANS} WHERE name IN {literals(clips.avoid)}""",
     )
     _leave_out_unlocated(sieve)
     if pipeline and not allow_unchecked:
@@ -94,6 +98,6 @@ def _leave_out_unchecked(sieve: Sieve, pipeline: Definition) -> None:
 
 def _warn_of_unknown_names(sieve: Sieve, clips: Clips) -> None:
     if own := set(clips.avoid) - set(FAULTS):
-        known = {row["name"] for row in sieve.reader.fetch("SELECT DISTINCT name FROM intervals")}
+        known = {row["name"] for row in sieve.reader.fetch(f"SELECT DISTINCT name FROM {SPANS}")}
         for name in sorted(own - known):
             sieve.warnings.append(f"no interval is called {name!r}. {choices(name, known)}")

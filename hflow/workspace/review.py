@@ -51,3 +51,19 @@ class Review(WorkspaceBase):
         """Quarantine an episode, for the reason `rejected`."""
         catalog = self._catalog()
         people.reject(catalog, find_episode(catalog.reader(), os.fspath(episode)), why, author)
+
+    def mark(
+        self,
+        episode: PathLike,
+        name: str,
+        start_ns: int,
+        end_ns: int,
+        *,
+        note: str | None = None,
+        withdraw: bool = False,
+        author: str | None = None,
+    ) -> None:
+        """Name a half-open span of log time, which clips can then avoid, or withdraw that mark."""
+        catalog = self._catalog()
+        episode_id = find_episode(catalog.reader(), os.fspath(episode))
+        people.mark(catalog, episode_id, name, (start_ns, end_ns), note, withdraw, author)

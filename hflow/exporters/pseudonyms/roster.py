@@ -7,10 +7,10 @@ from collections.abc import Collection
 from hflow.catalog.catalog import Catalog
 from hflow.catalog.layout import SECRET
 from hflow.curate.manifest import Manifest
+from hflow.curate.origins import origins_of
 from hflow.curate.recipe import Selection
 from hflow.episode.metadata import field_name
 from hflow.errors import UsageError, WorkspaceError, choices
-from hflow.exporters.origins import origins_of
 from hflow.exporters.pseudonyms.fields import is_machine, is_personal, people_named_in
 from hflow.exporters.pseudonyms.replacing import Pseudonyms
 from hflow.exporters.pseudonyms.spelling import words_of
@@ -28,6 +28,7 @@ EVERY_FIELD = """
         UNION ALL SELECT name, text FROM stored.measurements WHERE text NOTNULL
         UNION ALL SELECT 'author', author FROM stored.labels
         UNION ALL SELECT 'author', author FROM stored.decisions
+        UNION ALL SELECT 'author', author FROM stored.marks
         UNION ALL SELECT 'host', host FROM stored.runs
     )"""
 """Of every episode and at any time, since a note on one may name a person from another."""
