@@ -34,6 +34,7 @@ def corpus(tmp_path_factory):
         "docs/steps.md",
         "docs/catalog.md",
         "docs/delivery.md",
+        "docs/exporting.md",
     ],
 )
 def test_examples_run(corpus, tmp_path, page):

@@ -106,6 +106,7 @@ def test_another_rate_keeps_frames_with_their_moments(sound, out, fps, said):
         np.testing.assert_allclose(numbers_in(episode.cameras["front"]), moments, atol=0.5)
         assert moments[-1] >= 22
     assert said in str(report)
+    assert "Left out" not in str(report)
 
 
 def test_a_gap_refuses_the_export(gapped, out):

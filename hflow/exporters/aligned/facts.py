@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 
 from hflow.catalog.definition import STANDARD_FIELDS
 from hflow.curate.manifest import COLUMNS
+from hflow.curate.origins import origins_of
 from hflow.curate.recipe import Selection
 from hflow.episode.metadata import field_name
 from hflow.exporters.job import Job
-from hflow.exporters.origins import origins_of
 
 FIELDS = (*STANDARD_FIELDS, "synthetic_timestamps")
 TRUTHS = ("success", "synthetic_timestamps")

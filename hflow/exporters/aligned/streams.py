@@ -59,10 +59,10 @@ def find_streams(row: Row, options: Options) -> Streams:
             ACTION: _role(episode, ACTION, options.action),
         }
         for extra in options.extras:
-            name, source = _named(extra, "--extra")
+            name, where = _named(extra, "--extra")
             if not name or name in (STATE, ACTION):
                 raise UsageError(f"--extra {extra} needs a name of its own: NAME=TOPIC[:FIELD]")
-            vectors[name] = (*vectors.get(name, ()), _source(episode, source))
+            vectors[name] = (*vectors.get(name, ()), _source(episode, where))
         cameras = _cameras(episode, options.cameras)
         for source in (source for sources in vectors.values() for source in sources):
             if holds_images(episode._stream(source.topic)):

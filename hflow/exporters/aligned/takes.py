@@ -14,7 +14,14 @@ from hflow.episode import Episode
 from hflow.errors import DecodeError, NotFoundError
 from hflow.exporters.aligned.footage import Footage
 from hflow.exporters.aligned.streams import Source, Streams
-from hflow.exporters.aligned.timing import Clock, Picks, comes_in_bursts, rate_of, spaced_by_stamps
+from hflow.exporters.aligned.timing import (
+    Clock,
+    Picks,
+    comes_in_bursts,
+    is_close,
+    rate_of,
+    spaced_by_stamps,
+)
 from hflow.units import SECOND
 
 LONGEST_HOLD_NS = 600 * SECOND
@@ -79,7 +86,8 @@ class Tracks:
         times_ns = self.lead.times_ns
         picked = (take.picks[self.lead].positions for take in takes)
         outside = len(times_ns) - sum(int(each[-1] - each[0]) + 1 for each in picked)
-        return round(outside * fps / (rate_of(times_ns) or fps))
+        rate_hz = rate_of(times_ns) or fps
+        return outside if is_close(rate_hz, fps) else int(outside * fps / rate_hz)
 
 
 @dataclass(frozen=True)

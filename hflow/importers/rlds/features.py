@@ -32,7 +32,14 @@ class Feature:
 def parse(text: str) -> dict[str, Feature]:
     try:
         features = dict(_leaves(json.loads(text), ""))
-    except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
+    except (
+        ValueError,
+        TypeError,
+        KeyError,
+        AttributeError,
+        OverflowError,
+        RecursionError,
+    ) as error:
         raise DecodeError(f"{FILE} cannot be read: {error}") from error
     if not any(key.startswith(STEPS) for key in features):
         raise DecodeError(f"it is not RLDS, as {FILE} has no `steps`")

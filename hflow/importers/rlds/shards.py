@@ -72,7 +72,7 @@ def _shards(source: Source) -> dict[str, tuple[str, int, int]]:
                 shards[inside(name)] = split["name"], at, int(length)
     except KeyError as error:
         raise DecodeError(f"{INFO} lacks {error}") from error
-    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+    except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         raise DecodeError(f"{INFO} cannot be read: {error}") from error
     if container != "tfrecord":
         raise DecodeError(f"it is stored as {container}; have TFDS write it as tfrecord")
