@@ -34,6 +34,7 @@ def corpus(tmp_path_factory):
         "docs/steps.md",
         "docs/catalog.md",
         "docs/delivery.md",
+        "docs/report.md",
         "docs/exporting.md",
     ],
 )

@@ -8,6 +8,7 @@ from hflow.workspace.importing import import_episodes
 from hflow.workspace.project import init, test
 from hflow.workspace.publishing import upload, verify
 from hflow.workspace.querying import Querying
+from hflow.workspace.reporting import Reporting
 from hflow.workspace.review import Review
 from hflow.workspace.running import Running
 from hflow.workspace.upkeep import Upkeep
@@ -15,5 +16,5 @@ from hflow.workspace.upkeep import Upkeep
 __all__ = ["Workspace", "import_episodes", "init", "test", "upload", "verify"]
 
 
-class Workspace(Running, Querying, Exporting, Review, Upkeep):
+class Workspace(Running, Querying, Exporting, Reporting, Review, Upkeep):
     """Canonical episodes with their catalog and manifests, in a folder or a bucket."""

@@ -12,6 +12,7 @@ from hflow.cli.commands import (
     exporting,
     importing,
     querying,
+    reporting,
     review,
     running,
     scheduling,
@@ -29,6 +30,7 @@ app = typer.Typer(
 _GROUPS = developing, running, querying, curation, review, importing, exporting, uploading, upkeep
 for group in _GROUPS:
     app.add_typer(group.app)
+app.add_typer(reporting.app)
 app.add_typer(scheduling.app)
 
 

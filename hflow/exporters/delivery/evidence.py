@@ -11,11 +11,11 @@ from hflow.catalog.catalog import Catalog
 from hflow.catalog.reader import Reader
 from hflow.catalog.records import Row
 from hflow.catalog.sql import catalog_query
+from hflow.curate.origins import Origins
 from hflow.exporters.delivery import layout
 from hflow.exporters.delivery.episodes import stored_file
 from hflow.exporters.delivery.omissions import ARTIFACT, Omissions
 from hflow.exporters.job import Job
-from hflow.exporters.origins import Origins
 from hflow.exporters.pseudonyms import Pseudonyms
 
 TABLES = {

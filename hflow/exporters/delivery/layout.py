@@ -2,7 +2,7 @@
 
 FORMAT = 1
 CHECKSUMS, DESCRIPTION, GUIDE = "SHA256SUMS", "delivery.json", "README.txt"
-MANIFEST, LEFT_OUT = "manifest.parquet", "left_out.parquet"
+MANIFEST, LEFT_OUT, REPORT = "manifest.parquet", "left_out.parquet", "report.html"
 EPISODES, EVIDENCE, ARTIFACTS = "episodes", "evidence", "artifacts"
 MOST_IN_A_FOLDER = 10_000
 """What Hugging Face allows."""

@@ -8,7 +8,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from hflow.catalog.catalog import Catalog
 from hflow.curate.manifest import ROWS, Manifest
+from hflow.curate.origins import origins_of
 from hflow.curate.recipe import Selection
 from hflow.exporters.delivery import layout
 from hflow.exporters.delivery.checksums import write_checksums
@@ -17,8 +19,8 @@ from hflow.exporters.delivery.evidence import write_evidence
 from hflow.exporters.delivery.omissions import Omissions
 from hflow.exporters.delivery.rows import delivered_rows
 from hflow.exporters.job import Job
-from hflow.exporters.origins import origins_of
 from hflow.exporters.pseudonyms import Pseudonyms
+from hflow.report import Subject, render
 from hflow.version import __version__
 
 
@@ -39,6 +41,8 @@ def write(job: Job) -> None:
     text = json.dumps(description, indent=2, ensure_ascii=False) + "\n"
     (job.folder / layout.DESCRIPTION).write_bytes(text.encode())
     (job.folder / layout.GUIDE).write_bytes(files(__package__).joinpath(layout.GUIDE).read_bytes())
+    subject = Subject(Catalog(job.store), job.manifest, job.pseudonyms)
+    (job.folder / layout.REPORT).write_bytes(render(subject))
     seal = write_checksums(job.folder, {each.path: each.sha256 for each in episodes.values()})
     job.report.episodes = len(episodes)
     if job.manifest.clips:

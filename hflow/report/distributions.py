@@ -1,0 +1,116 @@
+"""A histogram of each measurement, with the value that the `episodes` view has for an episode."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from hflow.catalog.columns import Column
+from hflow.catalog.definition import RESERVED_COLUMNS
+from hflow.catalog.sql import identifier
+from hflow.curate.recipe import STATUSES
+from hflow.report.subject import Part, Subject
+
+BINS = 24
+MOST_MEASUREMENTS = 120
+COLUMNS_AT_ONCE = 16
+LIMIT = re.compile(r'\(*"?(\w+)"?\s*[<>]=?\s*(-?\d+\.?\d*(?:e[-+]?\d+)?)\)*', re.IGNORECASE)
+"""A condition that compares a measurement with a number."""
+
+
+@dataclass(frozen=True)
+class Distribution:
+    name: str
+    is_flag: bool
+    measured: int
+    least: float
+    median: float
+    most: float
+    bins: list[dict[str, int]]
+    """From the least to the most, each with its episodes by status. Empty if all are alike."""
+    rules: list[str]
+    """The gates' conditions on it."""
+    limits: list[float]
+    """Where those fall, from 0 at the left edge to 1 at the right."""
+
+    @property
+    def tallest(self) -> int:
+        return max(sum(counts.values()) for counts in self.bins)
+
+
+def distributions_of(subject: Subject) -> tuple[list[Distribution], int]:
+    """Gated measurements come first. With them, how many more measurements there are."""
+    columns = {c.name: c for part in subject.parts for c in _numeric(part).values()}
+    names = sorted(columns, key=lambda name: (name != "duration_s", not _rules(subject, name)))
+    kept, found = names[:MOST_MEASUREMENTS], []
+    for first in range(0, len(kept), COLUMNS_AT_ONCE):
+        batch = kept[first : first + COLUMNS_AT_ONCE]
+        parts = [_values(part, batch) for part in subject.parts]
+        table = pa.concat_tables(parts)
+        statuses = table["#status"].to_numpy()
+        for name in batch:
+            values = table[name].to_numpy()
+            if (known := np.isfinite(values)).any():
+                found.append(_distribution(subject, columns[name], values[known], statuses[known]))
+    return found, len(names) - len(kept)
+
+
+def _numeric(part: Part) -> dict[str, Column]:
+    return {
+        column.name: column
+        for name, column in part.columns.items()
+        if column.type not in (None, "VARCHAR")
+        and (name == "duration_s" or name not in RESERVED_COLUMNS)
+    }
+
+
+def _values(part: Part, names: list[str]) -> pa.Table:
+    own = _numeric(part)
+    values = (f"{identifier(n) if n in own else 'NULL'}::DOUBLE AS {identifier(n)}" for n in names)
+    status = f'list_position({list(STATUSES)}, status) - 1 AS "#status"'
+    query = f"SELECT episode_id, {status}, {', '.join(values)} FROM episodes"
+    return part.select(query).drop_columns("episode_id")
+
+
+def _rules(subject: Subject, name: str) -> list[str]:
+    def expressions() -> Iterator[str]:
+        for bound in (bound for part in subject.parts for bound in part.gates if not bound.problem):
+            for condition in bound.conditions():
+                if any(column.name == name for column in condition.columns):
+                    yield condition.expression
+
+    return list(dict.fromkeys(expressions()))
+
+
+def _distribution(
+    subject: Subject, column: Column, values: NDArray[np.float64], statuses: NDArray[np.int32]
+) -> Distribution:
+    least, most = float(values.min()), float(values.max())
+    rules = _rules(subject, column.name)
+    bins: list[dict[str, int]] = []
+    limits: list[float] = []
+    if f"{least:.6g}" != f"{most:.6g}":
+        left, width = least / 2, most / 2 - least / 2  # in halves, which cannot overflow
+        places = ((values / 2 - left) / width * BINS).astype(int).clip(0, BINS - 1)
+        counts = np.bincount(places * len(STATUSES) + statuses, minlength=BINS * len(STATUSES))
+        bins = [dict(zip(STATUSES, row, strict=True)) for row in counts.reshape(BINS, -1).tolist()]
+        numbers = (float(match[2]) for rule in rules if (match := LIMIT.fullmatch(rule.strip())))
+        limits = [at for number in numbers if 0 <= (at := (number / 2 - left) / width) <= 1]
+    return Distribution(
+        subject.text(column.name),
+        column.type == "BOOLEAN",
+        len(values),
+        least,
+        float(np.median(values / 2)) * 2,
+        most,
+        bins,
+        [_unbracketed(subject.sql(rule)) for rule in rules],
+        limits,
+    )
+
+
+def _unbracketed(rule: str) -> str:
+    return re.sub(r"^\(([^()]*)\)$", r"\1", rule)

@@ -1,0 +1,79 @@
+"""How each gate judged the episodes, and on what evidence."""
+
+from collections import defaultdict
+
+import pyarrow as pa
+
+from hflow.catalog.definition import REJECTED
+from hflow.catalog.records import Row
+from hflow.catalog.sql import literals
+from hflow.report.ledger import Ledger
+from hflow.report.subject import Part, Subject
+
+TEXTS = pa.list_(pa.utf8())
+GATES = pa.schema(
+    {"place": pa.int64(), "gate": pa.utf8(), "expression": pa.utf8()}
+    | {"measures": TEXTS, "steps": TEXTS}
+)
+OBJECTIONS = "SELECT episode_id, gate, verdict, topics FROM verdicts WHERE verdict <> 'passed'"
+
+
+def add_gates(ledger: Ledger, subject: Subject) -> None:
+    """The tables `gates` and `objections`: the verdicts other than passed."""
+
+    def listed(part: Part) -> pa.Table:
+        rows = [
+            {
+                "place": place,
+                "gate": bound.gate.name,
+                "expression": subject.sql(bound.gate.expression),
+                "measures": [column.name for column in bound.columns],
+                "steps": sorted({column.step.name for column in bound.columns}),
+            }
+            for place, bound in enumerate(part.gates)
+        ]
+        return pa.Table.from_pylist(rows, GATES)
+
+    ledger.add("gates", subject.gather(listed))
+    ledger.add("objections", subject.gather(lambda part: part.select(OBJECTIONS)))
+
+
+def gate_tallies(ledger: Ledger) -> list[Row]:
+    """Those that objected most come first. People's rejections count as a gate with no rule."""
+    return ledger.run(f"""
+        WITH judged AS (
+            SELECT place, gate, expression, verdict FROM gates JOIN episodes USING (part)
+            LEFT JOIN objections USING (episode_id, gate)
+            UNION ALL SELECT NULL, '{REJECTED}', NULL, 'failed' FROM episodes
+            WHERE list_contains(reasons, '{REJECTED}')
+        )
+        SELECT gate, expression, count(*) FILTER (verdict IS NULL) AS passed,
+            count(*) FILTER (verdict = 'failed') AS failed,
+            count(*) FILTER (verdict = 'released') AS released,
+            count(*) FILTER (verdict = 'pending') AS pending
+        FROM judged GROUP BY gate, expression
+        ORDER BY failed DESC, released DESC, pending DESC, min(place), gate, expression""")
+
+
+def grounds(ledger: Ledger, subject: Subject, episode_ids: list[str]) -> dict[str, list[Row]]:
+    """By episode, the gates that failed, with the first topic that did and its numbers."""
+    is_wanted = f"episode_id IN {literals(episode_ids)}"
+
+    def numbers(part: Part) -> pa.Table:
+        names = literals(column.name for bound in part.gates for column in bound.columns)
+        return part.select(f"""
+            SELECT episode_id, name, topic, value FROM measurements
+            WHERE name IN {names} AND value NOTNULL AND {is_wanted}""")
+
+    ledger.add("numbers", subject.gather(numbers))
+    found = defaultdict(list)
+    for row in ledger.run(f"""
+        SELECT episode_id, gate, verdict, topics, (
+            SELECT list((name, value) ORDER BY name) FROM numbers
+            WHERE numbers.episode_id = objections.episode_id AND list_contains(measures, name)
+                AND coalesce(topic = topics[1], topic IS NULL)
+        ) AS numbers
+        FROM objections JOIN gates USING (part, gate)
+        WHERE verdict <> 'pending' AND {is_wanted} ORDER BY place"""):
+        found[row["episode_id"]].append(row)
+    return found

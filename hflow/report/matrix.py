@@ -1,0 +1,125 @@
+"""What each check made of each episode."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+import pyarrow as pa
+
+from hflow.catalog.definition import INGEST, StepDefinition
+from hflow.catalog.records import Row
+from hflow.catalog.sql import literals
+from hflow.curate.clips import FAULTS
+from hflow.report.ledger import Ledger
+from hflow.report.subject import Part, Subject
+
+CHECKS = pa.schema({"place": pa.int64(), "step": pa.utf8(), "version": pa.utf8()})
+LONGEST_REMARK = 200
+
+
+class Outcome(Enum):
+    """Where several apply, the first does. Each has a sign, as colour is lost in print."""
+
+    FAILED = "✕", "failed a gate"
+    CRASHED = "!", "crashed"
+    NOT_RUN = "?", "not run"
+    UNDECIDED = "…", "gate undecided"
+    RELEASED = "R", "failed and released"
+    MARKED = "▲", "marked a fault"
+    NOT_MEASURABLE = "/", "not measurable"
+    PASSED = "✓", "passed its gates"
+    MEASURED = "•", "measured, with no gate"
+
+    def __init__(self, sign: str, meaning: str) -> None:
+        self.sign, self.meaning = sign, meaning
+
+
+OUTCOMES = list(Outcome)
+RANK = {outcome.name: rank for rank, outcome in enumerate(OUTCOMES)}
+
+
+@dataclass(frozen=True)
+class Cell:
+    outcome: Outcome
+    remark: str | None
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    versions: list[str]
+    counts: dict[Outcome, int]
+    """Over all episodes."""
+    cells: dict[str, Cell]
+    """Of the episodes that are shown, by id."""
+
+
+def checks_of(ledger: Ledger, subject: Subject, shown_ids: list[str]) -> list[Check]:
+    """The ledger must have its gates."""
+    ledger.add("checks", subject.gather(_listed))
+    ledger.add("exceptions", subject.gather(lambda part: _exceptions(part, subject.is_internal)))
+    ledger.run(f"""
+        CREATE TABLE cells AS WITH findings AS (
+            SELECT episode_id, step, rank, remark FROM exceptions
+            UNION ALL SELECT episode_id, unnest(steps), CASE verdict
+                WHEN 'failed' THEN {RANK["FAILED"]} WHEN 'released' THEN {RANK["RELEASED"]}
+                ELSE {RANK["UNDECIDED"]} END, gate
+            FROM objections JOIN gates USING (part, gate)
+        ), worst AS (
+            SELECT episode_id, step, rank, string_agg(remark, ', ' ORDER BY remark) AS remark
+            FROM findings GROUP BY episode_id, step, rank
+            QUALIFY rank = min(rank) OVER (PARTITION BY episode_id, step)
+        )
+        SELECT episode_id, step, remark,
+            coalesce(rank, if(is_gated, {RANK["PASSED"]}, {RANK["MEASURED"]})) AS rank
+        FROM episodes JOIN checks USING (part)
+        LEFT JOIN (
+            SELECT DISTINCT part, unnest(steps) AS step, true AS is_gated FROM gates
+        ) USING (part, step)
+        LEFT JOIN worst USING (episode_id, step)""")
+    versions = "SELECT step, list(DISTINCT version ORDER BY version) AS versions FROM checks"
+    checks = {
+        row["step"]: Check(row["step"], row["versions"], {}, {})
+        for row in ledger.run(f"{versions} GROUP BY step ORDER BY min(place), step")
+    }
+    for row in ledger.run("SELECT step, rank, count(*) AS n FROM cells GROUP BY ALL ORDER BY rank"):
+        checks[row["step"]].counts[OUTCOMES[row["rank"]]] = row["n"]
+    for row in ledger.run(f"FROM cells WHERE episode_id IN {literals(shown_ids)}"):
+        checks[row["step"]].cells[row["episode_id"]] = Cell(OUTCOMES[row["rank"]], row["remark"])
+    return list(checks.values())
+
+
+def _steps(part: Part) -> list[StepDefinition]:
+    """Those on which a status can depend."""
+    gated = {key for bound in part.gates for key in bound.step_keys}
+    steps = part.pipeline.steps if part.pipeline else ()
+    return [step for step in steps if step.kind in (INGEST, "check") or step.key in gated]
+
+
+def _listed(part: Part) -> pa.Table:
+    rows: list[Row] = [
+        {"place": place, "step": step.name, "version": step.version}
+        for place, step in enumerate(_steps(part))
+    ]
+    return pa.Table.from_pylist(rows, CHECKS)
+
+
+def _exceptions(part: Part, with_messages: bool) -> pa.Table:
+    """Where a step did not simply measure."""
+    is_listed = f"step_key IN {literals(step.key for step in _steps(part))}"
+    message = f"left(coalesce(note, error), {LONGEST_REMARK})" if with_messages else "NULL::VARCHAR"
+    return part.select(f"""
+        SELECT episode_id, step, CASE WHEN is_done THEN {RANK["NOT_MEASURABLE"]}
+            WHEN error NOTNULL THEN {RANK["CRASHED"]} ELSE {RANK["NOT_RUN"]} END AS rank,
+            {message} AS remark
+        FROM (SELECT episode_id FROM stored.episodes)
+        CROSS JOIN (SELECT step, step_key FROM steps WHERE active AND {is_listed})
+        LEFT JOIN (
+            SELECT episode_id, step_key, note, true AS is_done FROM stored.live_results
+        ) USING (episode_id, step_key)
+        LEFT JOIN (
+            SELECT episode_id, step_key, arg_max(error, "commit") AS error FROM stored.results
+            WHERE error NOTNULL GROUP BY ALL
+        ) USING (episode_id, step_key)
+        WHERE is_done IS NULL OR note NOTNULL
+        UNION ALL SELECT DISTINCT episode_id, step, {RANK["MARKED"]}, name FROM intervals
+        WHERE name IN {literals(FAULTS)} AND {is_listed}""")

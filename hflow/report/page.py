@@ -1,0 +1,93 @@
+"""Putting the page together. Every value is escaped by the template."""
+
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from hflow.errors import UsageError
+from hflow.report.distributions import distributions_of
+from hflow.report.gates import add_gates, gate_tallies, grounds
+from hflow.report.ledger import Ledger
+from hflow.report.matrix import OUTCOMES, checks_of
+from hflow.report.pictures import sheets_of
+from hflow.report.subject import Subject
+from hflow.store.scratch import Scratch
+from hflow.units import format_duration, plural
+from hflow.version import __version__
+
+ROWS, SHEETS = 300, 24
+SIGNATURE = b'<meta name="generator" content="hflow report'
+"""Near the top of every report."""
+
+
+def write(subject: Subject, path: Path, rows: int | None, sheets: int | None) -> None:
+    """All of it or none. An earlier report is replaced, and no other file is."""
+    if path.exists() and not _is_report(path):
+        raise UsageError(f"{path} is already there, and is not a report. Give a new file's name.")
+    page = render(subject, ROWS if rows is None else rows, SHEETS if sheets is None else sheets)
+    with Scratch(path.parent).file() as scratch:
+        scratch.write_bytes(page)
+        scratch.replace(path)
+
+
+def render(subject: Subject, rows: int = ROWS, sheets: int = SHEETS) -> bytes:
+    """With at most so many episodes in the matrix, and so many with a contact sheet."""
+    if min(rows, sheets) < 0:
+        raise UsageError("a report's rows and sheets are counts of episodes; give zero or more")
+    ledger = Ledger(subject)
+    add_gates(ledger, subject)
+    listed, pictured = ledger.sample(rows), ledger.sample(sheets, "has_camera")
+    shown_ids = [episode["episode_id"] for episode in listed + pictured]
+    checks = checks_of(ledger, subject, shown_ids)
+    distributions, more_measurements = distributions_of(subject)
+    page = _environment().get_template("page.html")
+    return page.render(
+        subject=subject,
+        version=__version__,
+        totals=ledger.totals(),
+        breakdowns=ledger.breakdowns(),
+        gates=gate_tallies(ledger),
+        grounds=grounds(ledger, subject, shown_ids),
+        checks=checks,
+        outcomes=[each for each in OUTCOMES if any(each in check.counts for check in checks)],
+        listed=listed,
+        distributions=distributions,
+        more_measurements=more_measurements,
+        pictured=list(zip(pictured, sheets_of(subject, pictured), strict=True)),
+    ).encode(errors="backslashreplace")
+
+
+def _is_report(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return SIGNATURE in file.read(1024)
+
+
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "commas": "{:,}".format,
+        "duration": format_duration,
+        "number": _number,
+        "percent_of": _percent_of,
+        "plural": plural,
+    }
+    return environment
+
+
+def _number(value: float, digits: int = 4) -> str:
+    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e12 else f"{value:,.{digits}g}"
+
+
+def _percent_of(part: int, whole: int) -> str:
+    """It reads 0% or 100% only when that is exact."""
+    if part in (0, whole):
+        return "100%" if part else "0%"
+    return f"{min(max(100 * part / whole, 0.1), 99.9):.3g}%"

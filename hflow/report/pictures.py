@@ -1,0 +1,136 @@
+"""Contact sheets: a row for each camera, and time running to the right.
+
+Each picture is a keyframe where its stretch has one, and is read by range. So an hour in a bucket
+costs no more than a minute on disk.
+"""
+
+import base64
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from hflow.catalog.records import Row
+from hflow.catalog.sql import literals
+from hflow.curate.clips import FAULTS
+from hflow.episode import Episode, Frame
+from hflow.episode.camera import LONGEST_GOP
+from hflow.episode.stream import WHOLE, Span
+from hflow.episode.window import open_window, outline_of
+from hflow.errors import DecodeError, EpisodeError
+from hflow.report.subject import Subject
+from hflow.run.pool import available_cores
+from hflow.store import Location
+from hflow.units import SECOND
+from hflow.video import h264
+from hflow.video.records import Packet
+from hflow.video.thumbnails import to_jpeg
+
+COLUMNS, MOST_CAMERAS, TILE_PX = 6, 4, 224
+REACH_NS = SECOND
+"""How far from the middle of its stretch a picture may be."""
+LONGEST_PAUSE_NS = 60 * SECOND
+"""A longer one, such as a step of the clock, gets no share of the columns."""
+
+
+@dataclass(frozen=True)
+class Tile:
+    time_s: float
+    jpeg_base64: str
+    faults: list[str]
+    """The names of those that were marked at that time."""
+
+
+@dataclass
+class Sheet:
+    cameras: dict[str, list[Tile | None]] = field(default_factory=dict)
+    more_cameras: int = 0
+    is_unreadable: bool = False
+
+
+def sheets_of(subject: Subject, episodes: list[Row]) -> list[Sheet]:
+    """One for each of some episodes of the ledger."""
+    is_wanted = f"episode_id IN {literals(episode['episode_id'] for episode in episodes)}"
+    files: dict[str, Row] = {}
+    faults: dict[str, list[Row]] = defaultdict(list)
+    for part in subject.parts:
+        query = f"SELECT episode_id, object, start_ns FROM stored.current_ingests WHERE {is_wanted}"
+        files |= {row["episode_id"]: row for row in part.select(query).to_pylist()}
+        query = f"FROM intervals WHERE name IN {literals(FAULTS)} AND {is_wanted}"
+        for row in part.select(query).to_pylist():
+            faults[row["episode_id"]].append(row)
+
+    def sheet_of(episode: Row) -> Sheet:
+        file, marked = files[episode["episode_id"]], faults[episode["episode_id"]]
+        clips = [Span(*clip) for clip in episode["clips"] or ()]
+        try:
+            sheet = _sheet(subject.store / file["object"], clips, file["start_ns"], marked)
+        except (OSError, DecodeError, EpisodeError):
+            return Sheet(is_unreadable=True)
+        sheet.cameras = {subject.topic(topic): tiles for topic, tiles in sheet.cameras.items()}
+        return sheet
+
+    with ThreadPoolExecutor(available_cores()) as threads:
+        return list(threads.map(sheet_of, episodes))
+
+
+def _sheet(location: Location, clips: list[Span], origin_ns: int, faults: list[Row]) -> Sheet:
+    outline = outline_of(location)
+    cameras = {n: c.topic for n, c in outline.channels.items() if LONGEST_GOP in c.metadata}
+    topics = sorted(cameras.values())[:MOST_CAMERAS]
+    sheet = Sheet({topic: [] for topic in topics}, len(cameras) - len(topics))
+    chunks = (chunk for chunk in outline.chunks if chunk.counts.keys() & cameras.keys())
+    for stretch in _stretches(clips or _joined(Span(c.first_ns, c.last_ns + 1) for c in chunks)):
+        with open_window(location, stretch, WHOLE, topics) as window:
+            for topic in topics:
+                frame = _cheapest_frame(window, topic)
+                sheet.cameras[topic].append(frame and _tile(frame, topic, origin_ns, faults))
+    return sheet
+
+
+def _joined(spans: Iterable[Span]) -> list[Span]:
+    joined: list[Span] = []
+    for span in sorted(spans, key=lambda span: span.start_ns):
+        if joined and span.start_ns - joined[-1].end_ns <= LONGEST_PAUSE_NS:
+            joined[-1] = Span(joined[-1].start_ns, max(joined[-1].end_ns, span.end_ns))
+        else:
+            joined.append(span)
+    return joined
+
+
+def _stretches(spans: Sequence[Span]) -> Iterator[Span]:
+    """One for each column, spread evenly over the spans, and none reaching outside them."""
+    total_ns = sum(span.end_ns - span.start_ns for span in spans)
+    reach_ns = min(total_ns // (2 * COLUMNS), REACH_NS)
+    for column in range(COLUMNS if total_ns >= 2 * COLUMNS else 1):
+        offset_ns = total_ns * (2 * column + 1) // (2 * COLUMNS)
+        for span in spans:
+            if (middle_ns := span.start_ns + offset_ns) in span:
+                yield span.within(middle_ns - reach_ns, middle_ns + reach_ns + 1)
+                break
+            offset_ns -= span.end_ns - span.start_ns
+
+
+def _cheapest_frame(window: Episode, topic: str) -> Frame | None:
+    """The first keyframe, or else the first frame."""
+    if not len(times_ns := window.log_times(topic)):
+        return None
+    camera = window._camera(topic)
+    packets = (p for p in camera.packets(camera.stream.rows) if isinstance(p, Packet))
+    keyframes = (p.envelope.log_time_ns for p in packets if h264.is_keyframe(p.data))
+    time_ns = next(keyframes, int(times_ns[0]))
+    return next(window.frames(topic, time_ns, time_ns + 1), None)
+
+
+def _tile(frame: Frame, topic: str, origin_ns: int, faults: list[Row]) -> Tile:
+    height, width = frame.array.shape[:2]
+    jpeg = to_jpeg(frame.array, max(TILE_PX * width // max(width, height), 1))
+    names = {
+        fault["name"]
+        for fault in faults
+        if fault["topic"] == topic
+        and None not in (span := (fault["start_ns"], fault["end_ns"]))
+        and frame.time_ns in Span(*span)
+    }
+    time_s = (frame.time_ns - origin_ns) / SECOND
+    return Tile(time_s, base64.b64encode(jpeg).decode(), sorted(names))
