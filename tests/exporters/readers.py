@@ -35,7 +35,8 @@ class Exported:
 
 
 def export(workspace, folder, to, name="all", **options):
-    report = workspace.export(name, folder, to=to, **options)
+    """Names are kept, which spares a search of the catalog."""
+    report = workspace.export(name, folder, to=to, keep_names=True, **options)
     return report, list({"lerobot": lerobot, "rlds": rlds, "hdf5": hdf5}[to](folder))
 
 

@@ -75,7 +75,7 @@ def test_an_ambiguous_state_has_to_be_named(tmp_path, out):
 )
 def test_a_wrong_call_says_what_is_wrong(sound, tmp_path, options, said):
     with pytest.raises(hflow.errors.UsageError, match=said):
-        sound.export("all", tmp_path / "out", **{"to": "lerobot", **options})
+        sound.export("all", tmp_path / "out", keep_names=True, **{"to": "lerobot", **options})
     assert not list(tmp_path.iterdir())
 
 
