@@ -109,6 +109,20 @@ def _require_runnable(client: Client, dag_id: str) -> None:
         time.sleep(POLL_S)
     if dags[dag_id]["is_paused"]:
         raise UsageError(f"DAG {dag_id} is paused. Unpause it at {client.url}/dags/{dag_id}")
+    if missing := _missing_pools(client, dag_id):
+        raise UsageError(
+            f"DAG {dag_id} would wait for ever for the pool {missing[0]!r}, which does not exist. "
+            f"Create it at {client.url}/pools"
+        )
+
+
+def _missing_pools(client: Client, dag_id: str) -> list[str]:
+    with suppress(AirflowError):  # not everyone who may trigger may see the pools
+        named = {task["pool"] for task in client.get("dags", dag_id, "tasks")["tasks"]}
+        return sorted(
+            filter(None, named - {pool["name"] for pool in client.each("pools", "pools")})
+        )
+    return []
 
 
 def _broken_files(client: Client) -> Iterator[str]:

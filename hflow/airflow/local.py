@@ -150,7 +150,7 @@ def up(
             "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": f"{url}/execution/",
             "AIRFLOW__CORE__PARALLELISM": str(slots or available_cores()),
             "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(kept.passwords),
-            "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{kept.path / 'airflow.db'}",
+            "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{kept.path}/airflow.db?timeout=60",
         }
         direct = ",".join(
             filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), HOST])

@@ -31,7 +31,9 @@ from hflow.units import plural
 
 DISPATCH = "dispatch"
 """The key in XCom of the reference to the run's plan."""
-MOST_TRACEBACKS = 5
+FOLLOWS_CHANGE = "follows_change"
+"""A key in the conf of a run that a change to the pipeline called for."""
+MOST_LISTED = 5
 
 log = logging.getLogger(LOGGER)
 
@@ -52,7 +54,10 @@ class Tasks:
         with _logged():
             request = Backfill.of(context["params"]).applied_to(self.request, store, self.folder)
             dispatched, plan = dispatch(store, request, self.batching, self.execution, _task())
-        log.info("%s", replace(plan, warnings=[]))
+        dispatched = replace(dispatched, follows_change=FOLLOWS_CHANGE in context["params"])
+        log.info("%s", replace(plan, warnings=[], deferred={}))
+        for path, why in list(plan.deferred.items())[:MOST_LISTED]:
+            log.warning("Left for the next run, as still being written: %s: %s", path, why)
         for warning in plan.warnings:
             log.warning("Warning: %s", warning)
         log.info(
@@ -72,15 +77,14 @@ class Tasks:
         share = Share(dispatched.run_id, batch, node.steps, _task(), cleared_tries)
         file = self.request.pipeline if isinstance(self.request.pipeline, Path) else None
         execution = replace(self.execution, on_progress=_log_progress)
-        # Airflow's own handler would let the task go on until it is killed, with work uncommitted.
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        signal.signal(signal.SIGTERM, _interrupt)
         with _logged():
             outcome = run_share(Store(self.workspace), self.pipeline, file, share, execution)
         log.info("Processed %s.", plural(outcome.processed, "episode"))
         if outcome.waiting:
             log.warning("Waiting for an earlier step: %s.", plural(outcome.waiting, "episode"))
         for number, failed in enumerate(outcome.failures):
-            detail = number < MOST_TRACEBACKS and failed.traceback
+            detail = number < MOST_LISTED and failed.traceback
             name = f"{outcome.intake.name_of(failed.episode_id)} ({failed.episode_id[:12]})"
             log.error("Step %s failed on %s: %s", failed.step, name, detail or failed.error)
         if outcome.failures:
@@ -101,6 +105,8 @@ class Tasks:
         context, asset = get_current_context(), asset_of(self.workspace)
         latest = context["inlet_events"][asset].ascending(False).limit(1)
         with _logged():
+            if self._unfinished():  # or half of a corpus might be pinned as a manifest
+                raise AirflowSkipException("The run that continues this one will announce it.")
             commit = Log(Store(self.workspace)).latest()
         if commit == next(((event.extra or {}).get("commit") for event in latest), 0):
             raise AirflowSkipException("The catalog has not changed.")
@@ -108,11 +114,17 @@ class Tasks:
 
     def continuation(self) -> dict[str, Any]:
         """The parameters of the run that is to follow at once."""
-        dispatched = _dispatched()
         with _logged():
-            if dispatched and needs_another_run(Store(self.workspace), self.pipeline, dispatched):
-                return Backfill.of(get_current_context()["params"]).continued(dispatched)
-        raise AirflowSkipException("There is no backlog to go on with.")
+            if not (dispatched := self._unfinished()):
+                raise AirflowSkipException("There is no backlog to go on with.")
+        conf = Backfill.of(get_current_context()["params"]).continued(dispatched)
+        return conf | ({FOLLOWS_CHANGE: True} if dispatched.is_outdated_by(self.pipeline) else {})
+
+    def _unfinished(self) -> Dispatch | None:
+        """The run's plan, if another run is to follow it."""
+        dispatched, store = _dispatched(), Store(self.workspace)
+        goes_on = dispatched and needs_another_run(store, self.pipeline, dispatched)
+        return dispatched if goes_on else None
 
 
 @contextmanager
@@ -125,6 +137,15 @@ def _logged() -> Iterator[None]:
         raise (
             AirflowFailException(str(error)) if isinstance(error, UsageError) else error
         ) from None
+
+
+def _interrupt(number: int, frame: object) -> None:
+    """Stop and commit. Airflow's own handler would let the task go on until it is killed.
+
+    The signal may come again from the task's supervisor, and must not cut the commit short.
+    """
+    signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt
 
 
 def _dispatched() -> Dispatch | None:

@@ -30,7 +30,7 @@ def story(episode: Lineage, *, recorded: bool = True, code: bool = False) -> str
 
 
 def _facts(episode: Lineage) -> list[str]:
-    rows = [("source", source["uri"]) for source in episode.sources]
+    rows = [("source", "#".join(filter(None, (s["uri"], s["part"])))) for s in episode.sources]
     kept = next((source["kept_uri"] for source in episode.sources), None)
     passed = [verdict["gate"] for verdict in episode.verdicts if verdict["verdict"] == "passed"]
     others = {

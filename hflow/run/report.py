@@ -15,6 +15,8 @@ from hflow.run.sources.intake import Intake
 from hflow.units import format_bytes, format_duration, format_hours, plural
 
 MOST_LISTED = 5
+BY_RUN = "run_id IN (SELECT run_id FROM stored.runs WHERE ? IN (run_id, planned_by))"
+"""The run itself, or the tasks that it planned."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ class RunReport:
             did = "No step needed to run." if self.run_id else "Nothing to do."
         counts = ", ".join(f"{self.statuses[s]:,} {s}" for s in ("ok", "quarantined", "pending"))
         scope = f"{plural(self.statuses.total(), 'episode')}, {format_hours(self.hours)}"
-        lines = [did, f"{scope}: {counts}"]
+        lines = [did, f"{scope}: {counts}"] if self.statuses else [did]
         if self.source_bytes:
             saved = self.source_bytes - self.canonical_bytes
             lines.append(
@@ -145,7 +147,7 @@ def report_on(
     report.warnings = list(prepared.warnings)
     if run_id:
         report.warnings += _undecodable(reader, run_id) + _import_warnings(reader, run_id, intake)
-    if report.statuses["pending"] and not report.failures:
+    if (report.statuses["pending"] or report.pending_elsewhere) and not report.failures:
         columns = columns_by_name(catalog.snapshot, definition)
         bound = (bind(gate, columns) for gate in definition.gates)
         report.errors += [gate.problem for gate in bound if gate.problem]
@@ -155,8 +157,7 @@ def report_on(
 def _undecodable(reader: Reader, run_id: str) -> list[str]:
     query = f"""
         SELECT topic, min(note) AS note, count(*) AS episodes FROM stored.current_topics
-        WHERE undecodable > 0
-            AND run_id IN (SELECT run_id FROM stored.runs WHERE ? IN (run_id, planned_by))
+        WHERE undecodable > 0 AND {BY_RUN}
         GROUP BY topic ORDER BY 3 DESC, 1 LIMIT {MOST_LISTED}"""
     return [
         f"{row['topic']} is copied but does not decode, in {plural(row['episodes'], 'episode')}: "
@@ -168,7 +169,7 @@ def _undecodable(reader: Reader, run_id: str) -> list[str]:
 def _import_warnings(reader: Reader, run_id: str, intake: Intake) -> list[str]:
     query = f"""
         SELECT metadata['{WARNINGS}'] AS warning, list(episode_id) AS ids
-        FROM stored.current_ingests WHERE run_id = ? AND warning IS NOT NULL
+        FROM stored.current_ingests WHERE {BY_RUN} AND warning IS NOT NULL
         GROUP BY warning ORDER BY count(*) DESC, warning LIMIT {MOST_LISTED}"""
     return [
         f"{_names(sorted(map(intake.name_of, row['ids'])))}: {row['warning']}"

@@ -35,6 +35,17 @@ def sequel(episode, fragile):
 
 pipeline.gate("finite", "inverse > 0")
 """
+HANGING = """
+seen = []
+
+@pipeline.transform(version=1, pool="scarce")
+def hang_on_the_second(episode):
+    if seen:
+        open(__file__ + ".hangs", "w").close()
+        time.sleep(600)
+    seen.append(1)
+    return episode
+"""
 BACKLOG = """
 @pipeline.label(version=1)
 def kind(episode):
@@ -57,6 +68,8 @@ def project(tmp_path_factory):
     for seed, task in enumerate(["odd", "even", "even"]):
         record(folder / "few" / f"{seed}.mcap", seed=seed, metadata={"task": task})
     write_pipeline(folder / "fragile.py", FRAGILE, "fragile")
+    write_pipeline(folder / "hanging.py", HANGING, "hanging")
+    write_dag(dags / "hanging_dag.py", "../hanging.py", sources="../few", workspace="../hanging")
     write_pipeline(folder / "backlog.py", BACKLOG, "backlog")
     few = {"sources": "../few", "batch_mb": 0.001, "max_batches": 2}
     write_dag(dags / "fragile_dag.py", "../fragile.py", workspace="../fragile", **few)
@@ -174,12 +187,13 @@ def test_clearing_a_mended_step_reruns_it_and_what_follows_it_only(project, trig
 
 
 def test_a_backlog_continues_in_the_next_run(project, trigger):
-    ended, _ = trigger("backlog")
+    ended, first = trigger("backlog")
     workspace = hflow.Workspace(project / "backlog")
 
     assert ended.succeeded and len(ended.continued_by) == 1
     query = "SELECT sum(episodes) FROM runs WHERE task_id = 'batch.ingest' GROUP BY dag_run_id"
     assert sorted(workspace.sql(query).fetchall()) == [(1,), (2,)]
+    assert first.tasks()["announce", -1] == "skipped"
     assert column(workspace, "kind") == {"0": "odd", "1": "even", "2": "even"}
 
 
@@ -216,7 +230,12 @@ def test_a_lost_workspace_and_a_wrong_call_are_explained(airflow, project, trigg
     assert "/tasks/plan" in done.stdout and "this commit is missing" in done.stdout
 
 
-def test_it_listens_on_loopback_alone_and_stops_cleanly(airflow, project):
+def test_it_listens_on_loopback_alone_and_stops_cleanly(airflow, project, trigger):
+    with pytest.raises(hflow.HflowError, match="the pool 'scarce', which does not exist"):
+        trigger("hanging")
+    airflow.client.send("POST", ("pools",), {"name": "scarce", "slots": 1})
+    trigger("hanging", follow=False)
+    until((project / "hanging.py.hangs").exists, "a task to be under way")
     family = family_of(airflow.process)
     listening = {c.laddr for p in family if p.is_running() for c in listeners(p)}
     assert {f"http://{address.ip}:{address.port}" for address in listening} == {airflow.login.url}
@@ -226,6 +245,8 @@ def test_it_listens_on_loopback_alone_and_stops_cleanly(airflow, project):
 
     assert airflow.process.wait() == 0
     assert [p for p in family if p.is_running() and p.status() != "zombie"] == []
+    statuses = column(hflow.Workspace(project / "hanging"), "status")
+    assert sorted(statuses.values()) == ["ok", "pending", "pending"]
     assert "Is Airflow running?" in cli("airflow", "trigger", "x", cwd=project, expect=1).stderr
 
 

@@ -1,6 +1,7 @@
 """The pieces of a scheduled run, called in turn, for the cases that need no scheduler."""
 
 import shutil
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -11,6 +12,7 @@ from support import column
 import hflow
 from hflow.airflow.graph import nodes_of
 from hflow.run.engine import Execution
+from hflow.run.planner import Selection
 from hflow.run.preparation import Request
 from hflow.run.scheduled.batch import Share, run_share
 from hflow.run.scheduled.dispatch import dispatch
@@ -21,9 +23,11 @@ from hflow.store import Store, locate
 
 
 class Scheduled:
-    def __init__(self, workspace, recordings, pipeline, max_episodes=100):
+    def __init__(self, workspace, recordings, pipeline, max_episodes=100, steps=()):
         self.store, self.pipeline = Store(locate(workspace.uri)), pipeline
-        request = Request([locate(recordings)], pipeline, with_departed=True)
+        request = Request(
+            [locate(recordings)], pipeline, selection=Selection(steps), with_departed=True
+        )
         task = Task("dag", "run", "plan", None, 1, "")
         batching = Batching(500, 1, max_episodes)
         self.plan, _ = dispatch(self.store, request, batching, Execution(0), task)
@@ -151,6 +155,32 @@ def test_a_task_never_activates_a_new_version_but_calls_for_a_run_that_does(reco
     following = Scheduled(workspace, recordings, run.pipeline)
     assert following.plan.batches == 0 and not following.goes_on()
     assert column(workspace, "status") == {"a": "ok", "b": "ok"}
+
+
+def test_a_pipeline_that_keeps_changing_starts_no_endless_runs(recordings, workspace):
+    run = Scheduled(workspace, recordings, measuring())
+    run.plan, run.pipeline = replace(run.plan, follows_change=True), measuring(version=2)
+
+    assert "changed during two runs in a row" in str(run.all_tasks()) and not run.goes_on()
+
+
+def test_clearing_takes_away_nothing_that_a_later_run_built(recordings, workspace):
+    run = Scheduled(workspace, recordings, measuring(), steps=["ingest"])
+    run.task("ingest")
+    workspace.run(recordings, measuring(), workers=0)
+    before = evidence(workspace)
+
+    assert run.task("ingest", cleared_tries=1).processed == 0
+    assert evidence(workspace) == before
+
+
+def test_a_gate_that_cannot_be_judged_fails_every_run(recordings, workspace):
+    pipeline = measuring()
+    pipeline.gate("never", "duration > 0")  # a word of the step's code, but no measurement
+    for _ in range(2):
+        assert (
+            "no step measures" in Scheduled(workspace, recordings, pipeline).all_tasks().errors[0]
+        )
 
 
 def test_transforms_cannot_name_different_queues(pipeline):

@@ -53,14 +53,15 @@ def run_share(
     intake = _intake(reader, store, work, share)
     left = outstanding(catalog, definition, work, share.steps)
     again = _to_do_again(reader, definition, intake, share, is_finished=not left)
+    known = catalog.snapshot.activations
+    again = _replaceable(with_dependants(reader, [*known, definition], again), definition, work)
     if not (left or again):
         return Outcome(intake)
     run = new_run(definition) | vars(share.task) | {"planned_by": share.plan}
-    known = catalog.snapshot.activations
     is_known = any(
         (d.steps, d.transforms) == (definition.steps, definition.transforms) for d in known
     )
-    rows = {"runs": [run], "retractions": with_dependants(reader, [*known, definition], again)}
+    rows = {"runs": [run], "retractions": again}
     catalog.commit(run["run_id"], rows=rows, introduce=None if is_known else definition)
     if again:
         left = outstanding(catalog, definition, work, share.steps)
@@ -101,3 +102,14 @@ def _to_do_again(
         if is_all or row["code_hash"] != code[row["step_key"]]
         if row["step"] != INGEST or row["episode_id"] in intake.files
     ]
+
+
+def _replaceable(retractions: list[Row], definition: Definition, work: Steps) -> list[Row]:
+    """An episode is left as it is if it would lose a result that this run will not make again."""
+    names = {step.key: step.name for step in definition.steps}
+    built_on = {
+        row["episode_id"]
+        for row in retractions
+        if row["step_key"] in names and names[row["step_key"]] not in work[row["episode_id"]]
+    }
+    return [row for row in retractions if row["episode_id"] not in built_on]

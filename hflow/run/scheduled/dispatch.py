@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from hflow.catalog.definition import Definition
+from hflow.pipeline import Pipeline, define
 from hflow.run.engine import Execution, begin, new_run
 from hflow.run.plan import Plan, plan_of
 from hflow.run.planner import FAILED
@@ -23,7 +24,6 @@ class Dispatch:
     """None if there was nothing to do, in which case nothing was written."""
     as_of: int
     """The commit that it was planned on."""
-    commit: int
     pipeline: str
     """A hash of the steps and gates."""
     batches: int
@@ -33,6 +33,11 @@ class Dispatch:
     """Episodes left for another run, not counting those that would only be tried again."""
     errors: list[str]
     """The first few of the sources that could not be opened."""
+    follows_change: bool = False
+    """Whether its run was started because the pipeline had changed during the one before."""
+
+    def is_outdated_by(self, pipeline: Pipeline) -> bool:
+        return _hash_of(define(pipeline)) != self.pipeline
 
 
 def dispatch(
@@ -57,8 +62,7 @@ def dispatch(
     dispatched = Dispatch(
         run_id=run["run_id"] if began else None,
         as_of=as_of,
-        commit=prepared.catalog.snapshot.commit,
-        pipeline=hash_of(prepared.definition),
+        pipeline=_hash_of(prepared.definition),
         batches=len(batches),
         steps=sorted({step for steps in work.values() for step in steps}),
         backlog=len(fresh[batching.max_episodes :]) + intake.postponed,
@@ -67,6 +71,6 @@ def dispatch(
     return dispatched, plan
 
 
-def hash_of(definition: Definition) -> str:
+def _hash_of(definition: Definition) -> str:
     gates = sorted(list(vars(gate).values()) for gate in definition.gates)
     return digest([sorted(step.key for step in definition.steps), gates])
