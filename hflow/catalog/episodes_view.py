@@ -11,6 +11,8 @@ from hflow.catalog.sql import identifier, literal, literals
 RANKED = {"labelled": "stored.labelled", "outside": "stored.episodes", "own": "stored.last_ingests"}
 """Where metadata comes from, the first that has a field winning."""
 ALL_FIELDS = "map_concat(" + ", ".join(f"{alias}.metadata" for alias in reversed(RANKED)) + ")"
+RECORDED_AT = "make_timestamp(if(own.start_ns >= 946684800e9, own.start_ns // 1000, NULL))"
+"""A log time before 2000 counts from a start-up or a file's zero, and tells no date."""
 
 
 def episodes_sql(
@@ -41,7 +43,7 @@ def episodes_sql(
         **{c.name: f"step_{c.step.key}.{identifier(c.name)}" for c in measured},
         "source_format": "outside.source_format",
         "source_part": "outside.source_part",
-        "recorded_at": "make_timestamp(own.start_ns // 1000)",
+        "recorded_at": RECORDED_AT,
         "tags": "coalesce(tagged.tags, [])",
         "metadata": ALL_FIELDS,
     }
