@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
@@ -17,10 +17,9 @@ CATALOG_FILE = re.compile(r"/[0-9a-f]{32}\.parquet")
 
 def new_connection() -> duckdb.DuckDBPyConnection:
     connection = duckdb.connect(config=SETTINGS)
-    connection.execute("""
-        SET enable_progress_bar = false;
-        SET python_enable_replacements = false;
-        SET parquet_metadata_cache = true""")
+    connection.execute("SET python_enable_replacements = false; SET parquet_metadata_cache = true")
+    with suppress(duckdb.InvalidInputException):  # Jupyter without ipywidgets has none to turn off
+        connection.execute("SET enable_progress_bar = false")
     return connection
 
 
