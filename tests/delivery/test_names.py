@@ -48,6 +48,10 @@ def naming(folder):
     ]
 
 
+def operators(delivery):
+    return set(pq.read_table(delivery / "manifest.parquet")["operator"].to_pylist())
+
+
 def export(workspace, folder, to, **options):
     if to == "datahive":
         options["robot_profile"] = folder.with_suffix(".yaml")
@@ -71,12 +75,17 @@ def test_no_export_holds_a_name(vendor, tmp_path, to):
     assert naming(tmp_path / "named")
 
 
+def test_a_deliverys_report_has_the_pseudonyms_of_its_manifest(vendor, delivery, tmp_path):
+    page = (delivery / "report.html").read_text()
+    assert "report.html" not in naming(delivery) and "unheard_of" in page
+    assert all(name in page for name in operators(delivery))
+    vendor.report("set", out=tmp_path / "report.html")
+    assert naming(tmp_path) == ["report.html"]
+
+
 def test_a_person_has_one_pseudonym_in_a_workspace_and_another_elsewhere(
     vendor, delivery, tmp_path
 ):
-    def operators(folder):
-        return set(pq.read_table(folder / "manifest.parquet")["operator"].to_pylist())
-
     export(vendor, tmp_path / "hive", "datahive")
     trials = trials_in(tmp_path / "hive").values()
     assert {row["operator_name"] for row in trials} == operators(delivery)
