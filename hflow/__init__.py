@@ -26,12 +26,13 @@ __all__ = [
     "step",
     "test",
     "testing",
+    "ui",
     "upload",
     "verify",
 ]
 
 if TYPE_CHECKING:
-    from hflow import airflow, checks, doctor, testing
+    from hflow import airflow, checks, doctor, testing, ui
     from hflow.episode import Episode, Frame, Series
     from hflow.errors import HflowError
     from hflow.pipeline import Pipeline

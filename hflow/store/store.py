@@ -40,11 +40,8 @@ class Store:
 
     def cached(self, key: str) -> Path:
         """A lasting local path, for a key that is never used for other bytes in any workspace."""
-        location = self / key
-        if isinstance(location, DiskLocation):
-            return location.path
-        path = cache_folder() / hashlib.sha256(self.root.uri.encode()).hexdigest()[:16] / key
-        if not path.exists():
+        location, path = self / key, self.cache_of(key)
+        if not (isinstance(location, DiskLocation) or path.exists()):
             try:
                 with location.on_disk() as download:
                     sync(download)
@@ -55,6 +52,12 @@ class Store:
                     f"{location} is missing. Restore it from a backup or copy of the workspace."
                 ) from error
         return path
+
+    def cache_of(self, key: str) -> Path:
+        """Where `cached` keeps a key, or all keys in that folder."""
+        if isinstance(location := self / key, DiskLocation):
+            return location.path
+        return cache_folder() / hashlib.sha256(self.root.uri.encode()).hexdigest()[:16] / key
 
     def scratch(self) -> AbstractContextManager[Path]:
         """A fresh local path to write to. It is removed afterwards. Raises StoreError if full."""

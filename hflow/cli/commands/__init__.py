@@ -16,6 +16,7 @@ from hflow.cli.commands import (
     review,
     running,
     scheduling,
+    ui,
     upkeep,
     uploading,
 )
@@ -30,6 +31,7 @@ app = typer.Typer(
 _GROUPS = developing, running, querying, curation, review, importing, exporting, uploading, upkeep
 for group in _GROUPS:
     app.add_typer(group.app)
+app.add_typer(ui.app)
 app.add_typer(reporting.app)
 app.add_typer(scheduling.app)
 

@@ -1,0 +1,105 @@
+"""How quickly the review page's server answers on a large catalog.
+
+    python benchmarks/ui.py [--episodes 100000] [--keep FOLDER]
+
+The catalog is that of benchmarks/catalog.py. The server is a process of its own, and is asked over
+HTTP. The first request is sent as soon as the address is printed. The run adds a few labels.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+import uuid
+from pathlib import Path
+
+import psutil
+
+REPEATS = 5
+LISTS = {
+    "the list": "",
+    "its last page": "page=1000000",
+    "filtered and sorted": "status=ok&reviewed=no&sort=source_uri&order=asc",
+    "searched": "search=777",
+    "a random sample": "sample=50&seed=1",
+    "sorted by a measurement": "column=sharpness&sort=value",
+}
+
+
+class Client:
+    def __init__(self, server: subprocess.Popen[str]) -> None:
+        self._address, self._token = server.stdout.readline().strip().split("/?token=")
+        self._server = psutil.Process(server.pid)
+        self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def ask(self, path: str) -> object:
+        headers = {"Authorization": f"Bearer {self._token}"}
+        request = urllib.request.Request(f"{self._address}/api/{path}", headers=headers)
+        with self._opener.open(request) as answer:
+            return json.load(answer)
+
+    def measure(self, title: str, path: str, before=None, repeats: int = REPEATS) -> None:
+        walls, cpus = [], []
+        for _ in range(repeats):
+            if before:
+                before()
+            start, cpu_s = time.perf_counter(), self._cpu_s()
+            self.ask(path)
+            walls.append(time.perf_counter() - start)
+            cpus.append(self._cpu_s() - cpu_s)
+        median, worst = statistics.median(walls), max(walls)
+        print(f"  {title:28} median {median:.2f} s, worst {worst:.2f} s and {max(cpus):.2f} CPU s")
+
+    def _cpu_s(self) -> float:
+        return sum(self._server.cpu_times()[:2])
+
+
+def measure(workspace: Path) -> None:
+    hflow = [sys.executable, "-m", "hflow"]
+    command = [*hflow, "ui", "-w", workspace, "--port", "0"]
+    start = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            client = Client(server)
+            print(f"  {'start-up':28} {time.perf_counter() - start:.2f} s")
+            client.measure("the first list", "episodes", repeats=1)
+            for title, query in LISTS.items():
+                client.measure(title, f"episodes?{query}")
+            listed = client.ask("episodes")
+            episode = listed["queue"][0]
+
+            def label() -> None:
+                words = ["label", episode, f"note={uuid.uuid4().hex}", "-w", workspace]
+                subprocess.run([*hflow, *words], check=True, stdout=subprocess.DEVNULL)
+
+            client.measure("the list after a new label", "episodes", label)
+            client.measure("the filters' choices", "choices")
+            client.measure("the overview", "overview")
+            client.measure("recent runs", "overview/runs")
+            client.measure("one episode's evidence", f"episodes/{episode}")
+            client.measure("its duplicates", f"episodes/{episode}/duplicates")
+            megabytes = psutil.Process(server.pid).memory_info().rss / 1e6
+            print(f"  {listed['total']:,} episodes; the server holds {megabytes:,.0f} MB")
+        finally:
+            server.terminate()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--episodes", type=int, default=100_000)
+    parser.add_argument("--keep", type=Path, help="build here, or use what is here already")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = (arguments.keep or Path(scratch)).resolve() / str(arguments.episodes)
+        if not folder.exists():
+            build = [Path(__file__).with_name("catalog.py"), "--build", folder]
+            subprocess.run([sys.executable, *build, f"--episodes={arguments.episodes}"], check=True)
+        measure(folder / "workspace")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,40 @@
+"""The command that serves the review page."""
+
+import sys
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+from typer import Option
+
+import hflow
+from hflow.cli.commands.review import Author
+from hflow.cli.options import Workspace
+
+app = typer.Typer()
+
+
+@app.command()
+def ui(
+    workspace: Workspace,
+    port: Annotated[
+        int | None, Option(help="On 127.0.0.1. Default: 4356, or any free one if that is taken.")
+    ] = None,
+    field: Annotated[
+        list[str] | None,
+        Option(metavar="NAME[=A,B...]", help="A label of the project's own, and values to offer."),
+    ] = None,
+    author: Author = None,
+) -> None:
+    """Serve a page on which to watch, label and curate episodes, until Ctrl-C."""
+    fields = {
+        name: list(filter(None, map(str.strip, values.split(","))))
+        for name, _, values in (each.partition("=") for each in field or ())
+    }
+    with (
+        suppress(KeyboardInterrupt),
+        hflow.ui.serve(workspace, port=port, fields=fields, author=author) as server,
+    ):
+        print(server.url, flush=True)
+        print("Open that address in a browser. Ctrl-C stops the server.", file=sys.stderr)
+        server.wait()

@@ -1,0 +1,113 @@
+"""The sandbox's process: one SELECT, over the catalog and nothing else.
+
+Two things hold it in. Its syntax may name no outside source, and the DuckDB that runs it is locked
+away from other files, extensions and settings. A manifest's query is held in the same way.
+"""
+
+import io
+import itertools
+import json
+import math
+import re
+import signal
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import duckdb
+
+from hflow.catalog.catalog import Catalog
+from hflow.catalog.cells import plain, write_csv
+from hflow.catalog.definition import Definition
+from hflow.catalog.reader import Reader
+from hflow.catalog.sql import syntax_of, users_query
+from hflow.errors import HflowError, QueryError, UsageError
+from hflow.store import Store, locate
+
+MOST_ROWS, LONGEST_CELL = 500, 1000
+TABLE_FUNCTIONS = {"unnest", "range", "generate_series", "repeat", "json_each", "json_tree"}
+NOT_THE_CATALOG = re.compile(
+    r"^(duckdb|pg|pragma|sqlite)_|^(current_setting|write_log|json_serialize_plan)$|[./\\]"
+)
+"""Names of DuckDB's own tables and functions, and of files."""
+
+
+class ConfinedCatalog(Catalog):
+    def __init__(self, store: Store, memory_bytes: int) -> None:
+        super().__init__(store)
+        self._memory_bytes = memory_bytes
+
+    def reader(self, pipeline: Definition | None = None) -> Reader:
+        reader = super().reader(pipeline)
+        reader.confine(self.store.cache_of("catalog"), self._memory_bytes)
+        return reader
+
+
+def require_plain_select(sql: str) -> None:
+    with users_query():
+        kinds = [statement.type for statement in duckdb.extract_statements(sql)]
+    if kinds != [duckdb.StatementType.SELECT]:
+        raise QueryError("give one SELECT; this page's SQL can only read the catalog")
+    for node in syntax_of(sql):
+        if node.get("type") == "TABLE_FUNCTION":
+            name = node["function"].get("function_name", "").lower()
+            is_outside = name not in TABLE_FUNCTIONS
+        else:
+            name = (node.get("table_name") or node.get("function_name") or "").lower()
+            is_outside = not node.get("is_operator") and bool(NOT_THE_CATALOG.search(name))
+        if is_outside:
+            raise QueryError(
+                f"{name} is not part of the catalog, which is all that this page reads"
+            )
+
+
+def table(catalog: Catalog, sql: str) -> dict[str, Any]:
+    relation = catalog.reader().select(sql)
+    rows = relation.limit(MOST_ROWS + 1).fetchall()
+    shown = [[_shown(plain(value)) for value in row] for row in itertools.islice(rows, MOST_ROWS)]
+    return {"columns": relation.columns, "rows": shown, "more": len(rows) > MOST_ROWS}
+
+
+def csv(catalog: Catalog, sql: str) -> str:
+    relation, text = catalog.reader().select(sql), io.StringIO()
+    write_csv(text, relation.columns, (list(map(plain, row)) for row in relation.iter_rows()))
+    return text.getvalue()
+
+
+def manifest(catalog: Catalog, sql: str, name: str, include: list[str], distinct: bool) -> str:
+    from hflow.curate.pinning import pin
+    from hflow.curate.recipe import Selection
+
+    if not catalog.snapshot.commit:
+        raise UsageError("this workspace has no episodes yet")
+    recipe = Selection(sql, include, [], drop_duplicates=distinct, clips=None, split=None)
+    return pin(catalog, name, recipe).reference
+
+
+def _shown(value: Any) -> Any:
+    """JavaScript would round a log time."""
+    if isinstance(value, list | dict) or (isinstance(value, int) and abs(value) >= 2**53):
+        value = json.dumps(value, ensure_ascii=False)
+    is_long = isinstance(value, str) and len(value) > LONGEST_CELL
+    return f"{value[:LONGEST_CELL]}…" if is_long else value
+
+
+JOBS: dict[str, Callable[..., object]] = {"table": table, "csv": csv, "manifest": manifest}
+
+
+def main() -> None:
+    order = json.loads(sys.stdin.readline())
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.alarm(2 * math.ceil(order["time_s"]))  # in case its watcher is gone
+    try:
+        require_plain_select(order["sql"])
+        catalog = ConfinedCatalog(Store(locate(order["workspace"])), order["memory_bytes"])
+        with users_query():
+            answer = {"result": JOBS[order["job"]](catalog, order["sql"], **order["options"])}
+    except (HflowError, OSError) as error:
+        answer = {"error": str(error), "is_misuse": isinstance(error, UsageError)}
+    print(json.dumps(answer))
+
+
+if __name__ == "__main__":
+    main()

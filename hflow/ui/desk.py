@@ -1,0 +1,77 @@
+"""What every route works with: one workspace, as of its latest commit, and who is reviewing it."""
+
+import os
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from hflow.catalog.catalog import Catalog
+from hflow.catalog.layout import is_workspace, require_workspace
+from hflow.catalog.log import Log
+from hflow.catalog.people import author_or_default
+from hflow.catalog.records import Row
+from hflow.errors import NotFoundError, UsageError
+from hflow.labelling import as_labels
+from hflow.store import Store, locate
+from hflow.ui.guard import Keys
+from hflow.ui.listing import Listing
+from hflow.ui.media import Media
+from hflow.ui.sandbox import Sandbox
+
+
+class Desk:
+    def __init__(
+        self,
+        workspace: str | os.PathLike[str],
+        fields: Mapping[str, Sequence[str]],
+        author: str | None,
+    ) -> None:
+        self.store = Store(locate(workspace))
+        if not (is_workspace(self.store) or self.store.root.is_folder()):
+            require_workspace(self.store)
+        self._catalog, self._listing, self._lock = Catalog(self.store), Listing(), threading.Lock()
+        self.fields = {self._field(name): _values(name, given) for name, given in fields.items()}
+        self.author = author_or_default(author)
+        self.keys, self.media, self.sandbox = Keys(), Media(), Sandbox(self.store.root.uri)
+
+    def catalog(self) -> Catalog:
+        """For reading, since threads share it. A writer opens its own."""
+        known = self._catalog.snapshot.commit
+        if Log(self.store).latest(known) > known:
+            self._catalog = Catalog(self.store)
+        return self._catalog
+
+    @contextmanager
+    def listing(self) -> Iterator[Listing]:
+        catalog = self.catalog()
+        with self._lock:
+            self._listing.catch_up(catalog)
+            yield self._listing
+
+    def episode(self, episode_id: str) -> Row:
+        """Its row of the listing."""
+        with self.listing() as listing:
+            for row in listing.rows("FROM episodes WHERE episode_id = ?", episode_id):
+                return row
+        raise NotFoundError(f"this workspace has no episode {episode_id}")
+
+    def _field(self, name: str) -> str:
+        (field,) = as_labels({name: None}, self._catalog)
+        return field
+
+
+def _values(field: str, given: Sequence[str]) -> list[str]:
+    if isinstance(given, str):
+        raise UsageError(f"field {field} takes a list of values, such as ['low', 'high']")
+    return list(dict.fromkeys(map(str, given)))
+
+
+async def _desk_of(request: Request) -> Desk:
+    desk: Desk = request.app.state.desk
+    return desk
+
+
+TheDesk = Annotated[Desk, Depends(_desk_of)]

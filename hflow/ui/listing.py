@@ -1,0 +1,139 @@
+"""A copy in memory of what lists and charts show, so that a page does not judge every gate again.
+
+Its tables are named as the catalog's views are, so a selection's SQL runs on either. After a commit
+that concerns few episodes, only their rows are read again.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+from hflow.catalog.catalog import Catalog
+from hflow.catalog.columns import columns_by_name
+from hflow.catalog.episodes_view import field_columns
+from hflow.catalog.log import Snapshot
+from hflow.catalog.reader import Reader
+from hflow.catalog.records import Row
+from hflow.catalog.sql import catalog_query, identifier, literals, new_connection
+from hflow.catalog.tables import TABLES
+from hflow.errors import NotFoundError, choices
+
+FACTS = "episode_id, source_uri, source_part, sha256, status, reasons, duration_s, recorded_at"
+GROUPINGS = {
+    "task": ["task"],
+    "operator": ["operator"],
+    "robot": ["robot", "robot_id", "embodiment"],
+    "protocol": ["protocol_version"],
+}
+"""What episodes are grouped and filtered by: the first of these fields that the workspace has."""
+PEOPLE = ("labels", "decisions", "marks")
+MOST_READ_AGAIN = 500
+
+
+class Listing:
+    def __init__(self) -> None:
+        self._connection = new_connection()
+        self._catalog: Catalog | None = None
+        self._copied_columns: dict[str, str] = {}
+        self._duplicates_as_of: object = None
+        self.groupings: dict[str, str] = {}
+        """The column of each grouping that the workspace has."""
+        self.fields: list[str] = []
+        self.measurements: dict[str, str | None] = {}
+        """With their types."""
+
+    def rows(self, query: str, *parameters: object) -> list[Row]:
+        cursor = self._connection.execute(query, parameters)
+        names = [column[0] for column in cursor.description]
+        return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
+
+    def values(self, query: str) -> list[Any]:
+        return [value for (value,) in self._connection.execute(query).fetchall()]
+
+    def keep(self, query: str) -> str:
+        """A table of the query's rows, which lasts until the next call."""
+        self._connection.execute(f"CREATE OR REPLACE TABLE kept AS {query}")
+        return "kept"
+
+    def catch_up(self, catalog: Catalog) -> None:
+        earlier = self._catalog
+        if earlier and earlier.snapshot.commit >= catalog.snapshot.commit:
+            return
+        self._catalog, groupings = None, self.groupings  # so that a failure leaves nothing stale
+        self._describe(catalog.snapshot)
+        is_alike = earlier and groupings == self.groupings
+        changed = _changed(earlier.snapshot, catalog) if earlier and is_alike else None
+        reader = catalog.reader() if changed is None else catalog.reader_of(*changed)
+        queries = {"episodes": f"SELECT {FACTS}, success, {self.grouped_columns} FROM episodes"}
+        queries |= {view: f"SELECT DISTINCT episode_id FROM stored.{view}" for view in PEOPLE}
+        for table, query in queries.items():
+            self._copy(table, reader, query, changed)
+        self._catalog, self._copied_columns = catalog, {}
+
+    @property
+    def grouped_columns(self) -> str:
+        return ", ".join(self.groupings.values())
+
+    def column(self, name: str) -> str:
+        """A table of `episode_id` and `value`, for any measurement or field."""
+        if name not in (known := ["duration_s", *self.measurements, *self.fields]):
+            raise NotFoundError(f"episodes have no column {name!r}. {choices(name, known)}")
+        if name not in self._copied_columns:
+            table = f"column_{known.index(name)}"
+            query = f"SELECT episode_id, {identifier(name)} AS value FROM episodes"
+            self._copy(table, self._current().reader(), query)
+            self._copied_columns[name] = table
+        return self._copied_columns[name]
+
+    def duplicates(self) -> str:
+        """A table of all pairs. It is kept until a fingerprint is added or retracted."""
+        catalog = self._current()
+        sizes = _sizes(catalog.snapshot)
+        as_of = catalog.snapshot.pipeline, sizes.get("fingerprints"), sizes.get("retractions")
+        if as_of != self._duplicates_as_of:
+            self._copy("duplicate_pairs", catalog.reader(), "FROM duplicate_pairs")
+            self._duplicates_as_of = as_of
+        return "duplicate_pairs"
+
+    def _current(self) -> Catalog:
+        assert self._catalog is not None
+        return self._catalog
+
+    def _describe(self, snapshot: Snapshot) -> None:
+        measured = columns_by_name(snapshot, snapshot.pipeline)
+        self.measurements = {column.name: column.type for _, column in sorted(measured.items())}
+        self.fields = list(field_columns(snapshot.fields, measured))
+        found = {name: [f for f in each if f in self.fields] for name, each in GROUPINGS.items()}
+        self.groupings = {name: fields[0] for name, fields in found.items() if fields}
+
+    def _copy(
+        self, table: str, reader: Reader, query: str, episodes: Iterable[str] | None = None
+    ) -> None:
+        with catalog_query():
+            self._connection.register("found", reader.select(query).to_arrow_table())
+        self._connection.execute(
+            f"CREATE OR REPLACE TABLE {table} AS FROM found"
+            if episodes is None
+            else f"""DELETE FROM {table} WHERE episode_id IN {literals(episodes)};
+                INSERT INTO {table} FROM found"""
+        )
+        self._connection.unregister("found")
+
+
+def _sizes(snapshot: Snapshot) -> dict[str, int]:
+    """Rows by table, which compaction leaves alone."""
+    return {table: sum(file.rows for file in files) for table, files in snapshot.tables().items()}
+
+
+def _changed(before: Snapshot, catalog: Catalog) -> list[str] | None:
+    """The episodes that have rows of later commits. None if any episode may have changed."""
+    after, sizes = catalog.snapshot, _sizes(before)
+    if (before.pipeline, before.measurements) != (after.pipeline, after.measurements):
+        return None
+    later = [
+        f'SELECT episode_id FROM stored.{table} WHERE "commit" > {before.commit}'
+        for table, rows in _sizes(after).items()
+        if rows != sizes.get(table) and "episode_id" in TABLES.get(table, ())
+    ]
+    query = f"SELECT DISTINCT * FROM ({' UNION ALL '.join(later)}) LIMIT {MOST_READ_AGAIN + 1}"
+    found = [row["episode_id"] for row in catalog.reader().fetch(query)] if later else []
+    return found if len(found) <= MOST_READ_AGAIN else None

@@ -1,0 +1,97 @@
+"""What the player needs of a canonical file: its timeline, its cameras and its curves."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hflow.catalog.records import Row
+from hflow.checks.joints.reading import is_command, joint_topics
+from hflow.episode import Episode
+from hflow.episode.camera import ASSUMED_PERIOD_NS, HEIGHT, LONGEST_GOP, WIDTH
+from hflow.episode.clock import Times, typical_period_ns
+from hflow.episode.stream import WHOLE
+from hflow.episode.window import open_window, outline_of
+from hflow.store import Location
+from hflow.ui.timeline import Timeline
+from hflow.units import SECOND
+from hflow.video.mp4 import LONGEST_FRAME_TICKS, TICKS_PER_SECOND
+
+MOST_CURVES, MOST_BUCKETS = 32, 1000
+NOT_CURVES = ("Image", "Video", "PointCloud", "Scan", "Grid", "Log", "String", "Marker", "Audio")
+"""Words in the names of schemas that are not worth offering as curves."""
+
+
+def open_topics(file: Location, topics: list[str] | None) -> Episode:
+    """Read by range, so that no more of a file in a bucket is fetched than these topics take."""
+    return open_window(file, WHOLE, WHOLE, topics)
+
+
+@dataclass(frozen=True)
+class Recording:
+    file: Location
+    timeline: Timeline
+    cameras: list[Row]
+    fields: dict[str, str]
+    """For each topic that has curves, where its numbers are. Joints come first."""
+
+    @classmethod
+    @lru_cache(64)
+    def of(cls, file: Location) -> Self:
+        channels = outline_of(file).channels.values()
+        layouts = {c.topic: c.metadata for c in channels if LONGEST_GOP in c.metadata}
+        with open_topics(file, None) as episode:
+            times = {topic: episode.log_times(topic) for topic in episode.topics}
+            joints = sorted(joint_topics(episode, None).items(), key=lambda j: is_command(j[0]))
+            others = {
+                name: ""
+                for name, topic in episode.topics.items()
+                if topic.count > 1 and not any(word in topic.schema for word in NOT_CURVES)
+            }
+        timeline = Timeline.of(list(times.values()))
+        cameras = [
+            {"topic": topic, "aspect": int(layout[WIDTH]) / int(layout[HEIGHT])}
+            | _timing(times[topic], timeline)
+            for topic, layout in sorted(layouts.items())
+            if len(times.get(topic, ()))
+        ]
+        return cls(file, timeline, cameras, dict(joints) | others | dict(joints))
+
+    def curves(self, topic: str) -> Row:
+        with open_topics(self.file, [topic]) as episode:
+            series = episode.series(topic, self.fields.get(topic, ""))
+        seconds = self.timeline.seconds(series.times_ns).round(4)
+        telling = [at for at, name in enumerate(series.names) if not name.startswith("header.")]
+        curves = []
+        for at in telling[:MOST_CURVES]:
+            present = series.present[:, at]
+            values = series.values[present, at]
+            kept = _extremes(values)
+            x, y = seconds[present][kept].tolist(), values[kept].tolist()
+            curves.append({"name": series.names[at], "x": x, "y": y})
+        return {"curves": curves, "left_out": len(telling) - len(curves)}
+
+
+def _timing(times_ns: Times, timeline: Timeline) -> Row:
+    """`anchors` pairs the timeline's seconds with the video's, wherever the two part company."""
+    shown_s = timeline.seconds(times_ns)
+    waits_s = np.diff(times_ns, prepend=times_ns[0]) / SECOND
+    video_s = np.minimum(waits_s, LONGEST_FRAME_TICKS / TICKS_PER_SECOND).cumsum()
+    parts = [0, *np.flatnonzero(np.abs(np.diff(shown_s - video_s)) > 1e-3) + 1]
+    return {
+        "anchors": np.column_stack([shown_s, video_s])[parts].tolist(),
+        "last_s": float(shown_s[-1]),
+        "period_s": (typical_period_ns(times_ns) or ASSUMED_PERIOD_NS) / SECOND,
+    }
+
+
+def _extremes(values: NDArray[np.float64]) -> NDArray[np.intp]:
+    """Where each of some equal runs is lowest and highest, so that thinning hides no spike."""
+    size = -(-len(values) // MOST_BUCKETS)
+    if size <= 2:
+        return np.arange(len(values))
+    runs = np.pad(values, (0, -len(values) % size), "edge").reshape(-1, size)
+    starts = np.arange(0, runs.size, size)
+    return np.unique(np.concatenate([starts + runs.argmin(1), starts + runs.argmax(1)]))

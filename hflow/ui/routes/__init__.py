@@ -1,0 +1,6 @@
+"""The server's side of each page."""
+
+from hflow.ui.routes import annotations, episode, episodes, files, manifests, overview, shell, sql
+
+_MODULES = shell, overview, episodes, episode, annotations, sql, manifests, files
+ROUTERS = [module.router for module in _MODULES]

@@ -1,0 +1,99 @@
+"""People's word on an episode. Each request appends rows, and answers with the episode's story."""
+
+from fastapi import APIRouter, Response
+from pydantic import BaseModel, FiniteFloat
+
+from hflow.catalog import people
+from hflow.catalog.catalog import Catalog
+from hflow.errors import NotFoundError
+from hflow.labelling import as_labels
+from hflow.ui.answers import as_json
+from hflow.ui.desk import Desk, TheDesk
+from hflow.ui.recording import Recording
+from hflow.ui.routes.episode import story_of
+from hflow.ui.routes.files import canonical_file
+
+MOST_SUGGESTIONS = 30
+
+router = APIRouter(prefix="/api")
+
+
+class Labels(BaseModel):
+    fields: dict[str, str | None]
+
+
+class Decision(BaseModel):
+    why: str
+
+
+class Mark(BaseModel):
+    name: str
+    start_s: FiniteFloat
+    end_s: FiniteFloat
+    note: str | None = None
+
+
+class Withdrawal(BaseModel):
+    commit: int
+    """The one that added the mark."""
+
+
+@router.get("/vocabulary")
+def vocabulary(desk: TheDesk) -> Response:
+    """The project's fields, and what people have written most often."""
+    reader = desk.catalog().reader()
+    used: dict[str, dict[str, list[str]]] = {"label": {}, "mark": {}, "decision": {}}
+    for row in reader.fetch(f"""
+        SELECT kind, key, list(word ORDER BY uses DESC, word)[:{MOST_SUGGESTIONS}] AS words FROM (
+            SELECT kind, key, word, count(*) AS uses FROM (
+                SELECT 'label' AS kind, field AS key, value AS word FROM labels WHERE current
+                UNION ALL SELECT 'mark', 'name', name FROM marks WHERE current
+                UNION ALL SELECT 'decision', if(released, 'release', 'reject'), why FROM decisions
+            ) GROUP BY ALL
+        ) GROUP BY kind, key ORDER BY key"""):
+        used[row["kind"]][row["key"]] = row["words"]
+    return as_json({"fields": list(desk.fields.items()), "used": used})
+
+
+@router.post("/episodes/{episode_id}/labels")
+def label(desk: TheDesk, episode_id: str, given: Labels) -> Response:
+    catalog = _writable(desk, episode_id)
+    people.label(catalog, {episode_id: as_labels(given.fields, catalog)}, desk.author)
+    return as_json(story_of(desk, episode_id))
+
+
+@router.post("/episodes/{episode_id}/release")
+def release(desk: TheDesk, episode_id: str, given: Decision) -> Response:
+    people.release(_writable(desk, episode_id), episode_id, given.why, (), desk.author)
+    return as_json(story_of(desk, episode_id))
+
+
+@router.post("/episodes/{episode_id}/reject")
+def reject(desk: TheDesk, episode_id: str, given: Decision) -> Response:
+    people.reject(_writable(desk, episode_id), episode_id, given.why, desk.author)
+    return as_json(story_of(desk, episode_id))
+
+
+@router.post("/episodes/{episode_id}/marks")
+def mark(desk: TheDesk, episode_id: str, given: Mark) -> Response:
+    timeline = Recording.of(canonical_file(desk, episode_id)).timeline
+    span_ns = timeline.log_time(given.start_s), timeline.log_time(given.end_s)
+    catalog = _writable(desk, episode_id)
+    people.mark(catalog, episode_id, given.name, span_ns, given.note, False, desk.author)
+    return as_json(story_of(desk, episode_id))
+
+
+@router.post("/episodes/{episode_id}/marks/withdrawal")
+def withdraw(desk: TheDesk, episode_id: str, given: Withdrawal) -> Response:
+    catalog = _writable(desk, episode_id)
+    query = 'FROM marks WHERE current AND "commit" = ?'
+    for row in catalog.reader_of(episode_id).fetch(query, given.commit):
+        span_ns = row["start_ns"], row["end_ns"]
+        people.mark(catalog, episode_id, row["name"], span_ns, None, True, desk.author)
+        return as_json(story_of(desk, episode_id))
+    raise NotFoundError("that mark has been withdrawn already")
+
+
+def _writable(desk: Desk, episode_id: str) -> Catalog:
+    desk.episode(episode_id)
+    return Catalog(desk.store)

@@ -1,0 +1,77 @@
+"""One episode: its story, what to play, and its duplicates."""
+
+from dataclasses import asdict
+
+from fastapi import APIRouter, Response
+
+from hflow.catalog.lineage import Lineage, lineage_by_id
+from hflow.catalog.records import Row
+from hflow.curate.clips import FAULTS
+from hflow.errors import EpisodeError
+from hflow.ui.answers import as_json
+from hflow.ui.desk import Desk, TheDesk
+from hflow.ui.guard import SHARED
+from hflow.ui.recording import Recording
+from hflow.ui.routes.files import canonical_file
+
+NOT_FINDINGS = ("tile",)
+"""Intervals that only say where a contact sheet's pictures are from."""
+MOST_DUPLICATES = 50
+
+router = APIRouter(prefix="/api/episodes/{episode_id}")
+
+
+@router.get("")
+def episode(desk: TheDesk, episode_id: str) -> Response:
+    return as_json(story_of(desk, episode_id))
+
+
+@router.get("/curves")
+def curves(desk: TheDesk, episode_id: str, topic: str) -> Response:
+    return as_json(Recording.of(canonical_file(desk, episode_id)).curves(topic))
+
+
+@router.get("/duplicates")
+def duplicates(desk: TheDesk, episode_id: str) -> Response:
+    with desk.listing() as listing:
+        query = f"""
+            SELECT * FROM episodes JOIN (
+                SELECT if(episode_id = $1, other_id, episode_id) AS episode_id, kind, overlap
+                FROM {listing.duplicates()} pairs WHERE $1 IN (pairs.episode_id, other_id)
+            ) USING (episode_id) ORDER BY overlap DESC, episode_id LIMIT {MOST_DUPLICATES}"""
+        return as_json(listing.rows(query, episode_id))
+
+
+def story_of(desk: Desk, episode_id: str) -> Row:
+    listed = desk.episode(episode_id)
+    lineage = lineage_by_id(desk.catalog(), episode_id)
+    story = listed | asdict(lineage) | {"pipeline": lineage.pipeline.name}
+    story["failures"] = lineage.failures
+    faults = {*FAULTS, *(gate.name for gate in lineage.pipeline.gates)}
+    story["intervals"] = [
+        row | {"is_fault": row["name"] in faults}
+        for row in lineage.intervals
+        if row["name"] not in NOT_FINDINGS
+    ]
+    try:
+        player = _player(desk, lineage, [*story["intervals"], *story["marks"]])
+    except EpisodeError as error:
+        return story | {"player": None, "trouble": str(error)}
+    return story | {"player": player}
+
+
+def _player(desk: Desk, lineage: Lineage, spans: list[Row]) -> Row | None:
+    """Also puts the spans on its timeline. One that has no place in time covers all of it."""
+    if not lineage.uri:
+        return None
+    file = canonical_file(desk, lineage.episode_id)
+    recording = Recording.of(file)
+    for span in spans:
+        start_ns, end_ns = span["start_ns"] or 0, span["end_ns"] or 2**63 - 1
+        span["start_s"], span["end_s"] = recording.timeline.seconds([start_ns, end_ns]).tolist()
+    return {
+        "duration_s": recording.timeline.duration_s,
+        "cameras": recording.cameras,
+        "curve_topics": list(recording.fields),
+        "shared_path": f"{SHARED}{desk.keys.for_file(file.name)}/{file.name}",
+    }

@@ -1,0 +1,82 @@
+"""Manifests: listing, saving and comparing them."""
+
+from collections import Counter
+from dataclasses import asdict, fields
+from typing import Literal
+
+from fastapi import APIRouter, Response
+
+from hflow.catalog.records import Row
+from hflow.catalog.sql import literals
+from hflow.curate.diff import CHANGES, diff
+from hflow.curate.manifest import Description, Manifest
+from hflow.curate.shelf import Shelf
+from hflow.ui.answers import as_json
+from hflow.ui.desk import Desk, TheDesk
+from hflow.ui.routes.sql import Query
+
+MOST_ROWS = 200
+
+router = APIRouter(prefix="/api")
+
+
+class Draft(Query):
+    name: str
+    include: frozenset[Literal["quarantined", "pending"]] = frozenset()
+    drop_duplicates: bool = False
+
+
+@router.get("/manifests")
+def manifests(desk: TheDesk) -> Response:
+    latest_first = sorted(Shelf(desk.store).all(), key=lambda m: (m.created_at, m.version))[::-1]
+    return as_json(list(map(_described, latest_first)))
+
+
+@router.post("/manifests")
+def save(desk: TheDesk, draft: Draft) -> Response:
+    include = sorted(draft.include)
+    options = {"name": draft.name, "include": include, "distinct": draft.drop_duplicates}
+    return as_json({"reference": desk.sandbox.run("manifest", draft.sql, **options)})
+
+
+@router.get("/manifests/{reference}")
+def manifest(desk: TheDesk, reference: str) -> Response:
+    opened = Shelf(desk.store).open(reference)
+    table = opened.table().select(["episode_id", "clip", "split", "duration_s", "status"])
+    rows = _with_sources(desk, table.slice(0, MOST_ROWS).to_pylist())
+    return as_json(_described(opened) | {"uri": opened.uri, "rows": rows, "total": len(table)})
+
+
+@router.get("/diff")
+def compare(desk: TheDesk, before: str, after: str) -> Response:
+    shelf = Shelf(desk.store)
+    found = diff(desk.store, shelf.open(before), shelf.open(after))
+    episodes = found.episodes.group_by(["change", "episode_id"]).aggregate([])
+    counts = Counter(episodes["change"].to_pylist())
+    reasons = found.episodes.group_by(["change", "why"]).aggregate([([], "count_all")])
+    return as_json(
+        {
+            "counts": {change: counts[change] for change in CHANGES},
+            "reasons": reasons.sort_by(
+                [("count_all", "descending"), ("why", "ascending")]
+            ).to_pylist(),
+            "settings": found.settings,
+            "rows": _with_sources(desk, found.episodes.slice(0, MOST_ROWS).to_pylist()),
+            "total": len(found.episodes),
+        }
+    )
+
+
+def _described(manifest: Manifest) -> Row:
+    facts = {field.name: getattr(manifest, field.name) for field in fields(Description)}
+    named = {"name": manifest.name, "version": manifest.version, "reference": manifest.reference}
+    return facts | named | {"recipe": asdict(manifest.recipe)}
+
+
+def _with_sources(desk: Desk, rows: list[Row]) -> list[Row]:
+    with desk.listing() as listing:
+        found = listing.rows(f"""
+            SELECT episode_id, source_uri, source_part, sha256, task FROM episodes
+            WHERE episode_id IN {literals(row["episode_id"] for row in rows)}""")
+    sources = {source["episode_id"]: source for source in found}
+    return [sources.get(row["episode_id"], {}) | row for row in rows]

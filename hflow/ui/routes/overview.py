@@ -1,0 +1,129 @@
+"""Hours, yield and pace over time, reasons for quarantine, distributions, and runs."""
+
+import math
+from datetime import timedelta
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Depends, Query, Response
+
+from hflow.catalog.records import Row
+from hflow.catalog.sql import literals, names_in
+from hflow.errors import UsageError
+from hflow.ui.answers import as_json
+from hflow.ui.desk import TheDesk
+from hflow.ui.listing import Listing
+from hflow.ui.selection import ABSENT
+
+NUMERIC = ("DOUBLE", "BIGINT")
+MOST_LINES, MOST_GROUPS, MOST_RUNS, BINS = 8, 200, 8, 30
+LONGEST_RESET_S = 600
+"""A longer wait between an operator's episodes is a break, and not counted as time at work."""
+PERIODS = {"hour": timedelta(days=1), "day": timedelta(days=90), "week": timedelta(days=730)}
+"""With the longest span that each is used for. Beyond those it is months."""
+FIGURES = """
+    count(*) AS episodes, count(*) FILTER (status = 'ok') AS ok,
+    count(*) FILTER (status = 'quarantined') AS quarantined,
+    count(*) FILTER (status = 'pending') AS pending, count(*) - count(recorded_at) AS undated,
+    coalesce(sum(duration_s), 0) / 3600 AS hours,
+    coalesce(sum(duration_s) FILTER (status = 'ok'), 0) / 3600 AS ok_hours,
+    ok / nullif(count(*), 0) AS yield, avg(success::INTEGER) AS success_rate,
+    count(worked_s) * 3600 / nullif(sum(worked_s), 0) AS per_hour"""
+
+router = APIRouter(prefix="/api/overview")
+
+
+def _recent(days: Annotated[int | None, Query(ge=1, le=10_000)] = None) -> str:
+    """The episodes of the last days, today included."""
+    since = f"(now() AT TIME ZONE 'UTC')::DATE - {days} + 1"
+    return f"(FROM episodes WHERE recorded_at >= {since})" if days else "episodes"
+
+
+Recent = Annotated[str, Depends(_recent)]
+
+
+@router.get("")
+def overview(
+    desk: TheDesk, recent: Recent, by: Literal["task", "operator", "robot", "protocol"] = "task"
+) -> Response:
+    pipeline = desk.catalog().snapshot.pipeline
+    gated = [names_in(gate.expression)[0] for gate in (pipeline.gates if pipeline else ())]
+    with desk.listing() as listing:
+        worked = listing.keep(_worked(listing, recent, listing.groupings.get(by, "NULL")))
+        groups = listing.rows(f"""
+            SELECT "group", grouping("group") AS is_total, {FIGURES} FROM {worked}
+            GROUP BY ROLLUP ("group") ORDER BY is_total DESC, episodes DESC, "group"
+            LIMIT {MOST_GROUPS + 1}""")
+        numbers = [name for name, kind in listing.measurements.items() if kind in NUMERIC]
+        return as_json(
+            {
+                "is_empty": not listing.values("SELECT episode_id FROM episodes LIMIT 1"),
+                "total": groups[0],
+                "groups": groups[1:],
+                **_over_time(listing, worked, [row["group"] for row in groups[1:]]),
+                "reasons": listing.rows(f"""
+                    SELECT reason, count(*) AS episodes
+                    FROM (SELECT unnest(reasons) AS reason FROM {recent})
+                    GROUP BY reason ORDER BY episodes DESC, reason"""),
+                "measurements": ["duration_s", *numbers],
+                "gated": [name for name in gated if listing.measurements.get(name) == "DOUBLE"],
+            }
+        )
+
+
+@router.get("/distribution")
+def distribution(desk: TheDesk, recent: Recent, name: str) -> Response:
+    with desk.listing() as listing:
+        values = f"{listing.column(name)} JOIN {recent} USING (episode_id) WHERE value NOTNULL"
+        if name != "duration_s" and listing.measurements.get(name) not in NUMERIC:
+            raise UsageError(f"{name} is not a number")
+        (spread,) = listing.rows(f"""
+            SELECT count(*) AS episodes, min(value)::DOUBLE AS low, max(value)::DOUBLE AS high,
+                median(value) AS median FROM {values}""")
+        low, high = spread["low"] or 0.0, spread["high"] or 0.0
+        width = (high / BINS - low / BINS) if not math.isclose(low, high) else abs(low) / BINS or 1
+        query = f"""
+            SELECT least(floor((value - ?) / ?), {BINS - 1}) AS bin, status, count(*) AS episodes
+            FROM {values} GROUP BY ALL ORDER BY ALL"""
+        bins = listing.rows(query, low, width)
+    return as_json(spread | {"width": width, "bins": bins})
+
+
+@router.get("/runs")
+def runs(desk: TheDesk) -> Response:
+    reader = desk.catalog().reader()
+    latest = f'SELECT run_id FROM stored.runs ORDER BY "commit" DESC LIMIT {MOST_RUNS}'
+    chosen = literals(row["run_id"] for row in reader.fetch(latest))
+    failures = reader.fetch("""
+        WITH failed AS (
+            FROM stored.results SEMI JOIN (FROM steps WHERE active) USING (step_key)
+            WHERE error NOTNULL
+        )
+        SELECT step, count(DISTINCT episode_id) AS episodes, arg_max(error, "commit") AS error,
+            arg_max(episode_id, "commit") AS example
+        FROM failed ANTI JOIN stored.live_results USING (episode_id, step_key)
+        GROUP BY step ORDER BY episodes DESC, step""")
+    recent = reader.fetch(f'FROM runs WHERE run_id IN {chosen} ORDER BY "commit" DESC')
+    return as_json({"runs": recent, "failures": failures})
+
+
+def _worked(listing: Listing, episodes: str, column: str) -> str:
+    """Each episode with its group, and the time from its start to the next one's."""
+    worker = f"coalesce(operator, {listing.groupings['robot']})"
+    return f"""
+        SELECT status, success, duration_s, recorded_at, coalesce({column}, '{ABSENT}') AS "group",
+            epoch(lead(recorded_at) OVER turns - recorded_at) - duration_s AS reset_s,
+            duration_s + if(reset_s BETWEEN 0 AND {LONGEST_RESET_S}, reset_s, 0) AS worked_s
+        FROM {episodes}
+        WINDOW turns AS (PARTITION BY {worker} ORDER BY recorded_at)"""
+
+
+def _over_time(listing: Listing, worked: str, groups: list[str]) -> Row:
+    dated = f"{worked} WHERE recorded_at NOTNULL"
+    (span,) = listing.values(f"SELECT max(recorded_at) - min(recorded_at) FROM {dated}")
+    period = next((name for name, most in PERIODS.items() if not span or span <= most), "month")
+    lines = groups if len(groups) <= MOST_LINES else groups[: MOST_LINES - 1]
+    points = listing.rows(f"""
+        SELECT date_trunc('{period}', recorded_at)::TIMESTAMP AS time,
+            if("group" IN {literals(lines)}, "group", NULL) AS line, {FIGURES}
+        FROM {dated} GROUP BY 1, 2 ORDER BY 1""")
+    return {"period": period, "lines": lines, "points": points}

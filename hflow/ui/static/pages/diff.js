@@ -1,0 +1,37 @@
+// How two manifests differ, and why.
+
+import { get } from "../api.js";
+import { h } from "../dom.js";
+import * as format from "../format.js";
+import {
+  badge, card, empty, episodeLink, heading, note, select, stat, table,
+} from "../parts/blocks.js";
+import { setQueue } from "../parts/queue.js";
+import { go } from "../route.js";
+
+export async function diff({ params, signal }) {
+  const references = (await get("manifests", {}, signal)).map((each) => each.reference);
+  const { before = references[1], after = references[0] } = params;
+  if (!before) return h(".page", heading("Changes"), empty("It takes two manifests to compare"));
+  const { counts, reasons, settings, rows, total } = await get("diff", { before, after }, signal);
+  setQueue([...new Set(rows.map((row) => row.episode_id))]);
+
+  const side = (name, chosen) =>
+    select(name, references, chosen, (value) => go("diff", { before, after, [name]: value }));
+  const change = ["Change", (row) => badge(row.change)];
+  const why = ["Why", (row) => row.why, "text"];
+  const tally = [change, why, ["Episodes", (row) => format.count(row.count_all), "number"]];
+  const columns = [["Episode", episodeLink], change, why, ["Detail", (row) => row.detail, "text"]];
+  const shown = rows.length < total && `The first ${rows.length} of ${format.count(total)}`;
+  return h(
+    ".page",
+    heading("Changes", `From ${before} to ${after}`, side("before", before), "→", side("after", after)),
+    h(".stats", Object.entries(counts).map(([name, n]) => stat(format.sentence(name), format.count(n)))),
+    h(
+      ".columns",
+      card("Reasons", total ? table(tally, reasons) : note("They have the same episodes.")),
+      card("Settings", settings.length ? h("pre", settings.join("\n")) : note("They are the same.")),
+    ),
+    total > 0 && card("Episodes", table(columns, rows), h("span.muted", shown)),
+  );
+}

@@ -1,0 +1,36 @@
+// Keyboard shortcuts. Each is [key, what it does, action, whether holding the key repeats it].
+
+import { h } from "../../dom.js";
+import { facts } from "../../parts/blocks.js";
+import { dialog } from "../../parts/dialogs.js";
+
+const NAMES = { " ": "Space", ArrowLeft: "←", ArrowRight: "→" };
+
+export const keyName = (key) => h("kbd", NAMES[key] ?? key.toUpperCase());
+
+export function listen(keys, signal) {
+  function onkeydown(event) {
+    if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog")) return;
+    const isTabbedTo = event.key === " " && event.target.matches(":is(button, summary):focus-visible");
+    if (isTabbedTo || event.target.matches("input, textarea, select")) return;
+    const [, , action, repeats] = keys.find(([key]) => key.toLowerCase() === event.key.toLowerCase()) ?? [];
+    if (!action) return;
+    event.preventDefault();
+    if (repeats || !event.repeat) action();
+  }
+
+  // A control that was clicked gives the keys back to the page.
+  const letGo = (event) => event.target.closest("main :is(button, summary, select)")?.blur();
+  addEventListener("keydown", onkeydown, { signal });
+  addEventListener("change", letGo, { signal });
+  addEventListener("click", (e) => e.detail && !e.target.closest("select") && letGo(e), { signal });
+}
+
+export function showKeys(groups) {
+  const lists = Object.entries(groups)
+    .filter(([, keys]) => keys.length)
+    .map(([title, keys]) =>
+      h("section", h("h3", title), facts(keys.map(([key, what]) => [keyName(key), what]))),
+    );
+  dialog("Keys", h(".keys", lists));
+}

@@ -1,0 +1,101 @@
+// One episode: watch it, see how it was judged, and say what you make of it.
+
+import { get } from "../../api.js";
+import { fill, h } from "../../dom.js";
+import * as format from "../../format.js";
+import { badge, button, card, empty, later } from "../../parts/blocks.js";
+import { toast } from "../../parts/dialogs.js";
+import { placeInQueue } from "../../parts/queue.js";
+import { go, linkTo } from "../../route.js";
+import { curves } from "./curves.js";
+import { duplicates, failures, gates, lineage, measurements } from "./evidence.js";
+import { listen, showKeys } from "./keys.js";
+import { Player } from "./player.js";
+import { Review } from "./review.js";
+import { Timeline } from "./timeline.js";
+
+const FOXGLOVE = "https://app.foxglove.dev/~/view";
+
+export async function episode({ name: id, signal }) {
+  const path = `episodes/${encodeURIComponent(id)}`;
+  const [story, vocabulary] = await Promise.all([
+    get(path, {}, signal),
+    get("vocabulary", {}, signal),
+  ]);
+  const player = story.player && new Player(story, signal);
+  const timeline = player && new Timeline(player);
+  const review = new Review(path, vocabulary, timeline, show);
+  const place = placeInQueue(id);
+  const [title, judgement, record] = [h("div"), h(".stack"), h(".stack")];
+
+  function show(latest) {
+    fill(title, titleOf(latest, place));
+    fill(judgement, review.panel(latest), failures(latest), gates(latest));
+    fill(record, lineage(latest));
+    timeline?.show(latest);
+  }
+
+  async function turn(to) {
+    await review.settled();
+    if (place?.[to]) go(`episodes/${place[to]}`);
+    else toast(place ? `There is no ${to} episode here.` : "Open an episode from a list to go through it.");
+  }
+
+  const keys = {
+    Playing: player ? player.keys() : [],
+    Annotating: review.keys(),
+    Moving: [
+      ["n", "Next episode", () => turn("next")],
+      ["p", "Previous episode", () => turn("previous")],
+      ["?", "These keys", () => showKeys(keys)],
+    ],
+  };
+  listen(Object.values(keys).flat(), signal);
+  show(story);
+
+  const actions = h(
+    ".row",
+    place && [
+      h("span.muted", `${format.count(place.number)} of ${format.count(place.total)}`),
+      h("button", { disabled: !place.previous, onclick: () => turn("previous") }, "Previous", h("kbd", "P")),
+      h("button", { disabled: !place.next, onclick: () => turn("next") }, "Next", h("kbd", "N")),
+    ],
+    player && foxgloveLink(story.player.shared_path),
+    button(["Keys", h("kbd", "?")], () => showKeys(keys), "quiet"),
+  );
+  const stage = player
+    ? h(".card.stage", player.element, timeline.element, curves(path, story.player, player, signal))
+    : empty("Nothing to play", story.trouble ?? "This episode has no canonical file.");
+  const copies = card("Duplicates", later(get(`${path}/duplicates`, {}, signal).then(duplicates)));
+  return h(
+    ".page",
+    h("header.heading", title, actions),
+    h(".with-rail", h(".stack", stage, measurements(story), record), h(".stack", judgement, copies)),
+  );
+}
+
+function titleOf(story, place) {
+  const { task, operator, recorded_at, duration_s } = story;
+  const details = [
+    task,
+    operator,
+    recorded_at && `${format.time(recorded_at)} UTC`,
+    duration_s != null && format.duration(duration_s),
+  ];
+  return [
+    h(
+      ".row",
+      h("a.back", { href: place?.list ?? linkTo("episodes"), title: "Back to the list" }, "←"),
+      h("h1", format.nameOf(story)),
+      badge(story.status),
+      story.reasons.map(badge),
+    ),
+    h("p.muted", details.filter(Boolean).join(" · ")),
+  ];
+}
+
+function foxgloveLink(sharedPath) {
+  const query = new URLSearchParams({ ds: "remote-file", "ds.url": location.origin + sharedPath });
+  const link = { href: `${FOXGLOVE}?${query}`, target: "_blank", rel: "noreferrer" };
+  return h("a.button", link, "Open in Foxglove");
+}

@@ -1,0 +1,145 @@
+// Annotating. Each act is sent at once, in order, and becomes a row of the catalog.
+
+import { post } from "../../api.js";
+import { h } from "../../dom.js";
+import * as format from "../../format.js";
+import { button, card } from "../../parts/blocks.js";
+import { ask, toast } from "../../parts/dialogs.js";
+import { keyName } from "./keys.js";
+
+const OWN_KEYS = { failure_cause: "c", note: "t" };
+
+export class Review {
+  #sent = Promise.resolve();
+  #failure = null;
+
+  /** `onchange` is given the episode's story after each act. */
+  constructor(path, { fields, used }, timeline, onchange) {
+    Object.assign(this, { path, used, timeline, onchange, offered: new Map(fields) });
+    const named = new Set([...this.offered.keys(), ...Object.keys(used.label)]);
+    const further = [...named].filter((name) => name !== "success" && !Object.hasOwn(OWN_KEYS, name));
+    this.fields = [
+      ...Object.entries(OWN_KEYS),
+      ...further.slice(0, 9).map((name, at) => [name, String(at + 1)]),
+    ];
+  }
+
+  /** Resolves once all acts are stored. If one has failed meanwhile, it rejects with that. */
+  async settled() {
+    this.#failure = null;
+    await this.#sent;
+    if (this.#failure) throw this.#failure;
+  }
+
+  keys() {
+    const marking = [
+      ["i", "Start an interval here", () => this.#startMark()],
+      ["o", "End it here, and name it", () => this.#endMark()],
+    ];
+    return [
+      ["s", "Success", () => this.#label("success", "true")],
+      ["f", "Failure", () => this.#label("success", "false")],
+      ["u", "Withdraw the outcome's label", () => this.#label("success", null)],
+      ...this.fields.map(([name, key]) => [key, format.sentence(name), () => this.#askFor(name)]),
+      ["l", "Any other field", () => this.#askForField()],
+      ...(this.timeline ? marking : []),
+      ["r", "Release", () => this.#decide("release", "Released")],
+      ["x", "Reject", () => this.#decide("reject", "Rejected")],
+    ];
+  }
+
+  panel(story) {
+    this.story = story;
+    const actions = new Map(this.keys().map(([key, , action]) => [key, action]));
+    const keyed = (key, label, more = {}, kind = "") =>
+      h(`button.${kind}`, { onclick: actions.get(key), ...more }, label, keyName(key));
+    const outcome = (key, label, value, tone) =>
+      keyed(key, label, { ariaPressed: String(story.success === value) }, tone);
+    const field = ([name, key]) =>
+      keyed(key, [h("span.muted", format.sentence(name)), h("span", this.#valueOf(name))], {}, "entry");
+    const body = h(
+      ".review",
+      h(".pair", outcome("s", "Success", true, "good"), outcome("f", "Failure", false, "bad")),
+      h("div", this.fields.map(field), keyed("l", [h("span.muted", "Another field"), h("span")], {}, "entry")),
+      this.timeline && h(".pair", keyed("i", "Mark from"), keyed("o", "Mark to")),
+      story.marks.filter((mark) => mark.current).map((mark) => this.#markLine(mark)),
+      h(
+        ".pair",
+        keyed("r", "Release", { disabled: !story.reasons.length || !story.uri }),
+        keyed("x", "Reject", { disabled: story.reasons.includes("rejected") }),
+      ),
+    );
+    return card("Review", body);
+  }
+
+  #markLine({ name, start_s = 0, end_s = 0, commit }) {
+    const withdraw = () => this.#send("marks/withdrawal", { commit }, `Withdrew ${name}`);
+    return h(
+      ".row.mark",
+      h("span", name),
+      h("span.muted", `${format.clock(start_s)} to ${format.clock(end_s)}`),
+      Object.assign(button("×", withdraw, "quiet"), { ariaLabel: `Withdraw ${name}` }),
+    );
+  }
+
+  #send(route, body, done) {
+    this.#sent = this.#sent.then(async () => {
+      try {
+        this.onchange(await post(`${this.path}/${route}`, body));
+        toast(done);
+      } catch (error) {
+        this.#failure = new Error(`Not saved: ${error.message}`);
+        toast(this.#failure.message, "bad");
+      }
+    });
+  }
+
+  #valueOf(name) {
+    return Object.hasOwn(this.story.metadata, name) ? this.story.metadata[name] : "";
+  }
+
+  #label(name, value) {
+    const done = value ? `Saved ${name}: ${value}` : `Withdrew the label ${name}`;
+    this.#send("labels", { fields: { [name]: value } }, done);
+  }
+
+  #askFor(name) {
+    const used = Object.hasOwn(this.used.label, name) && name !== "note" ? this.used.label[name] : [];
+    const suggestions = [...new Set([...(this.offered.get(name) ?? []), ...used])];
+    const options = { value: this.#valueOf(name), suggestions, hint: "Empty withdraws the label." };
+    ask(format.sentence(name), options, (value) => this.#label(name, value));
+  }
+
+  #askForField() {
+    const suggestions = Object.keys(this.story.metadata).sort();
+    const options = { suggestions, required: true, action: "Next" };
+    ask("Which field?", options, (name) => name && this.#askFor(name));
+  }
+
+  #decide(verb, done) {
+    const { reasons } = this.story;
+    if (verb === "release" && !reasons.length) return toast("It is not quarantined.");
+    const hint = verb === "release" ? `This overrules ${reasons.join(", ")}.` : "Nothing is deleted.";
+    const action = format.sentence(verb);
+    const options = { suggestions: this.used.decision[verb], hint, required: true, action };
+    ask(`Why ${verb} it?`, options, (why) => this.#send(verb, { why }, done));
+  }
+
+  #startMark() {
+    this.timeline.startMark(this.timeline.player.time);
+  }
+
+  #endMark() {
+    const { markStart, player } = this.timeline;
+    if (markStart === null || markStart === player.time) {
+      return toast("Press I where the interval starts, and O where it ends.");
+    }
+    if (player.isPlaying) player.toggle();
+    const [start_s, end_s] = [markStart, player.time].sort((a, b) => a - b);
+    const hint = `${format.clock(start_s)} to ${format.clock(end_s)}. Clips can avoid it by this name.`;
+    ask("What happens here?", { suggestions: this.used.mark.name, hint, required: true }, (name) => {
+      this.timeline.startMark(null);
+      this.#send("marks", { name, start_s, end_s }, `Marked ${name}`);
+    });
+  }
+}

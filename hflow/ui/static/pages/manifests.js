@@ -1,0 +1,99 @@
+// All manifests, and one of them.
+
+import { get } from "../api.js";
+import { h } from "../dom.js";
+import * as format from "../format.js";
+import {
+  badge, card, empty, episodeLink, facts, heading, note, stat, table,
+} from "../parts/blocks.js";
+import { setQueue } from "../parts/queue.js";
+import { manifestPath } from "../parts/saving.js";
+import { linkTo } from "../route.js";
+
+const manifestLink = (reference) => h("a", { href: linkTo(manifestPath(reference)) }, reference);
+
+function changesLink({ name, version, reference }, selector) {
+  const href = linkTo("diff", { before: `${name}@${version - 1}`, after: reference });
+  return version > 1 && h(selector, { href }, `Changes since version ${version - 1}`);
+}
+
+export async function manifests({ signal }) {
+  const all = await get("manifests", {}, signal);
+  const compare = all.length > 1 && h("a.button", { href: linkTo("diff") }, "Compare two");
+  const columns = [
+    ["Manifest", (each) => h("strong", manifestLink(each.reference)), "text"],
+    ["Episodes", (each) => format.count(each.episodes), "number"],
+    ["Length", (each) => format.hours(each.hours), "number"],
+    ["Splits", (each) => Object.keys(each.splits).join(", ") || format.NONE],
+    ["Commit", (each) => each.commit, "number"],
+    ["Pinned", (each) => format.time(each.created_at), "number"],
+    ["", (each) => changesLink(each, "a"), "number"],
+  ];
+  const advice = ["Choose some ", h("a", { href: linkTo("episodes") }, "episodes"), " and save them."];
+  return h(
+    ".page",
+    heading("Manifests", "A manifest pins a selection of episodes for good.", compare),
+    all.length ? h(".card.flush", table(columns, all)) : empty("No manifests yet", advice),
+  );
+}
+
+export async function manifest({ name, signal }) {
+  const found = await get(manifestPath(name), {}, signal);
+  const { recipe, rows } = found;
+  setQueue([...new Set(rows.map((row) => row.episode_id))], { total: found.episodes });
+  const leftOut = Object.entries(found.left_out);
+  const columns = [
+    ["Episode", episodeLink],
+    ["Task", (row) => format.value(row.task), "text"],
+    ["Status", (row) => badge(row.status)],
+    found.clips && ["Clip", (row) => format.value(row.clip), "number"],
+    rows.some((row) => row.split) && ["Split", (row) => format.value(row.split)],
+    ["Length", (row) => format.duration(row.duration_s), "number"],
+  ];
+  const shown = rows.length < found.total && `The first ${rows.length} of ${format.count(found.total)}`;
+  const reasons = [["Why", ([why]) => why, "text"], ["Episodes", ([, n]) => format.count(n), "number"]];
+  return h(
+    ".page",
+    heading(
+      found.reference,
+      `Pinned ${format.time(found.created_at)} UTC, as of commit ${found.commit}`,
+      changesLink(found, "a.button"),
+    ),
+    found.warnings.map((warning) => h("p.banner", `Warning: ${warning}`)),
+    h(
+      ".stats",
+      stat("Episodes", format.count(found.episodes), found.clips > 0 && format.plural(found.clips, "clip")),
+      stat("Length", format.hours(found.hours)),
+      stat("Left out", format.count(leftOut.reduce((sum, [, number]) => sum + number, 0))),
+      Object.entries(found.splits).map(([split, size]) =>
+        stat(`In ${split}`, format.count(size.episodes), format.hours(size.hours)),
+      ),
+    ),
+    h(
+      ".columns.wide-narrow",
+      card("Recipe", h(".stack", recipe.sql && h("pre", recipe.sql), facts(optionsOf(found)))),
+      card("Left out", leftOut.length ? table(reasons, leftOut) : note("Nothing was left out.")),
+    ),
+    card(
+      "Episodes",
+      rows.length ? table(columns.filter(Boolean), rows) : note("It is empty."),
+      h("span.muted", shown),
+    ),
+  );
+}
+
+function optionsOf({ recipe, pipeline, uri }) {
+  const { merges, include, exclude, drop_duplicates, clips, split } = recipe;
+  const links = (references) => references?.length && h(".row", references.map(manifestLink));
+  const grouped = split?.group_by.length ? `, grouped by ${split.group_by.join(", ")}` : "";
+  return [
+    ["Merges", links(merges)],
+    ["Statuses", include && ["ok", ...include].join(", ")],
+    ["Excludes", links(exclude)],
+    ["Duplicates", drop_duplicates && "one of each group"],
+    ["Clips", clips && `${clips.shortest_s} s or more, avoiding ${clips.avoid.join(", ")}`],
+    ["Split", split && split.shares.map(format.percent).join(" / ") + grouped],
+    ["Pipeline", pipeline.name],
+    ["File", h("code", uri)],
+  ].filter(([, value]) => value);
+}

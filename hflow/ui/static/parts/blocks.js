@@ -1,0 +1,99 @@
+// The small pieces that every page is made of.
+
+import { objectUrl } from "../api.js";
+import { fill, h } from "../dom.js";
+import { nameOf } from "../format.js";
+import { linkTo } from "../route.js";
+
+export const heading = (title, subtitle, ...actions) =>
+  h("header.heading", h("div", h("h1", title), h("p.muted", subtitle)), h(".row", actions));
+
+export const card = (title, body, ...tools) =>
+  h("section.card", h("header", h("h2", title), tools), body);
+
+export const empty = (title, ...advice) => h(".empty", h("h2", title), h(".muted", advice));
+
+export const noEpisodes = () =>
+  empty(
+    "No episodes yet",
+    h("p", "Process some recordings, and then reload this page."),
+    h("code", "hflow run RECORDINGS -w WORKSPACE"),
+  );
+
+export const note = (text) => h("p.note", text);
+
+export const stat = (label, figure, detail) =>
+  h(".card.stat", h("span.muted", label), h("strong", figure), h("span.muted", detail));
+
+export const button = (label, onclick, kind = "") =>
+  h(`button.${kind}`, { type: "button", onclick }, label);
+
+const TONES = {
+  good: ["ok", "passed", "done", "added", "success"],
+  bad: ["quarantined", "failed", "removed", "failure"],
+  warn: ["pending", "changed"],
+  info: ["released", "reviewed"],
+};
+
+export function badge(word) {
+  const tone = Object.keys(TONES).find((each) => TONES[each].includes(word));
+  return h(`span.badge.${tone ?? ""}`, word);
+}
+
+export const facts = (pairs) =>
+  h("dl", pairs.map(([name, value]) => [h("dt", name), h("dd", value)]));
+
+/** Options are values, or pairs of a value and its label. */
+export function select(name, options, chosen, onchange) {
+  const pairs = options.map((option) => (Array.isArray(option) ? option : [option, option]));
+  if (chosen && !pairs.some(([value]) => value === chosen)) pairs.push([chosen, chosen]);
+  return h(
+    "select",
+    { name, ariaLabel: name, value: chosen ?? "", onchange: (e) => onchange(e.target.value) },
+    pairs.map(([value, label]) => h("option", { value }, label)),
+  );
+}
+
+export const segments = (options, chosen, onchange) =>
+  h(
+    ".segments",
+    options.map(([value, label]) =>
+      h("button", { ariaPressed: String(value === chosen), onclick: () => onchange(value) }, label),
+    ),
+  );
+
+/** A column is [title, cell of a row, class]. */
+export function table(columns, rows) {
+  const line = (tag, content) =>
+    h("tr", columns.map((column) => h(`${tag}.${column[2] ?? ""}`, content(column))));
+  const body = rows.map((row) => line("td", ([, cell]) => cell(row)));
+  return h(".scroll", h("table", h("thead", line("th", ([title]) => title)), h("tbody", body)));
+}
+
+export function thumbnail({ sha256 }) {
+  const frame = h("span.thumbnail");
+  if (!sha256) return fill(frame, h("span", "no file"));
+  const onerror = () => fill(frame, h("span", "no camera"));
+  const src = objectUrl(`${sha256}.mcap/thumbnail`);
+  return fill(frame, h("img", { loading: "lazy", alt: "", onerror, src }));
+}
+
+export const episodeHref = (id) => linkTo(`episodes/${encodeURIComponent(id)}`);
+
+export const episodeLink = (episode) =>
+  h(
+    "a.episode",
+    { href: episodeHref(episode.episode_id) },
+    thumbnail(episode),
+    h("span", h("strong", nameOf(episode)), h("code.muted", episode.episode_id.slice(0, 8))),
+  );
+
+/** Stands in for a part of the page until its promise settles. */
+export function later(promise) {
+  const place = h(".later", note("Loading…"));
+  promise.then(
+    (content) => fill(place, content),
+    (error) => fill(place, note(error.message)),
+  );
+  return place;
+}

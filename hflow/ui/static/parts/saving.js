@@ -1,0 +1,30 @@
+// Saving what a query selects as a manifest.
+
+import { post } from "../api.js";
+import { h } from "../dom.js";
+import { go } from "../route.js";
+import { dialog } from "./dialogs.js";
+
+export const manifestPath = (reference) => `manifests/${encodeURIComponent(reference)}`;
+
+export function saveAsManifest(sql) {
+  const name = h("input", { required: true, autocomplete: "off", placeholder: "training" });
+  const [quarantined, pending, distinct] = [1, 2, 3].map(() => h("input", { type: "checkbox" }));
+  const body = [
+    h("label.field", "Name", name),
+    h("p.muted", "A name that exists gets a new version. Only ok episodes go in, unless you say."),
+    h("label.row", quarantined, "Include quarantined episodes"),
+    h("label.row", pending, "Include pending episodes"),
+    h("label.row", distinct, "Keep one of each group of duplicates"),
+    h("pre", sql),
+  ];
+  dialog("Save as a manifest", body, "Save", async () => {
+    const { reference } = await post("manifests", {
+      sql,
+      name: name.value.trim(),
+      include: [quarantined.checked && "quarantined", pending.checked && "pending"].filter(Boolean),
+      drop_duplicates: distinct.checked,
+    });
+    go(manifestPath(reference));
+  });
+}
