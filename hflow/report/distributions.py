@@ -15,10 +15,29 @@ from hflow.curate.recipe import STATUSES
 from hflow.report.subject import Part, Subject
 
 BINS = 24
+OUTLYING = 2
+"""How far beyond the middle 90% of the values an axis reaches, in widths of that middle."""
 MOST_MEASUREMENTS = 120
 COLUMNS_AT_ONCE = 16
 LIMIT = re.compile(r'\(*"?(\w+)"?\s*[<>]=?\s*(-?\d+\.?\d*(?:e[-+]?\d+)?)\)*', re.IGNORECASE)
 """A condition that compares a measurement with a number."""
+
+
+Values = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Histogram:
+    left: float
+    right: float
+    bins: list[dict[str, int]]
+    """Each with its episodes by status."""
+    limits: list[float]
+    """Where the gates' limits fall, from 0 at the left to 1 at the right."""
+
+    @property
+    def tallest(self) -> int:
+        return max(sum(counts.values()) for counts in self.bins)
 
 
 @dataclass(frozen=True)
@@ -29,16 +48,10 @@ class Distribution:
     least: float
     median: float
     most: float
-    bins: list[dict[str, int]]
-    """From the least to the most, each with its episodes by status. Empty if all are alike."""
+    histogram: Histogram | None
+    """None if all values are alike."""
     rules: list[str]
     """The gates' conditions on it."""
-    limits: list[float]
-    """Where those fall, from 0 at the left edge to 1 at the right."""
-
-    @property
-    def tallest(self) -> int:
-        return max(sum(counts.values()) for counts in self.bins)
 
 
 def distributions_of(subject: Subject) -> tuple[list[Distribution], int]:
@@ -86,19 +99,13 @@ def _rules(subject: Subject, name: str) -> list[str]:
 
 
 def _distribution(
-    subject: Subject, column: Column, values: NDArray[np.float64], statuses: NDArray[np.int32]
+    subject: Subject, column: Column, values: Values, statuses: NDArray[np.int32]
 ) -> Distribution:
     least, most = float(values.min()), float(values.max())
     rules = _rules(subject, column.name)
-    bins: list[dict[str, int]] = []
-    limits: list[float] = []
-    if f"{least:.6g}" != f"{most:.6g}":
-        left, width = least / 2, most / 2 - least / 2  # in halves, which cannot overflow
-        places = ((values / 2 - left) / width * BINS).astype(int).clip(0, BINS - 1)
-        counts = np.bincount(places * len(STATUSES) + statuses, minlength=BINS * len(STATUSES))
-        bins = [dict(zip(STATUSES, row, strict=True)) for row in counts.reshape(BINS, -1).tolist()]
-        numbers = (float(match[2]) for rule in rules if (match := LIMIT.fullmatch(rule.strip())))
-        limits = [at for number in numbers if 0 <= (at := (number / 2 - left) / width) <= 1]
+    numbers = (float(match[2]) for rule in rules if (match := LIMIT.fullmatch(rule.strip())))
+    limits = [number for number in numbers if least <= number <= most]
+    is_constant = f"{least:.6g}" == f"{most:.6g}"
     return Distribution(
         subject.text(column.name),
         column.type == "BOOLEAN",
@@ -106,10 +113,28 @@ def _distribution(
         least,
         float(np.median(values / 2)) * 2,
         most,
-        bins,
+        None if is_constant else _histogram(values, statuses, limits),
         [_unbracketed(subject.sql(rule)) for rule in rules],
-        limits,
     )
+
+
+def _histogram(values: Values, statuses: NDArray[np.int32], limits: list[float]) -> Histogram:
+    """Far outliers go into the end bins, so that one broken clock does not flatten the rest."""
+    left, right = float(values.min()), float(values.max())
+    low, high = np.quantile(values, [0.05, 0.95], method="nearest").tolist()
+    if f"{low:.6g}" != f"{high:.6g}":
+        margin = OUTLYING * (high - low)
+        left = max(left, min([low, *limits]) - margin)
+        right = min(right, max([high, *limits]) + margin)
+
+    def along(numbers: Values) -> Values:
+        """From 0 at the left to 1 at the right. Halves cannot overflow."""
+        return np.asarray((numbers.clip(left, right) / 2 - left / 2) / (right / 2 - left / 2))
+
+    places = np.minimum((along(values) * BINS).astype(int), BINS - 1)
+    counts = np.bincount(places * len(STATUSES) + statuses, minlength=BINS * len(STATUSES))
+    bins = [dict(zip(STATUSES, row, strict=True)) for row in counts.reshape(BINS, -1).tolist()]
+    return Histogram(left, right, bins, along(np.array(limits)).tolist())
 
 
 def _unbracketed(rule: str) -> str:

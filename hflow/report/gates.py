@@ -7,7 +7,7 @@ import pyarrow as pa
 from hflow.catalog.definition import REJECTED
 from hflow.catalog.records import Row
 from hflow.catalog.sql import literals
-from hflow.report.ledger import Ledger
+from hflow.report.census import Census
 from hflow.report.subject import Part, Subject
 
 TEXTS = pa.list_(pa.utf8())
@@ -18,7 +18,7 @@ GATES = pa.schema(
 OBJECTIONS = "SELECT episode_id, gate, verdict, topics FROM verdicts WHERE verdict <> 'passed'"
 
 
-def add_gates(ledger: Ledger, subject: Subject) -> None:
+def add_gates(census: Census, subject: Subject) -> None:
     """The tables `gates` and `objections`: the verdicts other than passed."""
 
     def listed(part: Part) -> pa.Table:
@@ -34,13 +34,13 @@ def add_gates(ledger: Ledger, subject: Subject) -> None:
         ]
         return pa.Table.from_pylist(rows, GATES)
 
-    ledger.add("gates", subject.gather(listed))
-    ledger.add("objections", subject.gather(lambda part: part.select(OBJECTIONS)))
+    census.add("gates", subject.gather(listed))
+    census.add("objections", subject.gather(lambda part: part.select(OBJECTIONS)))
 
 
-def gate_tallies(ledger: Ledger) -> list[Row]:
+def gate_tallies(census: Census) -> list[Row]:
     """Those that objected most come first. People's rejections count as a gate with no rule."""
-    return ledger.run(f"""
+    return census.run(f"""
         WITH judged AS (
             SELECT place, gate, expression, verdict FROM gates JOIN episodes USING (part)
             LEFT JOIN objections USING (episode_id, gate)
@@ -55,7 +55,7 @@ def gate_tallies(ledger: Ledger) -> list[Row]:
         ORDER BY failed DESC, released DESC, pending DESC, min(place), gate, expression""")
 
 
-def grounds(ledger: Ledger, subject: Subject, episode_ids: list[str]) -> dict[str, list[Row]]:
+def grounds(census: Census, subject: Subject, episode_ids: list[str]) -> dict[str, list[Row]]:
     """By episode, the gates that failed, with the first topic that did and its numbers."""
     is_wanted = f"episode_id IN {literals(episode_ids)}"
 
@@ -65,9 +65,9 @@ def grounds(ledger: Ledger, subject: Subject, episode_ids: list[str]) -> dict[st
             SELECT episode_id, name, topic, value FROM measurements
             WHERE name IN {names} AND value NOTNULL AND {is_wanted}""")
 
-    ledger.add("numbers", subject.gather(numbers))
+    census.add("numbers", subject.gather(numbers))
     found = defaultdict(list)
-    for row in ledger.run(f"""
+    for row in census.run(f"""
         SELECT episode_id, gate, verdict, topics, (
             SELECT list((name, value) ORDER BY name) FROM numbers
             WHERE numbers.episode_id = objections.episode_id AND list_contains(measures, name)

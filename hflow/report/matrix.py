@@ -9,7 +9,7 @@ from hflow.catalog.definition import INGEST, StepDefinition
 from hflow.catalog.records import Row
 from hflow.catalog.sql import literals
 from hflow.curate.clips import FAULTS
-from hflow.report.ledger import Ledger
+from hflow.report.census import Census
 from hflow.report.subject import Part, Subject
 
 CHECKS = pa.schema({"place": pa.int64(), "step": pa.utf8(), "version": pa.utf8()})
@@ -53,11 +53,11 @@ class Check:
     """Of the episodes that are shown, by id."""
 
 
-def checks_of(ledger: Ledger, subject: Subject, shown_ids: list[str]) -> list[Check]:
-    """The ledger must have its gates."""
-    ledger.add("checks", subject.gather(_listed))
-    ledger.add("exceptions", subject.gather(lambda part: _exceptions(part, subject.is_internal)))
-    ledger.run(f"""
+def checks_of(census: Census, subject: Subject, shown_ids: list[str]) -> list[Check]:
+    """The census must have its gates."""
+    census.add("checks", subject.gather(_listed))
+    census.add("exceptions", subject.gather(lambda part: _exceptions(part, subject.is_internal)))
+    census.run(f"""
         CREATE TABLE cells AS WITH findings AS (
             SELECT episode_id, step, rank, remark FROM exceptions
             UNION ALL SELECT episode_id, unnest(steps), CASE verdict
@@ -79,11 +79,11 @@ def checks_of(ledger: Ledger, subject: Subject, shown_ids: list[str]) -> list[Ch
     versions = "SELECT step, list(DISTINCT version ORDER BY version) AS versions FROM checks"
     checks = {
         row["step"]: Check(row["step"], row["versions"], {}, {})
-        for row in ledger.run(f"{versions} GROUP BY step ORDER BY min(place), step")
+        for row in census.run(f"{versions} GROUP BY step ORDER BY min(place), step")
     }
-    for row in ledger.run("SELECT step, rank, count(*) AS n FROM cells GROUP BY ALL ORDER BY rank"):
+    for row in census.run("SELECT step, rank, count(*) AS n FROM cells GROUP BY ALL ORDER BY rank"):
         checks[row["step"]].counts[OUTCOMES[row["rank"]]] = row["n"]
-    for row in ledger.run(f"FROM cells WHERE episode_id IN {literals(shown_ids)}"):
+    for row in census.run(f"FROM cells WHERE episode_id IN {literals(shown_ids)}"):
         checks[row["step"]].cells[row["episode_id"]] = Cell(OUTCOMES[row["rank"]], row["remark"])
     return list(checks.values())
 

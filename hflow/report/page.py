@@ -5,9 +5,9 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from hflow.errors import UsageError
+from hflow.report.census import Census
 from hflow.report.distributions import distributions_of
 from hflow.report.gates import add_gates, gate_tallies, grounds
-from hflow.report.ledger import Ledger
 from hflow.report.matrix import OUTCOMES, checks_of
 from hflow.report.pictures import sheets_of
 from hflow.report.subject import Subject
@@ -21,8 +21,8 @@ SIGNATURE = b'<meta name="generator" content="hflow report'
 
 
 def write(subject: Subject, path: Path, rows: int | None, sheets: int | None) -> None:
-    """All of it or none. An earlier report is replaced, and no other file is."""
-    if path.exists() and not _is_report(path):
+    """All of it or none. An earlier report or an empty file is replaced, and no other."""
+    if path.exists() and not _may_be_replaced(path):
         raise UsageError(f"{path} is already there, and is not a report. Give a new file's name.")
     page = render(subject, ROWS if rows is None else rows, SHEETS if sheets is None else sheets)
     with Scratch(path.parent).file() as scratch:
@@ -34,20 +34,20 @@ def render(subject: Subject, rows: int = ROWS, sheets: int = SHEETS) -> bytes:
     """With at most so many episodes in the matrix, and so many with a contact sheet."""
     if min(rows, sheets) < 0:
         raise UsageError("a report's rows and sheets are counts of episodes; give zero or more")
-    ledger = Ledger(subject)
-    add_gates(ledger, subject)
-    listed, pictured = ledger.sample(rows), ledger.sample(sheets, "has_camera")
+    census = Census(subject)
+    add_gates(census, subject)
+    listed, pictured = census.sample(rows), census.sample(sheets, "has_camera")
     shown_ids = [episode["episode_id"] for episode in listed + pictured]
-    checks = checks_of(ledger, subject, shown_ids)
+    checks = checks_of(census, subject, shown_ids)
     distributions, more_measurements = distributions_of(subject)
     page = _environment().get_template("page.html")
     return page.render(
         subject=subject,
         version=__version__,
-        totals=ledger.totals(),
-        breakdowns=ledger.breakdowns(),
-        gates=gate_tallies(ledger),
-        grounds=grounds(ledger, subject, shown_ids),
+        totals=census.totals(),
+        breakdowns=census.breakdowns(),
+        gates=gate_tallies(census),
+        grounds=grounds(census, subject, shown_ids),
         checks=checks,
         outcomes=[each for each in OUTCOMES if any(each in check.counts for check in checks)],
         listed=listed,
@@ -57,11 +57,12 @@ def render(subject: Subject, rows: int = ROWS, sheets: int = SHEETS) -> bytes:
     ).encode(errors="backslashreplace")
 
 
-def _is_report(path: Path) -> bool:
+def _may_be_replaced(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return SIGNATURE in file.read(1024)
+        head = file.read(1024)
+    return not head or SIGNATURE in head
 
 
 def _environment() -> Environment:

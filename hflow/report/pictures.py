@@ -1,7 +1,7 @@
 """Contact sheets: a row for each camera, and time running to the right.
 
-Each picture is a keyframe where its stretch has one, and is read by range. So an hour in a bucket
-costs no more than a minute on disk.
+Each picture is a keyframe where its stretch has one, and is read by range, so a long episode costs
+about as much as a short one.
 """
 
 import base64
@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 
 from hflow.catalog.records import Row
 from hflow.catalog.sql import literals
+from hflow.container.window import Chunk
 from hflow.curate.clips import FAULTS
 from hflow.episode import Episode, Frame
 from hflow.episode.camera import LONGEST_GOP
@@ -21,7 +22,7 @@ from hflow.errors import DecodeError, EpisodeError
 from hflow.report.subject import Subject
 from hflow.run.pool import available_cores
 from hflow.store import Location
-from hflow.units import SECOND
+from hflow.units import SECOND, nanoseconds
 from hflow.video import h264
 from hflow.video.records import Packet
 from hflow.video.thumbnails import to_jpeg
@@ -49,12 +50,12 @@ class Sheet:
 
 
 def sheets_of(subject: Subject, episodes: list[Row]) -> list[Sheet]:
-    """One for each of some episodes of the ledger."""
+    """One for each of some episodes of the census."""
     is_wanted = f"episode_id IN {literals(episode['episode_id'] for episode in episodes)}"
     files: dict[str, Row] = {}
     faults: dict[str, list[Row]] = defaultdict(list)
     for part in subject.parts:
-        query = f"SELECT episode_id, object, start_ns FROM stored.current_ingests WHERE {is_wanted}"
+        query = f"FROM stored.current_ingests WHERE {is_wanted}"
         files |= {row["episode_id"]: row for row in part.select(query).to_pylist()}
         query = f"FROM intervals WHERE name IN {literals(FAULTS)} AND {is_wanted}"
         for row in part.select(query).to_pylist():
@@ -64,7 +65,7 @@ def sheets_of(subject: Subject, episodes: list[Row]) -> list[Sheet]:
         file, marked = files[episode["episode_id"]], faults[episode["episode_id"]]
         clips = [Span(*clip) for clip in episode["clips"] or ()]
         try:
-            sheet = _sheet(subject.store / file["object"], clips, file["start_ns"], marked)
+            sheet = _sheet(subject.store / file["object"], file, clips, marked)
         except (OSError, DecodeError, EpisodeError):
             return Sheet(is_unreadable=True)
         sheet.cameras = {subject.topic(topic): tiles for topic, tiles in sheet.cameras.items()}
@@ -74,18 +75,29 @@ def sheets_of(subject: Subject, episodes: list[Row]) -> list[Sheet]:
         return list(threads.map(sheet_of, episodes))
 
 
-def _sheet(location: Location, clips: list[Span], origin_ns: int, faults: list[Row]) -> Sheet:
+def _sheet(location: Location, file: Row, clips: list[Span], faults: list[Row]) -> Sheet:
     outline = outline_of(location)
     cameras = {n: c.topic for n, c in outline.channels.items() if LONGEST_GOP in c.metadata}
     topics = sorted(cameras.values())[:MOST_CAMERAS]
     sheet = Sheet({topic: [] for topic in topics}, len(cameras) - len(topics))
     chunks = (chunk for chunk in outline.chunks if chunk.counts.keys() & cameras.keys())
-    for stretch in _stretches(clips or _joined(Span(c.first_ns, c.last_ns + 1) for c in chunks)):
+    for stretch in _stretches(clips or _joined(_filmed(chunks, nanoseconds(file["duration_s"])))):
         with open_window(location, stretch, WHOLE, topics) as window:
             for topic in topics:
                 frame = _cheapest_frame(window, topic)
-                sheet.cameras[topic].append(frame and _tile(frame, topic, origin_ns, faults))
+                tile = _tile(frame, topic, file["start_ns"], faults) if frame else None
+                sheet.cameras[topic].append(tile)
     return sheet
+
+
+def _filmed(chunks: Iterable[Chunk], duration_ns: int) -> Iterator[Span]:
+    """A chunk that outlasts its episode lies across a step of the clock, so only its ends count."""
+    for chunk in chunks:
+        if chunk.last_ns - chunk.first_ns > duration_ns + LONGEST_PAUSE_NS:
+            yield Span(chunk.first_ns, chunk.first_ns + REACH_NS)
+            yield Span(chunk.last_ns - REACH_NS, chunk.last_ns + 1)
+        else:
+            yield Span(chunk.first_ns, chunk.last_ns + 1)
 
 
 def _joined(spans: Iterable[Span]) -> list[Span]:

@@ -119,6 +119,29 @@ def test_a_histogram_has_every_value_by_status_and_its_gates_limit(page):
     assert "arms 2" in section.all("div", "constants")[0].text
 
 
+def test_a_far_outlier_does_not_flatten_a_histogram(workspace, tmp_path, out):
+    gaps = hflow.Pipeline("gaps", defaults=False)
+
+    @gaps.check(version=1)
+    def gap(episode):
+        return {"gap_ms": float(episode.metadata["gap"])}
+
+    for number, gap_ms in enumerate([*range(30, 42), 1.75e12]):
+        options = {"cameras": (), "duration_s": 0.1, "metadata": {"gap": gap_ms}}
+        record(tmp_path / "in" / f"{number}.mcap", **options)
+    workspace.run(tmp_path / "in", gaps, workers=0)
+    (chart,) = read(workspace.report(out=out)).section("distributions").all("figure")
+    counts = [int(bin_.attributes["title"].split()[0]) for bin_ in chart.all("span")[1:-2]]
+    assert (sum(counts), max(counts), counts[-1]) == (13, 2, 1) and "up to 1.75e+12" in chart.text
+
+
+def test_a_step_of_the_clock_leaves_pictures_on_both_sides(workspace, tmp_path, out):
+    path = record(tmp_path / "step.mcap", faults=[testing.ClockStep(step_s=1e6)])
+    workspace.run(path, hflow.Pipeline("bare", defaults=False), workers=0)
+    captions = [each.text for each in read(workspace.report(out=out)).all("figcaption")]
+    assert [caption.split()[1] for caption in captions] == ["s"] * 3 + ["h"] * 3
+
+
 def test_a_contact_sheet_shows_the_episodes_own_keyframes_and_outlines_faults(kitchen, page):
     found = sheets(page)
     assert set(found) == {"dark.mcap", "crash.mcap", "long.mcap"}

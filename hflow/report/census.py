@@ -22,7 +22,6 @@ MOST_GROUPS = 8
 WITH_CAMERA = """
     SELECT episode_id FROM topics
     WHERE treatment IN ('encoded', 'rewrapped') AND messages_out > 0"""
-NO_ROWS = COLUMNS.empty_table()
 TALLY = "count(*) AS episodes, coalesce(sum(duration_s), 0) AS seconds, " + ", ".join(
     f"count(*) FILTER (status = '{status}') AS {status}" for status in STATUSES
 )
@@ -35,7 +34,7 @@ class Breakdown:
     """Each has a `value` and a tally. The last may stand for several `values`."""
 
 
-class Ledger:
+class Census:
     def __init__(self, subject: Subject) -> None:
         self._connection = new_connection()
         source = "concat_ws('#', parse_filename(source_uri), source_part)"
@@ -46,7 +45,8 @@ class Ledger:
                 uri NOTNULL AND episode_id IN ({WITH_CAMERA}) AS has_camera
             FROM episodes"""
         self.add("catalogued", subject.gather(lambda part: part.select(query)))
-        self.add("pinned", subject.manifest._read(ROWS) if subject.manifest else NO_ROWS)
+        pinned = subject.manifest._read(ROWS) if subject.manifest else COLUMNS.empty_table()
+        self.add("pinned", pinned.select(COLUMNS.names))
         self.run("""
             CREATE TABLE episodes AS
             SELECT * EXCLUDE (pinned_s) REPLACE (coalesce(pinned_s, duration_s) AS duration_s)
