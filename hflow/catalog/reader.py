@@ -14,7 +14,14 @@ import duckdb
 from hflow.catalog.definition import Definition
 from hflow.catalog.log import Snapshot
 from hflow.catalog.records import Row
-from hflow.catalog.sql import catalog_query, columns_named, literal, new_connection, users_query
+from hflow.catalog.sql import (
+    catalog_query,
+    columns_named,
+    literal,
+    new_connection,
+    unpatterned,
+    users_query,
+)
 from hflow.catalog.views import MACROS, Views
 from hflow.errors import QueryError
 from hflow.store import Store
@@ -72,8 +79,9 @@ class Reader:
 
     def confine(self, folder: Path, memory_bytes: int) -> None:
         """For good: no file outside the folder, no extension, and no change of settings."""
+        inside = f"{folder}/"
         self._connection.execute(f"""
-            SET allowed_directories = [{literal(f"{folder}/")}];
+            SET allowed_directories = [{literal(inside)}, {literal(unpatterned(inside))}];
             SET memory_limit = '{memory_bytes}B';
             SET autoload_known_extensions = false;
             SET enable_external_access = false;

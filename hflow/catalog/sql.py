@@ -41,13 +41,18 @@ def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
+def unpatterned(path: str) -> str:
+    """A pattern that fits this path alone."""
+    return re.sub(r"([*?[])", r"[\1]", path)
+
+
 def rows_of_files(files: Sequence[tuple[str, int]]) -> str:
     """A query for the rows of Parquet files, given with the commits that added them."""
-    unpatterned = (re.sub(r"([*?[])", r"[\1]", place) for place, _ in files)
+    places = (literal(unpatterned(place)) for place, _ in files)
     added_by = f"{[commit for _, commit in files]}[file_index::BIGINT + 1]"
     return (
         f'SELECT * REPLACE (coalesce("commit", {added_by}) AS "commit") '
-        f"FROM read_parquet([{', '.join(map(literal, unpatterned))}], hive_partitioning = false)"
+        f"FROM read_parquet([{', '.join(places)}], hive_partitioning = false)"
     )
 
 

@@ -5,7 +5,6 @@ away from other files, extensions and settings. A manifest's query is held in th
 """
 
 import io
-import itertools
 import json
 import math
 import re
@@ -63,8 +62,8 @@ def require_plain_select(sql: str) -> None:
 
 def table(catalog: Catalog, sql: str) -> dict[str, Any]:
     relation = catalog.reader().select(sql)
-    rows = relation.limit(MOST_ROWS + 1).fetchall()
-    shown = [[_shown(plain(value)) for value in row] for row in itertools.islice(rows, MOST_ROWS)]
+    rows = relation.fetchmany(MOST_ROWS + 1)
+    shown = [[_shown(plain(value)) for value in row] for row in rows[:MOST_ROWS]]
     return {"columns": relation.columns, "rows": shown, "more": len(rows) > MOST_ROWS}
 
 

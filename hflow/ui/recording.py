@@ -40,8 +40,6 @@ class Recording:
     @classmethod
     @lru_cache(64)
     def of(cls, file: Location) -> Self:
-        channels = outline_of(file).channels.values()
-        layouts = {c.topic: c.metadata for c in channels if LONGEST_GOP in c.metadata}
         with open_topics(file, None) as episode:
             times = {topic: episode.log_times(topic) for topic in episode.topics}
             joints = sorted(joint_topics(episode, None).items(), key=lambda j: is_command(j[0]))
@@ -50,6 +48,8 @@ class Recording:
                 for name, topic in episode.topics.items()
                 if topic.count > 1 and not any(word in topic.schema for word in NOT_CURVES)
             }
+        channels = outline_of(file).channels.values()
+        layouts = {c.topic: c.metadata for c in channels if LONGEST_GOP in c.metadata}
         timeline = Timeline.of(list(times.values()))
         cameras = [
             {"topic": topic, "aspect": int(layout[WIDTH]) / int(layout[HEIGHT])}

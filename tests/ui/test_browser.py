@@ -1,0 +1,171 @@
+"""The page itself, in headless Chromium."""
+
+import re
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from support import by_name, program, rows
+from ui.visiting import SCRIPT
+
+import hflow
+
+pytestmark = pytest.mark.ui
+expect.set_options(timeout=30_000)
+
+OFFLINE = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+VIDEO_TIMES = "[...document.querySelectorAll('video')].map((video) => video.currentTime)"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = program("chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=OFFLINE)
+
+
+@pytest.fixture
+def page(browser):
+    """It must throw no error, and ask nothing of any other site."""
+    with browser.new_context() as context:
+        page, errors, asked = context.new_page(), [], []
+        page.on("pageerror", errors.append)
+        page.on("request", lambda request: asked.append(request.url))
+        yield page
+    assert not errors
+    assert all(url.startswith("http://127.0.0.1:") for url in asked)
+
+
+def open_episode(page, server, name, query=""):
+    page.goto(f"{server.url}#/episodes{query}")
+    page.get_by_text(f"{name}.mcap").click()
+    expect(page.locator("h1")).to_have_text(f"{name}.mcap")
+
+
+def until(page, condition):
+    page.wait_for_function(f"() => {condition}")
+
+
+def answer(page, key, text):
+    page.keyboard.press(key)
+    page.keyboard.type(text)
+    page.keyboard.press("Enter")
+
+
+def test_cameras_play_in_step_with_the_curves(page, server):
+    open_episode(page, server, "two")
+    elbow = page.locator(".readings button", has_text="elbow").locator("output")
+    at_first = elbow.text_content()
+    page.keyboard.press("Space")
+    until(page, "[...document.querySelectorAll('video')].every((video) => !video.paused)")
+    until(page, f"{VIDEO_TIMES}.every((time) => time > 1)")
+    page.keyboard.press("Space")
+    until(page, f"Math.max(...{VIDEO_TIMES}) - Math.min(...{VIDEO_TIMES}) < 0.05")
+    assert len(page.evaluate(VIDEO_TIMES)) == 2
+    assert (
+        page.evaluate("document.querySelector('video').getVideoPlaybackQuality().totalVideoFrames")
+        > 5
+    )
+    assert elbow.text_content() != at_first
+    expect(page.locator(".curves .scatterlayer .trace")).to_have_count(6)
+
+
+def test_clicking_an_interval_seeks_to_it(page, server):
+    open_episode(page, server, "dark")
+    page.get_by_role("button", name=re.compile("^black, ")).click()
+    until(page, f"Math.abs({VIDEO_TIMES}[0] - 1) < 0.1")
+    expect(page.locator(".gate[open]")).to_contain_text("black_span_s")
+    link = page.get_by_role("link", name="Open in Foxglove").get_attribute("href")
+    assert link.startswith("https://app.foxglove.dev/~/view?ds=remote-file&ds.url=http")
+    assert server.url.partition("token=")[2] not in link
+
+
+def test_a_review_by_keyboard_alone(page, server, workspace):
+    open_episode(page, server, "dark", "?operator=op-1")
+    page.keyboard.press("f")
+    answer(page, "c", "slipped")
+    answer(page, "t", "nearly, next time")
+    for key in "1", "ArrowDown", "ArrowDown", "Enter", "ArrowRight", "i", "ArrowRight":
+        page.keyboard.press(key)
+    answer(page, "o", "hand")
+    answer(page, "r", "the lamp was off")
+    page.keyboard.press("n")
+    expect(page.locator("h1")).to_have_text("two.mcap")
+    answer(page, "x", "wrong towel")
+    expect(page.locator(".heading")).to_contain_text("rejected")
+
+    episodes = by_name(workspace, "status, success, failure_cause, note, severity")
+    assert list(episodes["dark"].values()) == ["ok", False, "slipped", "nearly, next time", "high"]
+    assert episodes["two"]["status"] == "quarantined"
+    assert workspace.sql(
+        'SELECT reason, why, author FROM decisions ORDER BY "commit"'
+    ).fetchall() == [
+        ("black_video", "the lamp was off", "qa-1"),
+        ("rejected", "wrong towel", "qa-1"),
+    ]
+    assert rows(workspace, "SELECT name, duration_s FROM marks") == [
+        {"name": "hand", "duration_s": 1}
+    ]
+
+
+def test_saving_and_comparing_manifests(page, server, workspace):
+    def save():
+        page.get_by_role("button", name="Save as manifest").click()
+        page.get_by_label("Name", exact=True).fill("mine")
+        page.keyboard.press("Enter")
+
+    page.goto(f"{server.url}#/episodes")
+    page.get_by_label("task", exact=True).select_option("fold")
+    expect(page.locator(".tile")).to_have_count(1)
+    save()
+    expect(page.locator("h1")).to_have_text("mine@1")
+    page.get_by_role("link", name="SQL").click()
+    page.get_by_label("SQL").fill("SELECT episode_id FROM episodes")
+    save()
+    page.get_by_role("link", name="Changes since version 1").click()
+    expect(page.locator("tr", has_text="marked.mcap")).to_contain_text("added")
+    assert [manifest.episodes for manifest in workspace.manifests()] == [1, 2]
+
+
+def test_a_task_named_as_a_script_is_text_everywhere(page, server, workspace):
+    def shows_it_as_text():
+        expect(page.locator("main")).to_contain_text(SCRIPT)
+        assert page.locator("main :is(script, b, img[src=x])").count() == 0
+        assert page.evaluate("window.ran") is None
+
+    workspace.curate("all", "SELECT episode_id FROM episodes")
+    page.goto(server.url)
+    page.locator(".barlayer .point").nth(0).hover(force=True)
+    expect(page.locator(".hoverlayer").first).to_contain_text("<script>")
+    shows_it_as_text()
+    for place in "episodes", "episodes?view=table", "manifests/all", "sql?query=FROM episodes":
+        page.goto("about:blank")
+        page.goto(f"{server.url}#/{place}")
+        shows_it_as_text()
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download CSV").click()
+    assert "'=1+1" in Path(download.value.path()).read_text()
+    open_episode(page, server, "marked")
+    shows_it_as_text()
+
+
+def test_an_empty_workspace_and_the_themes(page, tmp_path):
+    with hflow.ui.serve(tmp_path, port=0) as server:
+        page.goto(server.url)
+        for tab, text in (
+            ("Overview", "No episodes"),
+            ("Manifests", "No manifests"),
+            ("Episodes", "No episodes"),
+        ):
+            page.get_by_role("link", name=tab, exact=True).first.click()
+            expect(page.locator(".empty")).to_contain_text(text)
+        page.get_by_role("button", name="Switch to the dark theme").click()
+        page.reload()
+        expect(page.locator("html")).to_have_css("color-scheme", "dark")
+    assert not list(tmp_path.iterdir())
