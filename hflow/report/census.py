@@ -67,6 +67,7 @@ class Census:
     def totals(self) -> Row:
         return self.run(f"""
             SELECT {TALLY}, min(recorded_at) AS first, max(recorded_at) AS last,
+                count(*) - count(recorded_at) AS undated,
                 count(*) FILTER (has_camera) AS with_camera
             FROM episodes""")[0]
 

@@ -86,6 +86,7 @@ def test_the_summary_and_the_gates_count_every_episode(page):
         "2 quarantined",
         "1 pending",
     ]
+    assert "(UTC), with 1 episode undated." in page.text
     assert page.section("summary").rows()["wipe"] == ["1", "2.0 s", "", "100%"]
     gates = page.section("gates").rows()
     assert gates["black_video"][:2] == ["black_span_s < 0.9", "1"]
