@@ -44,10 +44,7 @@ def convert(source: Source, part: Part, out: Recording, options: Options) -> Non
             times = out.ticks(
                 len(position), rate_of(attributes.get("fps"), USUAL_FPS, options, out)
             )
-        velocity, effort = (
-            arrays.pop(path) if path in arrays and arrays[path].shape == position.shape else None
-            for path in (VELOCITY, EFFORT)
-        )
+        velocity, effort = (_measured(arrays, path, position) for path in (VELOCITY, EFFORT))
         out.joints(STATE, times, position, _names(position), velocity, effort)
         if (action := arrays.pop("action", None)) is not None:
             out.joints(ACTION, times, action, _names(action))
@@ -73,6 +70,14 @@ def _stored_times(arrays: dict[str, Any], count: int) -> Times | None:
         return None
     times: Times = arrays.pop(TIMES)[:]
     return times
+
+
+def _measured(arrays: dict[str, Any], path: str, position: Any) -> Any:
+    """Takes it out of `arrays` if it goes with the joints. What an export estimated does not."""
+    array = arrays.get(path)
+    if array is None or array.shape != position.shape or "estimated" in array.attrs:
+        return None
+    return arrays.pop(path)
 
 
 def _names(array: Any) -> list[str]:

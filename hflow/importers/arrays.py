@@ -1,11 +1,14 @@
-"""What formats of bare arrays leave unsaid: their rate, and which of the arrays are pictures."""
+"""What formats of bare arrays leave unsaid: their rate, and what is a picture or metadata."""
 
-from typing import Any
+from collections.abc import Sequence
+
+import numpy as np
 
 from hflow.importers.interface import Options
-from hflow.importers.recording import Recording
+from hflow.importers.recording import Recording, Rows, Times
 
 SMALLEST_PICTURE_SIDE = 16
+CHANNELS = (1, 3, 4)
 
 
 def rate_of(stated: object, usual: float, options: Options, out: Recording) -> float:
@@ -17,6 +20,28 @@ def rate_of(stated: object, usual: float, options: Options, out: Recording) -> f
     return options.fps or usual
 
 
-def is_pictures(array: Any) -> bool:
-    is_planar = array.ndim == 3 or (array.ndim == 4 and array.shape[3] in (1, 3, 4))
-    return is_planar and min(array.shape[1:3]) >= SMALLEST_PICTURE_SIDE
+def is_pictures(array: Rows) -> bool:
+    """With the channels last or first, or with none."""
+    sides = array.shape[1:]
+    if len(sides) == 3:
+        sides = sides[1:] if sides[0] in CHANNELS else sides[:2] if sides[2] in CHANNELS else ()
+    return len(sides) == 2 and min(sides) >= SMALLEST_PICTURE_SIDE and array.dtype.kind in "fiu"
+
+
+def add_pictures(
+    out: Recording, topic: str, times: Times, array: Rows, *, upside_down: bool = False
+) -> None:
+    if len(array) != len(times):
+        out.warn(f"{topic} has {len(array):,} frames for {len(times):,} rows")
+    if array.dtype != np.uint8 and 3 in array.shape[1:]:
+        out.warn(f"{topic} is {array.dtype}, not uint8, so it is kept exact and is not made video")
+    frames = (np.moveaxis(frame, 0, -1) if len(frame) in CHANNELS else frame for frame in array)
+    out.frames(topic, times, (frame[::-1] if upside_down else frame for frame in frames))
+
+
+def add_texts(out: Recording, topic: str, times: Times, texts: Sequence[str]) -> None:
+    """Text that never changes is metadata, where a query finds it and a name in it is replaced."""
+    if len(set(texts)) > 1:
+        out.texts(topic, times, texts)
+    else:
+        out.describe({topic: texts[:1]})

@@ -26,7 +26,7 @@ from hflow.errors import DecodeError
 from hflow.importers.recording import Message, Recording, Times
 from hflow.importers.source import Source
 from hflow.messages.foxglove import compressed_video
-from hflow.units import SECOND, plural
+from hflow.units import MILLISECOND, SECOND, plural
 from hflow.video.h264 import H264
 from hflow.video.lossless import lossless_h264
 
@@ -73,12 +73,22 @@ def add_camera(
         footage = Footage(source, name, span_s=span_s)
         if times is not None and len(times) != footage.count:
             out.warn(f"{name} has {plural(footage.count, 'frame')} for {plural(len(times), 'row')}")
-            if len(steps := np.diff(times)) and steps.max() > 1.5 * steps.min():
-                times = None  # rows have been taken out, so the rest pair with frames by time
+            if _skips_frames(times, footage.shown - footage.shown[0]):
+                times = None  # so the rows that are left pair with frames by time
         return footage.write(out, topic, start_ns, times)
     except DecodeError as error:
         out.lose_camera(topic, error)
         return 0
+
+
+def _skips_frames(rows_ns: Times, frames_ns: Times) -> bool:
+    """Whether rows have been taken out of a table: from its start, from within, or all along."""
+    if len(steps := np.diff(rows_ns)) and steps.max() > 1.5 * steps.min():
+        return True
+    rows_ns = rows_ns[rows_ns <= frames_ns[-1]]
+    nearest = np.searchsorted(frames_ns, rows_ns - MILLISECOND)
+    are_at_frames = (frames_ns[nearest] - rows_ns <= MILLISECOND).all()
+    return bool(are_at_frames and (nearest != np.arange(len(nearest))).any())
 
 
 @dataclass

@@ -9,7 +9,7 @@ import numpy as np
 
 from hflow.errors import DecodeError
 from hflow.extras import needing
-from hflow.importers.arrays import is_pictures
+from hflow.importers.arrays import add_pictures, add_texts, is_pictures
 from hflow.importers.recording import Recording, Times
 from hflow.importers.source import Source
 
@@ -70,12 +70,10 @@ def add_array(
     is_text = h5py.check_string_dtype(array.dtype) is not None
     if not array.ndim and array.shape is not None:
         out.describe({topic: plain(array[()])})
-    elif array.ndim and is_pictures(array) and array.dtype.kind in "fiu":
-        if len(array) != len(times):
-            out.warn(f"{topic} has {len(array):,} frames for {len(times):,} rows")
-        out.frames(topic, times, (frame[::-1] if upside_down else frame for frame in array))
+    elif array.ndim and is_pictures(array):
+        add_pictures(out, topic, times, array, upside_down=upside_down)
     elif is_text and array.shape == times.shape:
-        out.texts(topic, times, (text.decode(errors="replace") for text in array))
+        add_texts(out, topic, times, [text.decode(errors="replace") for text in array])
     elif array.ndim and len(array) == len(times) and array.dtype.kind in "fiub":
         out.numbers(topic, times, array)
     else:

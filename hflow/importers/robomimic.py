@@ -91,7 +91,8 @@ def _add_state(out: Recording, times: Times, arrays: dict[str, Any]) -> None:
     paths = [
         p for p, a in arrays.items() if JOINT_KEYS.fullmatch(p) and a.shape[:-1] == times.shape
     ]
-    if paths := sorted(paths, key=lambda path: "gripper" in path):
+    paths.sort(key=lambda path: "gripper" in path)
+    if paths and "gripper" not in paths[0]:  # a gripper alone is not the robot's state
         names = [
             f"{path.removeprefix('obs/')}_{column}"
             for path in paths

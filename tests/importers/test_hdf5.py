@@ -47,6 +47,30 @@ def test_stored_times_and_names_are_used(tmp_path):
         assert "synthetic_timestamps" not in episode.metadata
 
 
+def test_pictures_may_have_their_channels_first_and_floats_are_no_video(tmp_path):
+    with h5py.File(write_aloha(tmp_path / "fork.hdf5"), "a") as root:
+        frames = root.pop("observations/images/top")[:]
+        root["observations/images/top"] = frames.transpose(0, 3, 1, 2)
+        root["observations/images/scaled"] = np.float32(frames / 255)
+    report = hflow.import_episodes(tmp_path, tmp_path / "out", fps=10)
+    assert "scaled is float32, not uint8" in str(report)
+    with hflow.Episode.open(*report.episodes) as episode:
+        assert shown(episode, CAMERA) == list(range(6))
+
+
+def test_what_is_not_the_state_is_not_taken_for_it(tmp_path):
+    with h5py.File(write_aloha(tmp_path / "export.hdf5"), "a") as root:
+        root["observations/qvel"].attrs["estimated"] = True
+    with h5py.File(write_robomimic(tmp_path / "hand.hdf5", [0]), "a") as root:
+        root.move("data/demo_0/obs/robot0_joint_pos", "data/demo_0/obs/robot0_gripper_qpos")
+    estimated, armless = sorted(hflow.import_episodes(tmp_path, tmp_path / "out").episodes)
+    with hflow.Episode.open(estimated) as episode:
+        assert not len(next(iter(episode.messages("/observation/state"))).value["velocity"])
+        assert "/observation/qvel" in episode.topics
+    with hflow.Episode.open(armless) as episode:
+        assert "/observation/state" not in episode.topics
+
+
 def test_a_warning_for_many_episodes_is_printed_once(found, tmp_path):
     report = hflow.import_episodes(found.source, tmp_path)
     assert "coded.h5 (and 1 more): no rate is stored" in str(report)

@@ -8,6 +8,8 @@ import pytest
 from importers.ingested import Ingested, shown
 from importers.makers import CAMERA, FPS, JOINTS, TASKS, numbers, rows_of, write_lerobot
 
+import hflow
+
 SOUND = {
     "v20": {"version": "v2.0"},
     "v21": {"version": "v2.1"},
@@ -115,10 +117,27 @@ def test_a_malformed_line_of_the_index_costs_nothing(v21, tmp_path):
     assert found.rows["episode_000001"]["task"] == TASKS[1]
 
 
-def test_a_task_that_changes_is_a_topic(v21, tmp_path):
+def imported_with(root, table):
+    """The second episode, once this is its table."""
+    pq.write_table(table, root / SECOND_TABLE)
+    return hflow.Episode.open(sorted(hflow.import_episodes(root, root.parent / "out").episodes)[1])
+
+
+def test_text_that_changes_is_a_topic_and_other_text_is_metadata(v21):
     change_row(v21 / SECOND_TABLE, "task_index", -1, 0)
-    with Ingested(v21, tmp_path / "workspace").open("episode_000001") as episode:
+    table = pq.read_table(v21 / SECOND_TABLE).append_column("collector_id", [["operator-7"] * 12])
+    with imported_with(v21, table.append_column("phase", [["reach", "pull"] * 6])) as episode:
         assert [m.value["data"] for m in episode.messages("/task")][-2:] == [TASKS[1], TASKS[0]]
+        assert episode.metadata["collector_id"] == "operator-7"
+        assert "/phase" in episode.topics and "/collector_id" not in episode.topics
+
+
+@pytest.mark.parametrize("kept", [range(3, 12), range(0, 12, 2), range(9), [0, 1, 2, 7, 8]])
+def test_rows_that_are_left_keep_their_own_frames(v21, kept):
+    with imported_with(v21, pq.read_table(v21 / SECOND_TABLE).take(list(kept))) as episode:
+        frames = dict(zip(episode.log_times(CAMERA), shown(episode, CAMERA), strict=True))
+        state = episode.series("/observation/state", "position")
+        assert [frames[time] for time in state.times_ns] == list(state.values[:, 0])
 
 
 @pytest.mark.parametrize(

@@ -13,12 +13,12 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from hflow.errors import DecodeError
+from hflow.importers.arrays import add_texts
 from hflow.importers.footage import add_camera
 from hflow.importers.interface import Options, Part
 from hflow.importers.lerobot.meta import Info, open_table, tasks_in
 from hflow.importers.recording import ACTION, STATE, TASK, Recording, Times, times_of, topic_of
 from hflow.importers.source import Source
-from hflow.units import SECOND
 
 INDEXES = ("timestamp", "frame_index", "episode_index", "index", "task_index")
 JOINT_POSITIONS = re.compile(r"joints?([._]?(pos|positions?|states?))?$|qpos$")
@@ -36,11 +36,13 @@ def convert(source: Source, part: Part, out: Recording, options: Options) -> Non
         if part.details["length"] not in (None, rows.count):
             out.warn(f"it has {rows.count:,} rows, but is listed with {part.details['length']}")
         times = _times(rows, info, out)
-        for key in (key for key in rows.schema.names if key not in INDEXES):
+        keys = rows.schema.names
+        for key in (key for key in keys if key not in INDEXES):
             _add_column(key, rows, times, info, out)
-        if "task_index" in rows.schema.names and np.ptp(numbers := rows.numbers("task_index")):
+        if "task_index" in keys and "task" not in keys and np.ptp(rows.numbers("task_index")):
             tasks = tasks_in(source, info, out.warn)
-            out.texts(TASK, times, (tasks.get(number, "") for number in numbers.ravel().tolist()))
+            numbers = rows.numbers("task_index").ravel().tolist()
+            out.texts(TASK, times, (tasks.get(number, "") for number in numbers))
     for key, video in part.details["videos"].items():
         if video is None:
             out.lose_camera(topic_of(key), "meta/episodes does not say where its frames are")
@@ -102,9 +104,9 @@ def _times(rows: _Rows, info: Info, out: Recording) -> Times:
     if "timestamp" not in rows.schema.names:
         return ticks
     seconds = rows.numbers("timestamp").ravel()
-    return (
-        ticks if np.allclose(seconds, ticks / SECOND, rtol=2e-7, atol=1e-9) else times_of(seconds)
-    )
+    exact = np.rint(np.float64(seconds) * info.fps) / info.fps
+    fits = (np.abs(seconds - exact) <= 2 * np.spacing(seconds)).all()
+    return times_of(exact if fits else seconds)
 
 
 def _add_column(key: str, rows: _Rows, times: Times, info: Info, out: Recording) -> None:
@@ -121,6 +123,8 @@ def _add_column(key: str, rows: _Rows, times: Times, info: Info, out: Recording)
         return  # a merged dataset has columns that only some episodes fill
     elif pa.types.is_primitive(innermost) and not pa.types.is_temporal(innermost):
         _add_numbers(key, _numbers(key, column), times, info, out)
+    elif pa.types.is_string(kind) or pa.types.is_large_string(kind):
+        add_texts(out, topic, times, column.fill_null("").to_pylist())
     else:
         out.texts(topic, times, map(_as_text, column.to_pylist()))
 

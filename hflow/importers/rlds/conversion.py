@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from hflow.errors import DecodeError
-from hflow.importers.arrays import is_pictures, rate_of
+from hflow.importers.arrays import add_pictures, add_texts, is_pictures, rate_of
 from hflow.importers.interface import Options, Part
 from hflow.importers.recording import ACTION, CAMERAS, STATE, TASK, Recording, Times, topic_of
 from hflow.importers.rlds import example, features, tfrecord
@@ -117,19 +117,14 @@ def _camera_topic(name: str) -> str:
 
 
 def _add_texts(name: str, texts: list[str], times: Times, out: Recording) -> None:
-    """Text that never changes is metadata."""
     if len(texts) != len(times):
         if not texts or len(texts) % len(times):
             raise DecodeError(f"its {len(texts):,} texts do not fit {len(times):,} steps")
         rows = np.array(texts, object).reshape(len(times), -1).tolist()
         texts = [json.dumps(row, ensure_ascii=False) for row in rows]
-    is_task = INSTRUCTION.fullmatch(name)
-    if is_task:
+    if is_task := INSTRUCTION.fullmatch(name):
         out.describe({"task": next(filter(None, texts), None)})
-    if len(set(texts)) > 1:
-        out.texts(TASK if is_task else topic_of(name), times, texts)
-    elif not is_task:
-        out.describe({name: texts[0]})
+    add_texts(out, TASK if is_task else topic_of(name), times, texts)
 
 
 def _add_numbers(name: str, feature: Feature, lists: Any, times: Times, out: Recording) -> None:
@@ -139,8 +134,8 @@ def _add_numbers(name: str, feature: Feature, lists: Any, times: Times, out: Rec
     except ValueError:
         raise DecodeError(f"its {len(flat):,} numbers do not fit {len(times):,} steps") from None
     topic = topic_of(name)
-    if is_pictures(values) and values.dtype.kind != "b":
-        out.frames(_camera_topic(name) if values.dtype == np.uint8 else topic, times, values)
+    if is_pictures(values):
+        add_pictures(out, _camera_topic(name) if values.dtype == np.uint8 else topic, times, values)
     elif values.dtype.kind == "f" and (topic in (STATE, ACTION) or JOINT_POSITIONS.search(name)):
         out.joints(topic, times, values, feature.names)
     else:
