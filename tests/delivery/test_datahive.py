@@ -10,6 +10,7 @@ import pytest
 import yaml
 from delivery import hive
 from delivery.hive import STATES, TIMES, trials_in, write_trial
+from exporters.numbered import COMMANDS, Numbered, ingested
 from support import JOINTS, ROOT, by_name, record, rows
 
 import hflow
@@ -163,6 +164,21 @@ def test_another_recording_is_exported_once_its_facts_are_given(tmp_path, worksp
         state = episode.series(JOINTS, "position").at(times_ns, "nearest").values
         assert np.array_equal(file[f"{STATES}/joint_position"], state[:, :5])
         assert np.array_equal(file[f"{STATES}/ee_state"], state[:, 5:])
+
+
+def test_a_draft_profile_fits_its_recording_and_repeated_actions_are_told(tmp_path):
+    recording = Numbered(frames=12, operator="operator-7", **FACTS).camera(size=hive.SIZE)
+    workspace = ingested(tmp_path, recording.joints(times_ms=range(0, 1200, 10)).joints(COMMANDS))
+    options = {"to": "datahive", "keep_names": True}
+    with pytest.raises(hflow.HflowError) as refusal:
+        workspace.export("all", tmp_path / "out", **options)
+    draft = yaml.safe_load(str(refusal.value).partition("\n")[2])
+    nulls = ("gripper_name", "policy", "is_biarm", "uses_mobile_base", "low_level")
+    draft["end_effector"] |= {"type": "gripper", "command_modality": "position"}
+    profile = tmp_path / "profile.yaml"
+    profile.write_text(yaml.safe_dump(draft | {key: hive.PROFILE[key] for key in nulls}))
+    report = workspace.export("all", tmp_path / "out", robot_profile=profile, **options)
+    assert "actions/joint_position repeats samples" in str(report)
 
 
 def test_neither_a_low_rate_nor_a_gap_is_filled_in_silence(tmp_path, workspace, pipeline):

@@ -126,6 +126,11 @@ def test_a_name_is_found_however_it_is_spelled(text, expected):
     assert NAMES.text(text) == expected.format(NAMES.of("Zoë Plantød"))
 
 
+@pytest.mark.parametrize("path", ["/nfs/a/users/{}/out.npy", "/home2/{}", r"C:\Users\{}\a.bag"])
+def test_the_owner_of_a_home_folder_is_a_name(path):
+    assert NAMES.text(path.format("plantedlogin")) == path.format(NAMES.of("plantedlogin"))
+
+
 def test_words_that_only_look_like_a_name_stay():
     for text in (
         "channel 1",

@@ -25,8 +25,21 @@ def by_split(job: Job) -> tuple[pa.Table, dict[str | None, str]]:
             f"two splits would get the same name: {', '.join(names.values())}. "
             "Tell them apart by ASCII letters or digits, and curate again."
         )
+    if found == [None]:
+        _warn_of_mixed_splits(rows, job)
     places = pc.index_in(rows["split"], pa.array(found, pa.utf8()), skip_nulls=False)
     return rows.take(pc.sort_indices(places)), names
+
+
+def _warn_of_mixed_splits(rows: pa.Table, job: Job) -> None:
+    """Episodes that an imported dataset held out would be trained on."""
+    theirs = pc.map_lookup(rows["metadata"], "source_split", "first").unique().drop_null()
+    if len(theirs) > 1:
+        listed = job.pseudonyms.topic(", ".join(sorted(theirs.to_pylist())))
+        job.report.warnings.append(
+            f"the source's splits ({listed}) are mixed into one. "
+            "To keep them, curate with `source_split AS split`"
+        )
 
 
 def identifier(name: str) -> str:

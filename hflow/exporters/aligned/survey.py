@@ -1,10 +1,11 @@
 """A pass over the times and numbers of every row, so that a refusal comes before any writing."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from hflow.curate.rows import Row, Rows
 from hflow.errors import HflowError
+from hflow.exporters.aligned.entry import HELD
 from hflow.exporters.aligned.layout import Layout, MisfitError, some, topics_of
 from hflow.exporters.aligned.streams import ACTION, STATE
 from hflow.exporters.job import Job
@@ -24,7 +25,8 @@ MISFIT_REMEDY = (
 @dataclass(frozen=True)
 class _Finding:
     lengths: list[int] = field(default_factory=list)
-    cameras: list[str] = field(default_factory=list)
+    topics: dict[str, bool] = field(default_factory=dict)
+    """Each with whether it is video."""
     problem: str = ""
     detail: str = ""
     remedy: str = MISFIT_REMEDY
@@ -46,21 +48,20 @@ def survey(rows: Rows, layout: Layout, job: Job) -> list[list[int]]:
             return _Finding(problem=f"{topic} has a gap", detail=detail, remedy=GAP_REMEDY)
         if not takes:
             return _Finding(problem="the streams never run together", detail=row.episode_id)
-        cameras = [topic for topic, is_video in topics_of(row).items() if is_video]
-        return _Finding([len(take) for take in takes], cameras)
+        return _Finding([len(take) for take in takes], topics_of(row))
 
-    lengths, cameras = [], Counter[str]()
+    lengths, topics = [], dict[str, bool]()
     refused: dict[str, list[_Finding]] = defaultdict(list)
     for finding in job.each("checking", look_at, rows):
         lengths.append(finding.lengths)
-        cameras.update(finding.cameras)
+        topics |= finding.topics
         if finding.problem:
             refused[finding.problem].append(finding)
     if refused:
         raise HflowError(_refusal(refused))
     if others := topics_of(rows[0]).keys() - layout.streams.topics:
         job.report.notes.append(job.pseudonyms.topic(f"Not chosen: {some(others)}"))
-    _warn_of_what_was_not_found(layout, cameras.keys() - layout.streams.topics, job)
+    _warn_of_what_is_left_out(layout, topics, job)
     return lengths
 
 
@@ -74,9 +75,14 @@ def _refusal(refused: dict[str, list[_Finding]]) -> str:
     return "\n".join([*lines, *dict.fromkeys(first.remedy for first, *_ in refused.values())])
 
 
-def _warn_of_what_was_not_found(layout: Layout, other_cameras: set[str], job: Job) -> None:
-    warnings = job.report.warnings
-    if other_cameras and not job.options.cameras:
+def _warn_of_what_is_left_out(layout: Layout, topics: dict[str, bool], job: Job) -> None:
+    warnings, others = job.report.warnings, topics.keys() - layout.streams.topics
+    if f"/{HELD}" in others:
+        warnings.append(
+            f"an earlier export held samples over gaps, and its marks in /{HELD} are left out. "
+            f"--extra was_held=/{HELD}:value keeps them"
+        )
+    if (other_cameras := set(filter(topics.get, others))) and not job.options.cameras:
         named = job.pseudonyms.topic(some(other_cameras))
         warnings.append(f"cameras that the first episode lacks are left out: {named}")
     for role, given in (STATE, job.options.state), (ACTION, job.options.action):

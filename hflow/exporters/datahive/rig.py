@@ -54,10 +54,8 @@ def _draft(row: Row, streams: Streams) -> str:
     """What the recording shows, and nulls for what only its maker knows."""
     with row.open(topics=streams.topics) as episode:
         vectors = Tracks(episode, streams).vectors
-    joints, commanded = (
-        [name for name in vectors.get(role, ()) if not GRIPPER.search(name)]
-        for role in (STATE, ACTION)
-    )
+    joints, commanded = (_arm_of(list(vectors.get(role, ()))) for role in (STATE, ACTION))
+    fingers = len(vectors.get(ACTION, ())) - len(commanded)
     rates = [plainest(rate_of(track.times_ns)) for track, _ in vectors.get(STATE, {}).values()]
     draft = {
         "robot_name": row.metadata.get("embodiment"),
@@ -66,8 +64,14 @@ def _draft(row: Row, streams: Streams) -> str:
         "action_space": ["joint_position", "gripper_position"],
         "action_joint_names": commanded,
         "manipulator": {"joint_names": joints},
-        "end_effector": dict.fromkeys(("type", "actuated_dof", "command_modality")),
+        "end_effector": {"type": None, "actuated_dof": fingers or None, "command_modality": None},
         "low_level": {"mode": None},
         "cameras": [{"name": name} for name in streams.cameras],
     }
     return yaml.safe_dump(draft, sort_keys=False, allow_unicode=True, default_flow_style=None)
+
+
+def _arm_of(columns: list[str]) -> list[str]:
+    """DataHive needs a gripper. If no column is named like one, it is as a rule the last."""
+    arm = [name for name in columns if not GRIPPER.search(name)]
+    return arm if arm != columns else columns[:-1]

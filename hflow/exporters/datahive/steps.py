@@ -100,10 +100,10 @@ class Steps:
         for path, (vector, columns) in layout.items():
             chosen = (self._vectors[vector][column] for column in columns)
             self.arrays[path] = np.column_stack([v[picks[t].positions] for t, v in chosen])
-            if repeated := max(picks[track].repeated for track in tracks[path]):
+            if any(picks[track].repeated for track in tracks[path]):
                 self.estimated.add(path)
-            if repeated and path.startswith(STATES):
-                self.remarks.append(f"{path} repeats samples, and is marked as estimated")
+                mark = ", and is marked as estimated" * path.startswith(STATES)
+                self.remarks.append(f"{path} repeats samples{mark}")
         commands = next(each[0] for path, each in tracks.items() if path.startswith(ACTIONS))
         self.command_times_ns = commands.times_ns[picks[commands].positions]
         everything = (*picks.values(), *self.frames.values())

@@ -16,7 +16,7 @@ from hflow.exporters.pseudonyms.words import EVERYDAY, NOBODY
 PREFIX, DIGITS = "anon-", 12
 PSEUDONYM = re.compile(rf"({PREFIX}[0-9a-f]{{{DIGITS}}})")
 EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]+@(?:[\w-]+\.)+[A-Za-z]{2,}\b")
-HOME = re.compile(r"""((?:/home|/media|/Users|\\Users)[/\\]+)([^/\\\s'"%*]+)""")
+HOME = re.compile(r"""((?:/home\d?|/media|[/\\][Uu]sers)[/\\]+)([^/\\\s'"%*]+)""")
 SQL_TEXT_OR_COMMENT = re.compile(r"""'((?:[^']|'')*)'|"[^"]*"|(--[^\n]*|/\*.*?\*/)""", re.DOTALL)
 NEVER_NAMES = ("episode_id", "sha256", "split", "status", "step_key", "run_id")
 """Columns whose values hflow chose."""
