@@ -15,7 +15,8 @@ PAGE = 3
 
 
 class Hub:
-    def __init__(self):
+    def __init__(self, endpoint):
+        self.endpoint = endpoint
         self.commits = []
         """Every file as of each commit. There is none until the repository is made."""
         self.is_private, self.tags, self.large = True, {}, {}
@@ -136,11 +137,11 @@ class _Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def serving():
+    """A server that answers as whichever `Hub` is its `hub`."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
-        server.hub = Hub()
-        server.hub.endpoint = f"http://127.0.0.1:{server.server_port}"
+        server.endpoint = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
-            yield server.hub
+            yield server
         finally:
             server.shutdown()
