@@ -90,7 +90,7 @@ def _add_coded(out: Recording, topic: str, times: Times, rows: Any, options: Opt
     if len(rows) != len(times):
         out.warn(f"{topic} has {len(rows):,} frames for {len(times):,} rows")
     files = (bytes(row).rstrip(b"\0") for row in rows)
-    if options.keep_colours or not (len(rows) and bytes(rows[0]).startswith(jpeg.MAGIC)):
+    if options.keep_colours or not any(bytes(row).startswith(jpeg.MAGIC) for row in rows):
         out.images(topic, times, files)
     else:
         out.frames(topic, times, _with_red_and_blue_swapped(files), inflated=True)

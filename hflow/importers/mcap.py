@@ -5,17 +5,13 @@ from contextlib import closing
 
 import numpy as np
 
-from hflow.container import Batch, Damage, McapFile
-from hflow.episode.metadata import (
-    EPISODE_RECORD,
-    IMPORT_RECORD,
-    fields_of_records,
-)
+from hflow.container import Batch, McapFile
+from hflow.episode.metadata import EPISODE_RECORD, IMPORT_RECORD, fields_of_records
 from hflow.errors import DecodeError
 from hflow.importers.interface import Options, Part, Warn
 from hflow.importers.recording import Recording
 from hflow.importers.source import Source
-from hflow.importers.splits import bag_part
+from hflow.importers.splits import bag_part, lost_pieces
 from hflow.importers.stamp import open_mcap
 
 
@@ -28,9 +24,7 @@ def episodes(source: Source, warn: Warn) -> Iterable[Part]:
 
 
 def convert(source: Source, part: Part, out: Recording, options: Options) -> None:
-    out.damage += [
-        Damage("truncated", f"{name} is missing") for name in part.details.get("lost", ())
-    ]
+    out.damage += lost_pieces(part)
     for name in part.files:
         with source.on_disk(name) as path, closing(open_mcap(path)) as file:
             if file.damage and not len(file.rows) and len(part.files) == 1:

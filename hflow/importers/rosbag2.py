@@ -15,7 +15,7 @@ from hflow.importers.interface import Options, Part, Warn
 from hflow.importers.recording import Recording
 from hflow.importers.ros_types import standard_definition
 from hflow.importers.source import Source
-from hflow.importers.splits import bag_part
+from hflow.importers.splits import bag_part, lost_pieces
 
 JOURNAL = "-wal"
 """After a crash, a file with this ending holds the last messages."""
@@ -33,9 +33,7 @@ def episodes(source: Source, warn: Warn) -> Iterable[Part]:
 
 
 def convert(source: Source, part: Part, out: Recording, options: Options) -> None:
-    out.damage += [
-        Damage("truncated", f"{name} is missing") for name in part.details.get("lost", ())
-    ]
+    out.damage += lost_pieces(part)
     schemas: dict[str, Schema] = {}
     for name in (name for name in part.files if not name.endswith(JOURNAL)):
         try:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from hflow.container import Damage
 from hflow.errors import DecodeError
 from hflow.importers.interface import Part
 from hflow.importers.source import Source
@@ -43,6 +44,11 @@ def bag_part(source: Source) -> Part:
         for each in (set(listed) - numbers, {max(numbers) + 1})
     )
     return Part("", tuple(pieces), (INDEX, *lost, *following), details={"lost": lost})
+
+
+def lost_pieces(bag: Part) -> list[Damage]:
+    """Those that its index lists, and that are not there."""
+    return [Damage("truncated", f"{name} is missing") for name in bag.details.get("lost", ())]
 
 
 def _index(source: Source) -> str:

@@ -90,7 +90,7 @@ def test_a_bad_row_costs_its_own_episode(tmp_path):
         "line 3 of the table is left out: start_s is 'soon'",
         "line 4 of the table is left out: it ends before it starts",
         "line 5 of the table is left out: it lies outside the recording",
-        "line 6 of the table is left out: 'c' fits 0 recordings",
+        "line 6 of the table is left out: 'c' fits 0 recordings; give the end of",
         "line 7 of the table is left out: it needs a `recording`",
         "line 8 of the table is left out: it has '2' under no heading",
         "b.bag has no row",

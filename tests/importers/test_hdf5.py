@@ -58,6 +58,13 @@ def test_pictures_may_have_their_channels_first_and_floats_are_no_video(tmp_path
         assert shown(episode, CAMERA) == list(range(6))
 
 
+def test_a_lost_first_jpeg_leaves_the_colours_of_the_rest_right(tmp_path):
+    with h5py.File(write_aloha(tmp_path / "holed.hdf5", coded="swapped"), "a") as root:
+        root["observations/images/top"][0] = 0
+    with Ingested(tmp_path / "holed.hdf5", tmp_path / "workspace").open("") as episode:
+        assert shown(episode, CAMERA) == list(range(1, 6))
+
+
 def test_what_is_not_the_state_is_not_taken_for_it(tmp_path):
     with h5py.File(write_aloha(tmp_path / "export.hdf5"), "a") as root:
         root["observations/qvel"].attrs["estimated"] = True

@@ -154,6 +154,6 @@ def _rows_for(
             report.warnings.append(row.left_out("it needs a `recording`, as there are several"))
         else:
             why = f"{row.recording!r} fits {plural(len(fits), 'recording')}"
-            report.warnings.append(row.left_out(why))
+            report.warnings.append(row.left_out(f"{why}; give the end of one's PATH or PATH#PART"))
     report.warnings += [f"{file} has no row in the table" for file in files if file not in rows]
     return rows
