@@ -25,11 +25,13 @@ FACTS = {
     "strategy": "prehensile",
     "completion_source": "hdf5",
 }
+LATE = {"1": {"actions/timestamp": hive.arrays_of("1")[TIMES] + 0.08}}
+"""Actions that are stamped late still belong to their own rows."""
 
 
 @pytest.fixture(scope="module")
 def samples(tmp_path_factory):
-    root = write_trial(tmp_path_factory.mktemp("hive") / "samples", "1")
+    root = write_trial(tmp_path_factory.mktemp("hive") / "samples", "1", arrays=LATE["1"])
     staged = {"attachment_id": "drawer", "stage_reached": "1", "notes": '=1+1, "é"\nmore'}
     return write_trial(root, "2", cells=FAILED | staged)
 
@@ -74,7 +76,7 @@ def test_a_round_trip_keeps_numbers_pictures_and_trials(imported, samples, tmp_p
             assert file.attrs["split"] == splits[trial]
             assert file[f"{STATES}/ee_pose"].attrs["provenance"] == "estimated"
             assert file[f"{STATES}/joint_position"].attrs["provenance"] == "measured"
-            for path, values in hive.arrays_of(trial).items():
+            for path, values in (hive.arrays_of(trial) | LATE.get(trial, {})).items():
                 tolerance = 1e-9 if path.endswith("timestamp") else 0
                 np.testing.assert_allclose(file[path], values, 0, tolerance, strict=True)
         video = f"s1/episodes/s1_t{trial}_cam_wrist.mp4"

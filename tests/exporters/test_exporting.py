@@ -107,13 +107,14 @@ def test_any_name_of_a_split_stays_inside_the_folder(sound, out, to):
     assert {each.split for each in episodes} == {"day_1", "set_all", "unassigned"}
 
 
-def test_an_imported_sets_splits_and_marks_are_not_lost_in_silence(sound, tmp_path, out):
+def test_an_imported_sets_splits_marks_and_rewards_are_not_lost_in_silence(sound, tmp_path, out):
     export(sound, tmp_path / "first", "rlds", "split", cameras="none", fps=10, gaps="hold")
     workspace = imported(tmp_path / "workspace", tmp_path / "first")
     mixed, unmarked = export(workspace, tmp_path / "second", "rlds")[0].warnings
     assert "`source_split AS split`" in mixed and "--extra was_held=/held:value" in unmarked
     workspace.curate("all", "SELECT episode_id, source_split AS split FROM episodes")
-    report, episodes = export(workspace, out, "rlds", extras="was_held=/held:value")
+    report, episodes = export(workspace, out, "rlds", extras="was_held=/held:value", fps=5)
+    assert [each.columns["reward"].sum() for each in episodes] == [1, 1, 0]
     assert not report.warnings and [each.split for each in episodes] == ["train", "train", "test"]
 
 

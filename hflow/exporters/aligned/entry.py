@@ -64,9 +64,16 @@ class Entry:
         return self._optional(tuple(beside), self._layout.columns[STATE])
 
     def number(self, topic: str) -> Floats32 | None:
-        """A topic of one number, such as a reward, if the episode has it for every row."""
+        """A topic of one number, such as a reward, if the episode has it for every row.
+
+        A whole episode ends on its last sample, which a lower rate would pass over.
+        """
         found = self._optional((Source(topic, ""),), None)
-        return found[:, 0] if found is not None and found.shape[1] == 1 else None
+        if found is None or found.shape[1] != 1:
+            return None
+        if self.is_whole:
+            found[-1] = self.take.tracks.episode.series(topic, "").values[-1]
+        return found[:, 0]
 
     def _changing_tasks(self) -> list[str] | None:
         """Those that a source gave each frame, unless a label or the query has set another."""

@@ -41,10 +41,11 @@ PAIRED_WITHIN_NS = SECOND // 20
 
 class Steps:
     def __init__(
-        self, episode: Episode, streams: Streams, profile: Profile, options: Options
+        self, episode: Episode, row: Row, streams: Streams, profile: Profile, options: Options
     ) -> None:
         """Only where there are no `problems` is the rest complete."""
         self.episode = episode
+        self._is_one_table = row.clip is None and row.metadata.get("imported_from") == "datahive"
         self.problems: list[str] = []
         self.remarks: list[str] = []
         self.times_ns: Times = np.zeros(1, np.int64)
@@ -91,7 +92,7 @@ class Steps:
         self.times_ns, own = self._rows(lead, clocks, options)
         picks = {}
         for track in numbers:
-            if own is not None and _goes_with(track, lead):
+            if own is not None and self._goes_with(track, lead):
                 errors_ns = np.abs(track.times_ns[own] - self.times_ns)
                 picks[track] = Picks(own, errors_ns, np.zeros(len(own), bool))
             else:
@@ -115,7 +116,7 @@ class Steps:
         """Their times, and the state's positions if they are its own samples."""
         times = lead.times_ns
         cameras = self.cameras.values()
-        others = {t: c for t, c in clocks.items() if t in cameras or not _goes_with(t, lead)}
+        others = {t: c for t, c in clocks.items() if t in cameras or not self._goes_with(t, lead)}
         start_ns = max(int(track.times_ns[0]) for track in others) - clocks[lead].reach_ns
         ends = {track: int(track.times_ns[-1]) + clock.reach_ns for track, clock in others.items()}
         for track in cameras:
@@ -145,6 +146,12 @@ class Steps:
         if count * period_ns > (LONGEST_S + 1) * SECOND:
             raise DecodeError(f"it lasts over {LONGEST_S} s")
         return times[own[0]] + np.rint(np.arange(count) * period_ns).astype(np.int64), None
+
+    def _goes_with(self, track: Track, lead: Track) -> bool:
+        """Sample for sample, as DataHive's own arrays do whatever their stamps say."""
+        return len(track.times_ns) == len(lead.times_ns) and bool(
+            self._is_one_table or np.abs(track.times_ns - lead.times_ns).max() <= PAIRED_WITHIN_NS
+        )
 
     def _pick_frames(self, clocks: dict[Track, Clock]) -> None:
         """Each camera keeps its frames, so far as DataHive lets lengths differ."""
@@ -193,11 +200,4 @@ class Steps:
 def open_steps(row: Row, profile: Profile, options: Options) -> Iterator[Steps]:
     streams = streams_for(row, profile, options)
     with row.open(topics=streams.topics) as episode:
-        yield Steps(episode, streams, profile, options)
-
-
-def _goes_with(track: Track, lead: Track) -> bool:
-    """Sample for sample, as the arrays of one table do."""
-    return len(track.times_ns) == len(lead.times_ns) and bool(
-        np.abs(track.times_ns - lead.times_ns).max() <= PAIRED_WITHIN_NS
-    )
+        yield Steps(episode, row, streams, profile, options)
