@@ -8,7 +8,7 @@ from hflow.workspace.base import PathLike
 
 
 def catalog_asset(workspace: PathLike) -> Asset:
-    """For a DAG's `schedule`. Each event's `extra` has the catalog's `commit`."""
+    """For a DAG's `schedule`. Each event's `extra` has the latest `commit` and its `time`."""
     return asset_of(anchored(workspace, callers_folder()))
 
 

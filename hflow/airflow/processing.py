@@ -76,16 +76,17 @@ def pipeline_dag(
 def _lay_out(tasks: Tasks, dag_id: str) -> None:
     def step(node: Node) -> Any:
         @task(task_id=node.name, task_display_name=node.title, trigger_rule=REGARDLESS)
-        def run(number: int) -> None:
-            tasks.run(node, number)
+        def run() -> None:
+            tasks.run(node)
 
         return run.override(**node.placement)
 
     @task_group(group_id=BATCH)
     def batch(number: int) -> None:
+        """Tasks take the number from their map index. Passing it would join each one to `plan`."""
         placed: dict[str, Any] = {}
         for node in nodes_of(tasks.pipeline):
-            placed[node.name] = step(node)(number)
+            placed[node.name] = step(node)()
             placed[node.name].set_upstream([placed[name] for name in sorted(node.after)])
 
     @task(task_id=PLAN)

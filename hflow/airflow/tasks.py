@@ -68,13 +68,13 @@ class Tasks:
         context["ti"].xcom_push(DISPATCH, asdict(dispatched))
         return list(range(dispatched.batches))
 
-    def run(self, node: Node, batch: int) -> None:
+    def run(self, node: Node) -> None:
         context, dispatched = get_current_context(), _dispatched()
         if not (dispatched and dispatched.run_id and set(node.steps) & set(dispatched.steps)):
             raise AirflowSkipException("No episode needs it.")
         # Clearing a task gives it all its retries again, on top of the tries that it has had.
         cleared_tries = max(0, context["ti"].max_tries - (context["task"].retries or 0))
-        share = Share(dispatched.run_id, batch, node.steps, _task(), cleared_tries)
+        share = Share(dispatched.run_id, node.steps, _task(), cleared_tries)
         file = self.request.pipeline if isinstance(self.request.pipeline, Path) else None
         execution = replace(self.execution, on_progress=_log_progress)
         signal.signal(signal.SIGTERM, _interrupt)
@@ -107,10 +107,13 @@ class Tasks:
         with _logged():
             if self._unfinished():  # or half of a corpus might be pinned as a manifest
                 raise AirflowSkipException("The run that continues this one will announce it.")
-            commit = Log(Store(self.workspace)).latest()
-        if commit == next(((event.extra or {}).get("commit") for event in latest), 0):
+            catalog = Log(Store(self.workspace))
+            entry = catalog.read(commit := catalog.latest())
+        # A workspace that was made anew can come to the same number.
+        state: dict[str, Any] = {"commit": commit, "time": entry and entry.time}
+        if not entry or any(event.extra == state for event in latest):
             raise AirflowSkipException("The catalog has not changed.")
-        context["outlet_events"][asset].extra = {"commit": commit}
+        context["outlet_events"][asset].extra = state
 
     def continuation(self) -> dict[str, Any]:
         """The parameters of the run that is to follow at once."""

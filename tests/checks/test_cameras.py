@@ -52,7 +52,7 @@ class Findings:
     def failed_gates(self):
         row = ", ".join(f"${name}::DOUBLE AS {name}" for name in self.values)
         query = f"SELECT {', '.join(DEFAULT_GATES.values())} FROM (SELECT {row})"
-        verdicts = duckdb.execute(query, self.values).fetchone()
+        verdicts = duckdb.execute(query, self.values).fetchall()[0]
         return [gate for gate, holds in zip(DEFAULT_GATES, verdicts, strict=True) if holds is False]
 
 

@@ -86,7 +86,7 @@ def named(evidence, name):
 def passes_the_gate(evidence):
     gate = f"SELECT {DEFAULT_GATES['non_finite_state']} FROM (SELECT ? AS non_finite_samples)"
     worst = max((evidence["non_finite_samples"] or {}).values(), default=0)
-    return duckdb.execute(gate, [worst]).fetchone()[0]
+    return duckdb.execute(gate, [worst]).fetchall()[0][0]
 
 
 def with_nan(values, rows=slice(100, 110)):

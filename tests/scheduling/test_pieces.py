@@ -35,7 +35,7 @@ class Scheduled:
     def task(self, name, cleared_tries=0):
         (node,) = (node for node in nodes_of(self.pipeline) if node.name == name)
         task = Task("dag", "run", name, 0, cleared_tries + 1, "")
-        share = Share(self.plan.run_id, 0, node.steps, task, cleared_tries)
+        share = Share(self.plan.run_id, node.steps, task, cleared_tries)
         return run_share(self.store, self.pipeline, None, share, Execution(0))
 
     def all_tasks(self):

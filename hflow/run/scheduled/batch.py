@@ -27,7 +27,6 @@ CLEARED = "its task was cleared"
 @dataclass(frozen=True)
 class Share:
     plan: str
-    batch: int
     steps: Collection[str]
     task: Task
     cleared_tries: int = 0
@@ -49,7 +48,7 @@ def run_share(
     """Does what has no result yet, so that another try resumes. It never activates the pipeline."""
     catalog, definition = Catalog(store), define(pipeline)
     reader = catalog.reader(definition)
-    work = assigned(reader, share.plan, share.batch)
+    work = assigned(reader, share.plan, share.task.map_index)
     intake = _intake(reader, store, work, share)
     left = outstanding(catalog, definition, work, share.steps)
     again = _to_do_again(reader, definition, intake, share, is_finished=not left)

@@ -11,5 +11,6 @@ class Task:
     dag_run_id: str
     task_id: str
     map_index: int | None
+    """The number of its batch, if it has one."""
     try_number: int
     log_url: str
