@@ -33,6 +33,7 @@ def corpus(tmp_path_factory):
         "docs/importing.md",
         "docs/steps.md",
         "docs/catalog.md",
+        "docs/review.md",
         "docs/delivery.md",
         "docs/report.md",
         "docs/exporting.md",

@@ -5,6 +5,7 @@ away from other files, extensions and settings. A manifest's query is held in th
 """
 
 import io
+import itertools
 import json
 import math
 import re
@@ -62,7 +63,7 @@ def require_plain_select(sql: str) -> None:
 
 def table(catalog: Catalog, sql: str) -> dict[str, Any]:
     relation = catalog.reader().select(sql)
-    rows = relation.fetchmany(MOST_ROWS + 1)
+    rows = list(itertools.islice(relation.iter_rows(), MOST_ROWS + 1))
     shown = [[_shown(plain(value)) for value in row] for row in rows[:MOST_ROWS]]
     return {"columns": relation.columns, "rows": shown, "more": len(rows) > MOST_ROWS}
 

@@ -24,7 +24,7 @@ GROUPINGS = {
     "robot": ["robot", "robot_id", "embodiment"],
     "protocol": ["protocol_version"],
 }
-"""What episodes are grouped and filtered by: the first of these fields that the workspace has."""
+"""What episodes are grouped and filtered by: the first of these fields that each one has."""
 PEOPLE = ("labels", "decisions", "marks")
 MOST_READ_AGAIN = 500
 
@@ -36,7 +36,8 @@ class Listing:
         self._copied_columns: dict[str, str] = {}
         self._duplicates_as_of: object = None
         self.groupings: dict[str, str] = {}
-        """The column of each grouping that the workspace has."""
+        """An expression for each grouping that the workspace has."""
+        self.grouped_columns = ""
         self.fields: list[str] = []
         self.measurements: dict[str, str | None] = {}
         """With their types."""
@@ -69,10 +70,6 @@ class Listing:
             self._copy(table, reader, query, changed)
         self._catalog, self._copied_columns = catalog, {}
 
-    @property
-    def grouped_columns(self) -> str:
-        return ", ".join(self.groupings.values())
-
     def column(self, name: str) -> str:
         """A table of `episode_id` and `value`, for any measurement or field."""
         if name not in (known := ["duration_s", *self.measurements, *self.fields]):
@@ -103,7 +100,12 @@ class Listing:
         self.measurements = {column.name: column.type for _, column in sorted(measured.items())}
         self.fields = list(field_columns(snapshot.fields, measured))
         found = {name: [f for f in each if f in self.fields] for name, each in GROUPINGS.items()}
-        self.groupings = {name: fields[0] for name, fields in found.items() if fields}
+        self.groupings = {
+            name: f"coalesce({', '.join(fields)})" if fields[1:] else fields[0]
+            for name, fields in found.items()
+            if fields
+        }
+        self.grouped_columns = ", ".join(field for fields in found.values() for field in fields)
 
     def _copy(
         self, table: str, reader: Reader, query: str, episodes: Iterable[str] | None = None

@@ -16,8 +16,8 @@ def kitchen(version=1):
 
     @pipeline.enrich(version=1)
     def leaflet(episode):
-        if episode.metadata["task"] == "wipe":
-            raise RuntimeError("no leaflet for wiping")
+        if episode.metadata["task"] == SCRIPT:
+            raise RuntimeError(SCRIPT)
         return hflow.Evidence().attach("leaflet.html", SCRIPT.encode())
 
     return pipeline

@@ -70,7 +70,9 @@ def test_the_overview(onlooker):
         (0, "ok", 2),
         (29, "quarantined", 1),
     ]
-    assert onlooker.ask("overview/runs")["runs"][0]["episodes"] == 4
+    runs = onlooker.ask("overview/runs")
+    assert [(run["episodes"], run["failures"]) for run in runs["runs"]] == [(4, 1)]
+    assert [(row["step"], row["episodes"]) for row in runs["failures"]] == [("leaflet", 1)]
 
 
 def test_video_is_the_canonical_stream_rewrapped(onlooker):

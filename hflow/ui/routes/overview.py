@@ -80,7 +80,7 @@ def distribution(desk: TheDesk, recent: Recent, name: str) -> Response:
             SELECT count(*) AS episodes, min(value)::DOUBLE AS low, max(value)::DOUBLE AS high,
                 median(value) AS median FROM {values}""")
         low, high = spread["low"] or 0.0, spread["high"] or 0.0
-        width = (high / BINS - low / BINS) if not math.isclose(low, high) else abs(low) / BINS or 1
+        width = (abs(low) or 1) / BINS if math.isclose(low, high) else high / BINS - low / BINS
         query = f"""
             SELECT least(floor((value - ?) / ?), {BINS - 1}) AS bin, status, count(*) AS episodes
             FROM {values} GROUP BY ALL ORDER BY ALL"""

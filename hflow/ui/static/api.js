@@ -16,10 +16,24 @@ async function ask(path, options = {}) {
 
 const send = (path, body) => ask(path, { method: "POST", body: JSON.stringify(body) });
 
-export const get = async (path, params = {}, signal = null) =>
-  (await ask(path + queryOf(params), { signal })).json();
+let recorded = Promise.resolve();
+let unsaved = 0;
+addEventListener("beforeunload", (event) => unsaved && event.preventDefault());
+
+export async function get(path, params = {}, signal = null) {
+  await recorded;
+  return (await ask(path + queryOf(params), { signal })).json();
+}
 
 export const post = async (path, body) => (await send(path, body)).json();
+
+/** Posts an annotation. They are stored in order, and before anything is read again. */
+export function record(path, body) {
+  unsaved += 1;
+  const answer = recorded.then(() => post(path, body)).finally(() => (unsaved -= 1));
+  recorded = answer.catch(() => {});
+  return answer;
+}
 
 export const objectUrl = (path, params = {}) => `/objects/${path}${queryOf({ ...params, token })}`;
 

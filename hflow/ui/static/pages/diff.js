@@ -30,7 +30,7 @@ export async function diff({ params, signal }) {
     h(
       ".columns",
       card("Reasons", total ? table(tally, reasons) : note("They have the same episodes.")),
-      card("Settings", settings.length ? h("pre", settings.join("\n")) : note("They are the same.")),
+      card("Settings", settings.length ? h(".settings", settings.map((line) => h("code", line))) : note("They are the same.")),
     ),
     total > 0 && card("Episodes", table(columns, rows), h("span.muted", shown)),
   );

@@ -96,7 +96,7 @@ function selection(filtered) {
     button("Edit as SQL", () => go("sql", { query: sql() })),
     button("Download CSV", () => downloadCsv(sql(), "episodes.csv")),
     untick,
-    button("Save as manifest", () => saveAsManifest(sql()), "primary"),
+    button("Save as manifest", () => saveAsManifest(sql().replace(/.*/, "SELECT episode_id")), "primary"),
   ];
   return { actions, tick };
 }

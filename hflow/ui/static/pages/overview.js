@@ -12,10 +12,10 @@ import { go, linkTo } from "../route.js";
 const GROUPINGS = [
   ["task", "Task"], ["operator", "Operator"], ["robot", "Robot"], ["protocol", "Protocol version"],
 ];
-const RANGES = [["", "All time"], ["30", "30 days"], ["7", "7 days"], ["1", "Today"]];
+const RANGES = [["", "All time"], ["30", "30 days"], ["7", "7 days"], ["2", "Since yesterday"]];
 const DAY_MS = 864e5;
 const PERIOD_MS = { hour: DAY_MS / 24, day: DAY_MS, week: 7 * DAY_MS, month: 30 * DAY_MS };
-const TICKS = { hour: "%b %-d %H:%M", day: "%b %-d", week: "%b %-d", month: "%b %Y" };
+const TICKS = { hour: "%b %-d %H:%M", day: "%b %-d", week: "%b %-d, %Y", month: "%b %Y" };
 
 export async function overview({ params: { by = "task", days = "" }, signal }) {
   const data = await get("overview", { by, days }, signal);
@@ -33,7 +33,7 @@ export async function overview({ params: { by = "task", days = "" }, signal }) {
       segments(RANGES, days, (chosen) => go("", { by, days: chosen })),
     ),
     totals(data.total),
-    trends(data, signal),
+    trends(data, by, signal),
     h(
       ".columns.wide-narrow",
       card(`By ${title.toLowerCase()}`, groups(data.groups, title, (name) => list({ [by]: name }))),
@@ -54,10 +54,10 @@ const totals = (total) =>
     stat("Episodes per hour", format.count(total.per_hour), "at work, resets included"),
   );
 
-function trends({ points, lines, period, total }, signal) {
+function trends({ points, lines, period, total }, by, signal) {
   if (!points.length) return card("Over time", note("No episode here has a date."));
   const shown = points.some((point) => point.line === null) ? [...lines, null] : lines;
-  const names = shown.map((line) => line ?? "all others");
+  const names = shown.map((line) => (line === format.NONE ? `no ${by}` : (line ?? "all others")));
   const [first, last] = [points[0], points.at(-1)].map(({ time }) => new Date(`${time}Z`));
   const step = PERIOD_MS[period];
   const xaxis = {
@@ -130,7 +130,9 @@ function distribution(first, names, days, signal) {
       const [x, y] = [own.map(({ bin }) => low + (bin + 0.5) * width), own.map((b) => b.episodes)];
       return { type: "bar", name: status, x, y, width: 0.88 * width, marker: { color } };
     });
-    const xaxis = { range: [low - width, low + 31 * width], hoverformat: ".3~g", tickmode: "auto", nticks: 6 };
+    const power = 10 ** Math.floor(Math.log10(5 * width));
+    const dtick = power * [1, 2, 5, 10].find((each) => each * power >= 5 * width);
+    const xaxis = { range: [low - width, low + 31 * width], tick0: 0, dtick, hoverformat: ".3~g" };
     const yaxis = episodes < 6 ? { dtick: 1 } : {};
     const href = linkTo("episodes", { column: name, sort: "value" });
     const summary = h("a", { href }, `Median ${format.value(median)}`);

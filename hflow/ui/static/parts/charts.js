@@ -4,6 +4,7 @@ import { h } from "../dom.js";
 
 const PALETTE = [
   "#5b6cf0", "#14a898", "#e8912d", "#d65ca8", "#3aa3e3", "#8fae2e", "#9d6ae0", "#d9594c",
+  "#a5b0ff", "#62d6c4", "#f0c24f", "#f09cc9", "#2b6f9e", "#4f8a3c", "#8b93a5", "#a86a3d",
 ];
 export const STATUS_COLOURS = { ok: "#2aa56c", quarantined: "#e0564f", pending: "#dba02c" };
 export const colour = (number) => PALETTE[number % PALETTE.length];

@@ -3,12 +3,15 @@
 import { fill, h } from "../dom.js";
 import { button } from "./blocks.js";
 
-const SHOWN_MS = { good: 2500, bad: 9000 };
+const SHOWN_MS = 2500;
 
+/** Bad news stays until it is clicked. Any other notice passes, or gives way to the next. */
 export function toast(text, tone = "good") {
   const notice = h(`.toast.${tone}`, { onclick: () => notice.remove() }, text);
-  fill(document.getElementById("toasts"), notice);
-  setTimeout(() => notice.remove(), SHOWN_MS[tone]);
+  const toasts = document.getElementById("toasts");
+  const kept = [...toasts.querySelectorAll(".bad")].filter((each) => each.textContent !== text);
+  fill(toasts, kept, notice);
+  if (tone !== "bad") setTimeout(() => notice.remove(), SHOWN_MS);
 }
 
 /** Enter calls `confirm`. If that fails, the dialog stays open and says why. */

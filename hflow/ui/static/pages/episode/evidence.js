@@ -121,6 +121,6 @@ function saidOf({ labels, decisions, marks }) {
 
 export function duplicates(rows) {
   if (!rows.length) return note("None was found.");
-  const shared = (row) => `${format.percent(row.overlap)} of ${row.kind}`;
-  return table([["Episode", episodeLink], ["Shares", shared, "text"]], rows);
+  const shared = (row) => [format.percent(row.overlap), h(".muted", row.kind)];
+  return table([["Episode", episodeLink], ["Shares", shared, "number"]], rows);
 }

@@ -9,7 +9,10 @@ const NAMES = { " ": "Space", ArrowLeft: "←", ArrowRight: "→" };
 export const keyName = (key) => h("kbd", NAMES[key] ?? key.toUpperCase());
 
 export function listen(keys, signal) {
+  const { hash } = location;
+
   function onkeydown(event) {
+    if (location.hash !== hash) return; // it is meant for an episode that has yet to load
     if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog")) return;
     const isTabbedTo = event.key === " " && event.target.matches(":is(button, summary):focus-visible");
     if (isTabbedTo || event.target.matches("input, textarea, select")) return;

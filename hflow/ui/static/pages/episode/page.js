@@ -35,20 +35,19 @@ export async function episode({ name: id, signal }) {
     timeline?.show(latest);
   }
 
-  async function turn(to) {
-    await review.settled();
+  function turn(to) {
     if (place?.[to]) go(`episodes/${place[to]}`);
     else toast(place ? `There is no ${to} episode here.` : "Open an episode from a list to go through it.");
   }
 
   const keys = {
     Playing: player ? player.keys() : [],
-    Annotating: review.keys(),
     Moving: [
       ["n", "Next episode", () => turn("next")],
       ["p", "Previous episode", () => turn("previous")],
       ["?", "These keys", () => showKeys(keys)],
     ],
+    Annotating: review.keys(),
   };
   listen(Object.values(keys).flat(), signal);
   show(story);
@@ -65,7 +64,7 @@ export async function episode({ name: id, signal }) {
   );
   const stage = player
     ? h(".card.stage", player.element, timeline.element, curves(path, story.player, player, signal))
-    : empty("Nothing to play", story.trouble ?? "This episode has no canonical file.");
+    : empty("Nothing to play", troubleOf(story));
   const copies = card("Duplicates", later(get(`${path}/duplicates`, {}, signal).then(duplicates)));
   return h(
     ".page",
@@ -92,6 +91,11 @@ function titleOf(story, place) {
     ),
     h("p.muted", details.filter(Boolean).join(" · ")),
   ];
+}
+
+function troubleOf({ trouble, intervals }) {
+  const damage = intervals.find((span) => span.is_fault)?.detail;
+  return trouble ?? `This episode has no canonical file${damage ? `: ${damage}` : ""}.`;
 }
 
 function foxgloveLink(sharedPath) {

@@ -1,6 +1,6 @@
 // Annotating. Each act is sent at once, in order, and becomes a row of the catalog.
 
-import { post } from "../../api.js";
+import { record } from "../../api.js";
 import { h } from "../../dom.js";
 import * as format from "../../format.js";
 import { button, card } from "../../parts/blocks.js";
@@ -10,9 +10,6 @@ import { keyName } from "./keys.js";
 const OWN_KEYS = { failure_cause: "c", note: "t" };
 
 export class Review {
-  #sent = Promise.resolve();
-  #failure = null;
-
   /** `onchange` is given the episode's story after each act. */
   constructor(path, { fields, used }, timeline, onchange) {
     Object.assign(this, { path, used, timeline, onchange, offered: new Map(fields) });
@@ -22,13 +19,6 @@ export class Review {
       ...Object.entries(OWN_KEYS),
       ...further.slice(0, 9).map((name, at) => [name, String(at + 1)]),
     ];
-  }
-
-  /** Resolves once all acts are stored. If one has failed meanwhile, it rejects with that. */
-  async settled() {
-    this.#failure = null;
-    await this.#sent;
-    if (this.#failure) throw this.#failure;
   }
 
   keys() {
@@ -82,16 +72,14 @@ export class Review {
     );
   }
 
-  #send(route, body, done) {
-    this.#sent = this.#sent.then(async () => {
-      try {
-        this.onchange(await post(`${this.path}/${route}`, body));
-        toast(done);
-      } catch (error) {
-        this.#failure = new Error(`Not saved: ${error.message}`);
-        toast(this.#failure.message, "bad");
-      }
-    });
+  async #send(route, body, done) {
+    toast("Saving…", "info");
+    try {
+      this.onchange(await record(`${this.path}/${route}`, body));
+      toast(done);
+    } catch (error) {
+      toast(`Not saved for ${format.nameOf(this.story)}: ${error.message}`, "bad");
+    }
   }
 
   #valueOf(name) {
