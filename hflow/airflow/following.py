@@ -109,9 +109,9 @@ def _require_runnable(client: Client, dag_id: str) -> None:
         time.sleep(POLL_S)
     if dags[dag_id]["is_paused"]:
         raise UsageError(f"DAG {dag_id} is paused. Unpause it at {client.url}/dags/{dag_id}")
-    if missing := _missing_pools(client, dag_id):
+    if pools := _missing_pools(client, dag_id):
         raise UsageError(
-            f"DAG {dag_id} would wait for ever for the pool {missing[0]!r}, which does not exist. "
+            f"DAG {dag_id} would wait for ever for the pool {pools[0]!r}, which does not exist. "
             f"Create it at {client.url}/pools"
         )
 
