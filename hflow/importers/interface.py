@@ -32,6 +32,8 @@ class Part:
     """Whatever `convert` needs to go straight to it, such as an offset."""
     size_bytes: int | None = None
     """Roughly its share of the files, where it shares them with other episodes."""
+    place: str = ""
+    """Where the context says that its data lies in those files. This is part of its id."""
 
 
 @dataclass(frozen=True)

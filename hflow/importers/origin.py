@@ -69,7 +69,7 @@ class Origin:
         return "-".join(filter(None, (stem, self.part.name)))
 
     def sha256(self, options: Options = DEFAULTS) -> str:
-        """The hash of its one file, or else of its files' hashes, its name and any options."""
+        """The hash of its one file, or else of its files' hashes, its name, place and options."""
         hashes = [self.hashes[name] for name in self.files]
         chosen = {
             name: value
@@ -78,7 +78,7 @@ class Origin:
         }
         if len(hashes) == 1 and not self.part.name and not chosen:
             return hashes[0]
-        return derived_sha256(hashes, self.part.name, chosen)
+        return derived_sha256(hashes, self.part.name + self.part.place, chosen)
 
     def source(self) -> Source:
         """As it is now."""

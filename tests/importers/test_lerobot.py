@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from importers.ingested import Ingested, shown
-from importers.makers import CAMERA, FPS, JOINTS, TASKS, numbers, rows_of, write_lerobot
+from importers.makers import CAMERA, CAMERA_KEY, FPS, JOINTS, TASKS, numbers, rows_of, write_lerobot
 
 import hflow
 
@@ -115,6 +115,14 @@ def test_a_malformed_line_of_the_index_costs_nothing(v21, tmp_path):
     found = Ingested(v21, tmp_path / "workspace")
     assert found.report.statuses == {"ok": 3} and found.warns("row 2 of meta/episodes.jsonl")
     assert found.rows["episode_000001"]["task"] == TASKS[1]
+
+
+def test_a_corrected_span_of_video_is_another_episode(v30, tmp_path):
+    before = hflow.import_episodes(v30, tmp_path / "before").episodes.values()
+    index = v30 / "meta/episodes/chunk-000/file-000.parquet"
+    change_row(index, f"videos/{CAMERA_KEY}/from_timestamp", 1, 0.9)
+    after = hflow.import_episodes(v30, tmp_path / "after").episodes.values()
+    assert [old == new for old, new in zip(before, after, strict=True)] == [True, False, True]
 
 
 def imported_with(root, table):

@@ -114,6 +114,7 @@ def _part(
             "videos": videos,
         },
         size_bytes=round(share * sum(map(source.size, files))),
+        place="".join(f" {end:.4f}" for v in videos.values() if v for end in v.get("span_s", ())),
     )
 
 
