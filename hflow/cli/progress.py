@@ -50,7 +50,8 @@ class _Lines:
         self._started: dict[str, float] = {}
 
     def __call__(self, now: Progress) -> None:
-        elapsed_s = time.monotonic() - self._started.setdefault(now.stage, time.monotonic())
+        now_s = time.monotonic()
+        elapsed_s = now_s - self._started.setdefault(now.stage, now_s)
         is_due = now.done % max(now.total // LINES_PER_STAGE, 1) == 0 and (
             now.latest or elapsed_s > 5
         )
