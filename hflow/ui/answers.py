@@ -20,15 +20,24 @@ def as_json(value: object) -> Response:
 
 
 def by_range(
-    request: Request, blob: Blob, media_type: str, headers: Mapping[str, str] = {}
+    request: Request,
+    blob: Blob,
+    media_type: str,
+    headers: Mapping[str, str] = {},
+    helping_bytes: int | None = None,
 ) -> Response:
-    """The one range that was asked for, or else all of it. The blob is closed afterwards."""
+    """The one range that was asked for, or else all of it. The blob is closed afterwards.
+
+    A range that has no end gets at most `helping_bytes`.
+    """
     headers = {"Accept-Ranges": "bytes", **headers}
     start, end, status = 0, blob.size, 200
     if (asked := RANGE.fullmatch(request.headers.get("range", ""))) and any(asked.groups()):
         first, last = asked.groups()
         start = int(first) if first else max(blob.size - int(last), 0)
         end = min(int(last) + 1, blob.size) if first and last else blob.size
+        if helping_bytes and not last:
+            end = min(end, start + helping_bytes)
         if start >= end:
             blob.close()
             raise HTTPException(416, "no such range", {"Content-Range": f"bytes */{blob.size}"})

@@ -5,7 +5,6 @@ away from other files, extensions and settings. A manifest's query is held in th
 """
 
 import io
-import itertools
 import json
 import math
 import re
@@ -62,8 +61,8 @@ def require_plain_select(sql: str) -> None:
 
 
 def table(catalog: Catalog, sql: str) -> dict[str, Any]:
-    relation = catalog.reader().select(sql)
-    rows = list(itertools.islice(relation.iter_rows(), MOST_ROWS + 1))
+    relation = catalog.reader().select(_without_semicolons(sql))
+    rows = relation.limit(MOST_ROWS + 1).fetchall()
     shown = [[_shown(plain(value)) for value in row] for row in rows[:MOST_ROWS]]
     return {"columns": relation.columns, "rows": shown, "more": len(rows) > MOST_ROWS}
 
@@ -82,6 +81,15 @@ def manifest(catalog: Catalog, sql: str, name: str, include: list[str], distinct
         raise UsageError("this workspace has no episodes yet")
     recipe = Selection(sql, include, [], drop_duplicates=distinct, clips=None, split=None)
     return pin(catalog, name, recipe).reference
+
+
+def _without_semicolons(sql: str) -> str:
+    """A limit makes it a subquery, which can have none."""
+    text = bytearray(sql.encode())
+    for offset, _ in duckdb.tokenize(sql):
+        if text[offset] == ord(";"):
+            text[offset] = ord(" ")
+    return f"{text.decode()}\n"
 
 
 def _shown(value: Any) -> Any:

@@ -34,7 +34,6 @@ class Listing:
         self._connection = new_connection()
         self._catalog: Catalog | None = None
         self._copied_columns: dict[str, str] = {}
-        self._duplicates_as_of: object = None
         self.groupings: dict[str, str] = {}
         """An expression for each grouping that the workspace has."""
         self.grouped_columns = ""
@@ -49,6 +48,14 @@ class Listing:
 
     def values(self, query: str) -> list[Any]:
         return [value for (value,) in self._connection.execute(query).fetchall()]
+
+    def with_sources(self, rows: list[Row]) -> list[Row]:
+        """Rows that have an `episode_id`, with what it takes to show that episode."""
+        found = self.rows(f"""
+            SELECT episode_id, source_uri, source_part, sha256, task FROM episodes
+            WHERE episode_id IN {literals(row["episode_id"] for row in rows)}""")
+        sources = {source["episode_id"]: source for source in found}
+        return [sources.get(row["episode_id"], {}) | row for row in rows]
 
     def keep(self, query: str) -> str:
         """A table of the query's rows, which lasts until the next call."""
@@ -77,23 +84,10 @@ class Listing:
         if name not in self._copied_columns:
             table = f"column_{known.index(name)}"
             query = f"SELECT episode_id, {identifier(name)} AS value FROM episodes"
-            self._copy(table, self._current().reader(), query)
+            assert self._catalog is not None
+            self._copy(table, self._catalog.reader(), query)
             self._copied_columns[name] = table
         return self._copied_columns[name]
-
-    def duplicates(self) -> str:
-        """A table of all pairs. It is kept until a fingerprint is added or retracted."""
-        catalog = self._current()
-        sizes = _sizes(catalog.snapshot)
-        as_of = catalog.snapshot.pipeline, sizes.get("fingerprints"), sizes.get("retractions")
-        if as_of != self._duplicates_as_of:
-            self._copy("duplicate_pairs", catalog.reader(), "FROM duplicate_pairs")
-            self._duplicates_as_of = as_of
-        return "duplicate_pairs"
-
-    def _current(self) -> Catalog:
-        assert self._catalog is not None
-        return self._catalog
 
     def _describe(self, snapshot: Snapshot) -> None:
         measured = columns_by_name(snapshot, snapshot.pipeline)

@@ -121,15 +121,20 @@ def test_saving_and_comparing_manifests(page, server, workspace):
         page.keyboard.press("Enter")
 
     page.goto(f"{server.url}#/episodes")
-    page.get_by_label("task", exact=True).select_option("fold")
+    page.get_by_label("operator", exact=True).select_option("op-1")
+    expect(page.locator(".tile")).to_have_count(2)
+    page.get_by_role("button", name="Random sample").click()
+    answer(page, "Delete", "1")
     expect(page.locator(".tile")).to_have_count(1)
+    page.get_by_role("button", name="Clear").click()
+    page.get_by_label("Select marked.mcap").check()
     save()
     expect(page.locator("h1")).to_have_text("mine@1")
     page.get_by_role("link", name="SQL").click()
     page.get_by_label("SQL").fill("SELECT episode_id FROM episodes")
     save()
     page.get_by_role("link", name="Changes since version 1").click()
-    expect(page.locator("tr", has_text="marked.mcap")).to_contain_text("added")
+    expect(page.locator("tr", has_text="two.mcap")).to_contain_text("added")
     assert [manifest.episodes for manifest in workspace.manifests()] == [1, 2]
 
 

@@ -118,6 +118,7 @@ def test_sql_may_name_nothing_outside_the_catalog(sql, tmp_path):
     [
         "SELECT 1 / 2, 3 // 2, t.a FROM (SELECT 1 AS a) t, unnest([1]); -- done",
         "WITH own AS (FROM main.episodes) SELECT as_version('1.2'), count(*) FROM own",
+        "SELECT 'é;' FROM range(1000000000000);",
         "DESCRIBE episodes",
         "SHOW TABLES",
     ],

@@ -16,7 +16,15 @@ from hflow.ui.routes.files import canonical_file
 
 NOT_FINDINGS = ("tile",)
 """Intervals that only say where a contact sheet's pictures are from."""
-MOST_DUPLICATES = 50
+SHARING_A_HASH = """
+    WITH held AS NOT MATERIALIZED (
+        SELECT episode_id, unnest(hashes) AS hash FROM stored.current_fingerprints
+    )
+    SELECT DISTINCT episode_id FROM held SEMI JOIN (FROM held WHERE episode_id = ?) USING (hash)"""
+PAIRS = """
+    SELECT if(episode_id = $1, other_id, episode_id) AS episode_id, kind, overlap
+    FROM duplicate_pairs pairs WHERE $1 IN (pairs.episode_id, other_id)
+    ORDER BY overlap DESC, 1 LIMIT 50"""
 
 router = APIRouter(prefix="/api/episodes/{episode_id}")
 
@@ -33,13 +41,12 @@ def curves(desk: TheDesk, episode_id: str, topic: str) -> Response:
 
 @router.get("/duplicates")
 def duplicates(desk: TheDesk, episode_id: str) -> Response:
+    """Only episodes that share a hash with this one are compared, which is quick."""
+    catalog = desk.catalog()
+    related = [row["episode_id"] for row in catalog.reader().fetch(SHARING_A_HASH, episode_id)]
+    pairs = catalog.reader_of(*related).fetch(PAIRS, episode_id)
     with desk.listing() as listing:
-        query = f"""
-            SELECT * FROM episodes JOIN (
-                SELECT if(episode_id = $1, other_id, episode_id) AS episode_id, kind, overlap
-                FROM {listing.duplicates()} pairs WHERE $1 IN (pairs.episode_id, other_id)
-            ) USING (episode_id) ORDER BY overlap DESC, episode_id LIMIT {MOST_DUPLICATES}"""
-        return as_json(listing.rows(query, episode_id))
+        return as_json(listing.with_sources(pairs))
 
 
 def story_of(desk: Desk, episode_id: str) -> Row:

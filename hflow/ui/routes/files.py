@@ -16,6 +16,8 @@ OBJECT = re.compile(r"([0-9a-f]{64})((?:\.[\w-]+)*)")
 PICTURES = {".jpg": "image/jpeg", ".jpeg": "image/jpeg", ".png": "image/png"}
 """Any other artifact is only ever downloaded, since a step may have written a page or a script."""
 BYTES = "application/octet-stream"
+VIDEO_HELPING_BYTES = 1 << 19
+"""A browser has six connections to a server, and a paused video would keep one of them."""
 
 router = APIRouter()
 
@@ -44,7 +46,8 @@ def still(desk: TheDesk, name: str) -> Response:
 
 @router.get("/objects/{name}/video")
 def video(desk: TheDesk, request: Request, name: str, topic: str) -> Response:
-    return by_range(request, desk.media.video(_object(desk, name), topic), "video/mp4")
+    mp4 = desk.media.video(_object(desk, name), topic)
+    return by_range(request, mp4, "video/mp4", helping_bytes=VIDEO_HELPING_BYTES)
 
 
 @router.api_route(SHARED + "{key}/{name}", methods=["GET", "HEAD", "OPTIONS"])

@@ -4,10 +4,10 @@ from collections import Counter
 from dataclasses import asdict, fields
 from typing import Literal
 
+import pyarrow as pa
 from fastapi import APIRouter, Response
 
 from hflow.catalog.records import Row
-from hflow.catalog.sql import literals
 from hflow.curate.diff import CHANGES, diff
 from hflow.curate.manifest import Description, Manifest
 from hflow.curate.shelf import Shelf
@@ -43,8 +43,7 @@ def save(desk: TheDesk, draft: Draft) -> Response:
 def manifest(desk: TheDesk, reference: str) -> Response:
     opened = Shelf(desk.store).open(reference)
     table = opened.table().select(["episode_id", "clip", "split", "duration_s", "status"])
-    rows = _with_sources(desk, table.slice(0, MOST_ROWS).to_pylist())
-    return as_json(_described(opened) | {"uri": opened.uri, "rows": rows, "total": len(table)})
+    return as_json(_described(opened) | {"uri": opened.uri} | _first_rows(desk, table))
 
 
 @router.get("/diff")
@@ -57,12 +56,9 @@ def compare(desk: TheDesk, before: str, after: str) -> Response:
     return as_json(
         {
             "counts": {change: counts[change] for change in CHANGES},
-            "reasons": reasons.sort_by(
-                [("count_all", "descending"), ("why", "ascending")]
-            ).to_pylist(),
+            "reasons": sorted(reasons.to_pylist(), key=lambda row: -row["count_all"]),
             "settings": found.settings,
-            "rows": _with_sources(desk, found.episodes.slice(0, MOST_ROWS).to_pylist()),
-            "total": len(found.episodes),
+            **_first_rows(desk, found.episodes),
         }
     )
 
@@ -73,10 +69,6 @@ def _described(manifest: Manifest) -> Row:
     return facts | named | {"recipe": asdict(manifest.recipe)}
 
 
-def _with_sources(desk: Desk, rows: list[Row]) -> list[Row]:
+def _first_rows(desk: Desk, table: pa.Table) -> Row:
     with desk.listing() as listing:
-        found = listing.rows(f"""
-            SELECT episode_id, source_uri, source_part, sha256, task FROM episodes
-            WHERE episode_id IN {literals(row["episode_id"] for row in rows)}""")
-    sources = {source["episode_id"]: source for source in found}
-    return [sources.get(row["episode_id"], {}) | row for row in rows]
+        return {"rows": listing.with_sources(table[:MOST_ROWS].to_pylist()), "total": len(table)}

@@ -26,7 +26,7 @@ export async function episode({ name: id, signal }) {
   const timeline = player && new Timeline(player);
   const review = new Review(path, vocabulary, timeline, show);
   const place = placeInQueue(id);
-  const [title, judgement, record] = [h("div"), h(".stack"), h(".stack")];
+  const [title, judgement, record] = [h("div"), h(".stack.judgement"), h(".stack")];
 
   function show(latest) {
     fill(title, titleOf(latest, place));
