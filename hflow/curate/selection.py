@@ -41,6 +41,7 @@ def select(catalog: Catalog, recipe: Selection) -> Draft:
         _hint_at_quarantined(sieve, recipe)
     if recipe.drop_duplicates:
         _drop_duplicates(sieve)
+    _warn_of_reimports(sieve)
     if recipe.split:
         earlier = (
             shelf.open(recipe.continues).table() if recipe.continues else COLUMNS.empty_table()
@@ -144,6 +145,21 @@ def _drop_duplicates(sieve: Sieve) -> None:
             PARTITION BY duplicate_group
             ORDER BY status <> 'ok', round(duration_s, 1) DESC, arrival, episode_id
         ) > 1""")
+
+
+def _warn_of_reimports(sieve: Sieve) -> None:
+    """An imported episode whose files change gets a new id, and the old one stays."""
+    imported = """
+        SELECT episode_id, concat_ws('#', source_uri, source_part) AS place
+        FROM stored.registrations WHERE source_format NOTNULL"""
+    sieve.fetch("imported", sieve.reader, imported)
+    if places := sieve.rows("""
+        SELECT place FROM imported SEMI JOIN kept USING (episode_id)
+        GROUP BY place HAVING count(DISTINCT episode_id) > 1 ORDER BY place"""):
+        sieve.warnings.append(
+            f"it has {plural(len(places), 'imported episode')} from both before and after a change "
+            f"to the source, such as {places[0][0]}; reject the older"
+        )
 
 
 def _values_to_group_by(

@@ -103,6 +103,18 @@ def test_a_set_that_grows_or_is_corrected_redoes_nothing(tmp_path):
     assert [row["embodiment"] for row in after.rows.values()] == ["so101"] * 3
 
 
+def test_curating_warns_of_an_episode_from_before_and_after_a_change(tmp_path, workspace, pipeline):
+    root = write_lerobot(tmp_path / "set", "v2.1")
+    video = next(root.rglob("episode_000001.mp4"))
+    video.rename(tmp_path / "aside")
+    workspace.run(root, pipeline, workers=0)
+    assert workspace.curate("all", "SELECT episode_id FROM episodes").warnings == []
+    (tmp_path / "aside").rename(video)
+    workspace.run(root, pipeline, workers=0)
+    (warning,) = workspace.curate("all", "SELECT episode_id FROM episodes").warnings
+    assert "set#episode_000001" in warning
+
+
 def test_ids_alone_are_enough_to_find_the_sources(first):
     wanted = [first.rows[name]["episode_id"] for name in ("set#episode_000001", "ros/one.bag")]
     reader = Catalog(Store(locate(first.workspace.uri))).reader()
