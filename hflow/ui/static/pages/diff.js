@@ -4,7 +4,7 @@ import { get } from "../api.js";
 import { h } from "../dom.js";
 import * as format from "../format.js";
 import {
-  badge, card, empty, episodeLink, heading, note, select, stat, table,
+  badge, card, empty, episodeLink, firstOf, heading, note, select, stat, table,
 } from "../parts/blocks.js";
 import { setQueue } from "../parts/queue.js";
 import { go } from "../route.js";
@@ -22,16 +22,18 @@ export async function diff({ params, signal }) {
   const why = ["Why", (row) => row.why, "text"];
   const tally = [change, why, ["Episodes", (row) => format.count(row.count_all), "number"]];
   const columns = [["Episode", episodeLink], change, why, ["Detail", (row) => row.detail, "text"]];
-  const shown = rows.length < total && `The first ${rows.length} of ${format.count(total)}`;
+  const sides = [side("before", before), "→", side("after", after)];
+  const figure = ([name, number]) => stat(format.sentence(name), format.count(number));
+  const lines = h(".settings", settings.map((line) => h("code", line)));
   return h(
     ".page",
-    heading("Changes", `From ${before} to ${after}`, side("before", before), "→", side("after", after)),
-    h(".stats", Object.entries(counts).map(([name, n]) => stat(format.sentence(name), format.count(n)))),
+    heading("Changes", `From ${before} to ${after}`, sides),
+    h(".stats", Object.entries(counts).map(figure)),
     h(
       ".columns",
       card("Reasons", total ? table(tally, reasons) : note("They have the same episodes.")),
-      card("Settings", settings.length ? h(".settings", settings.map((line) => h("code", line))) : note("They are the same.")),
+      card("Settings", settings.length ? lines : note("They are the same.")),
     ),
-    total > 0 && card("Episodes", table(columns, rows), h("span.muted", shown)),
+    total > 0 && card("Episodes", table(columns, rows), firstOf({ rows, total })),
   );
 }

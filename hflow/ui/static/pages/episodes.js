@@ -44,7 +44,11 @@ export async function episodes({ params, signal }) {
       button("Random sample", () => sample(params, change)),
       actions,
     ),
-    h(".row.filters", filters(params, choices.filters, change), isFiltered && button("Clear", clear, "quiet")),
+    h(
+      ".row.filters",
+      filters(params, choices.filters, change),
+      isFiltered && button("Clear", clear, "quiet"),
+    ),
     h(".row.spread", looks(params, choices.columns, change), pager(found, change)),
     found.total
       ? listed(found.rows, tick, params, change)
@@ -67,9 +71,10 @@ function sample(params, change) {
 /** The actions apply to the ticked episodes, or to all that pass the filters if none is. */
 function selection(filtered) {
   const ids = () => [...ticked].sort().map((id) => `  '${id}'`).join(",\n");
-  const columns = filtered.split("\n")[0];
-  const sql = () =>
-    ticked.size ? `${columns}\nFROM episodes\nWHERE episode_id IN (\n${ids()}\n)` : filtered;
+  const [selected, ...clauses] = filtered.split("\n");
+  const source = () =>
+    ticked.size ? ["FROM episodes", "WHERE episode_id IN (", ids(), ")"] : clauses;
+  const sql = (first = selected) => [first, ...source()].join("\n");
   const untick = button("", () => {
     ticked.clear();
     for (const box of document.querySelectorAll(".tick")) box.checked = false;
@@ -96,7 +101,7 @@ function selection(filtered) {
     button("Edit as SQL", () => go("sql", { query: sql() })),
     button("Download CSV", () => downloadCsv(sql(), "episodes.csv")),
     untick,
-    button("Save as manifest", () => saveAsManifest(sql().replace(/.*/, "SELECT episode_id")), "primary"),
+    button("Save as manifest", () => saveAsManifest(sql("SELECT episode_id")), "primary"),
   ];
   return { actions, tick };
 }
@@ -126,13 +131,13 @@ function filters(params, choices, change) {
 
 function looks(params, columns, change) {
   const { sort = "recorded_at", order = "desc", column } = params;
-  const byColumn = column ? [["value desc", `Highest ${column}`], ["value asc", `Lowest ${column}`]] : [];
+  const byColumn = [["value desc", `Highest ${column}`], ["value asc", `Lowest ${column}`]];
   return h(
     ".row",
     segments([["grid", "Grid"], ["table", "Table"]], layoutOf(params), (view) =>
       change({ view, page: params.page }),
     ),
-    select("sort", [...ORDERS, ...byColumn], `${sort} ${order}`, (chosen) => {
+    select("sort", ORDERS.concat(column ? byColumn : []), `${sort} ${order}`, (chosen) => {
       const [sort, order] = chosen.split(" ");
       change({ sort, order });
     }),

@@ -4,7 +4,7 @@ import { get } from "../api.js";
 import { h } from "../dom.js";
 import * as format from "../format.js";
 import {
-  badge, card, empty, episodeLink, facts, heading, note, stat, table,
+  badge, card, empty, episodeLink, facts, firstOf, heading, note, stat, table,
 } from "../parts/blocks.js";
 import { setQueue } from "../parts/queue.js";
 import { manifestPath } from "../parts/saving.js";
@@ -29,7 +29,8 @@ export async function manifests({ signal }) {
     ["Pinned", (each) => format.time(each.created_at), "number"],
     ["", (each) => changesLink(each, "a"), "number"],
   ];
-  const advice = ["Choose some ", h("a", { href: linkTo("episodes") }, "episodes"), " and save them."];
+  const episodes = h("a", { href: linkTo("episodes") }, "episodes");
+  const advice = ["Choose some ", episodes, " and save them."];
   return h(
     ".page",
     heading("Manifests", "A manifest pins a selection of episodes for good.", compare),
@@ -50,8 +51,11 @@ export async function manifest({ name, signal }) {
     rows.some((row) => row.split) && ["Split", (row) => format.value(row.split)],
     ["Length", (row) => format.duration(row.duration_s), "number"],
   ];
-  const shown = rows.length < found.total && `The first ${rows.length} of ${format.count(found.total)}`;
-  const reasons = [["Why", ([why]) => why, "text"], ["Episodes", ([, n]) => format.count(n), "number"]];
+  const reasons = [
+    ["Why", ([why]) => why, "text"],
+    ["Episodes", ([, number]) => format.count(number), "number"],
+  ];
+  const clips = found.clips > 0 && format.plural(found.clips, "clip");
   return h(
     ".page",
     heading(
@@ -62,7 +66,7 @@ export async function manifest({ name, signal }) {
     found.warnings.map((warning) => h("p.banner", `Warning: ${warning}`)),
     h(
       ".stats",
-      stat("Episodes", format.count(found.episodes), found.clips > 0 && format.plural(found.clips, "clip")),
+      stat("Episodes", format.count(found.episodes), clips),
       stat("Length", format.hours(found.hours)),
       stat("Left out", format.count(leftOut.reduce((sum, [, number]) => sum + number, 0))),
       Object.entries(found.splits).map(([split, size]) =>
@@ -77,7 +81,7 @@ export async function manifest({ name, signal }) {
     card(
       "Episodes",
       rows.length ? table(columns.filter(Boolean), rows) : note("It is empty."),
-      h("span.muted", shown),
+      firstOf(found),
     ),
   );
 }

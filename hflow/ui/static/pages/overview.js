@@ -86,8 +86,8 @@ function trends({ points, lines, period, total }, by, signal) {
     panel("Yield", (point) => point.yield, curve, { tickformat: ".0%", range: [0, 1.04] }),
     panel("Episodes per hour", (point) => point.per_hour, curve, { hoverformat: ".1f" }),
   );
-  const undated = total.undated > 0 && `Without ${format.plural(total.undated, "undated episode")}.`;
-  return card(`By ${period}`, [panels, undated && h("footer.muted", undated)], legend(names));
+  const undated = h("footer.muted", `Without ${format.plural(total.undated, "undated episode")}.`);
+  return card(`By ${period}`, [panels, total.undated > 0 && undated], legend(names));
 }
 
 const meter = (share, tone) => h(`span.meter.${tone}`, { style: { "--share": `${100 * share}%` } });

@@ -2,7 +2,7 @@
 
 import { objectUrl } from "../api.js";
 import { fill, h } from "../dom.js";
-import { nameOf } from "../format.js";
+import { count, nameOf } from "../format.js";
 import { linkTo } from "../route.js";
 
 export const heading = (title, subtitle, ...actions) =>
@@ -69,6 +69,10 @@ export function table(columns, rows) {
   const body = rows.map((row) => line("td", ([, cell]) => cell(row)));
   return h(".scroll", h("table", h("thead", line("th", ([title]) => title)), h("tbody", body)));
 }
+
+/** Says so if these rows are not all that there are. */
+export const firstOf = ({ rows, total }) =>
+  rows.length < total && h("span.muted", `The first ${rows.length} of ${count(total)}`);
 
 export function thumbnail({ sha256 }) {
   const frame = h("span.thumbnail");

@@ -25,17 +25,20 @@ export function curves(path, { curve_topics: topics }, player, signal) {
 
     function single(at) {
       alone = alone === at ? null : at;
-      [...key.children].forEach((each, n) => each.classList.toggle("dim", ![null, n].includes(alone)));
+      for (const [number, each] of [...key.children].entries()) {
+        each.classList.toggle("dim", alone !== null && alone !== number);
+      }
       fill(plot, lines(curves, alone, player.duration, signal));
     }
 
     const entry = ({ name, output }, at) => {
-      const style = { "--swatch": colour(at) };
-      return h("button", { style, title: name, onclick: () => single(at) }, h("span", name), output);
+      const [style, onclick] = [{ "--swatch": colour(at) }, () => single(at)];
+      return h("button", { style, title: name, onclick }, h("span", name), output);
     };
     fill(key, readings.map(entry), left_out > 0 && h("span.muted", `and ${left_out} more`));
     read(player.time);
-    return curves.length ? lines(curves, null, player.duration, signal) : note("It holds no numbers.");
+    if (!curves.length) return note("It holds no numbers.");
+    return lines(curves, null, player.duration, signal);
   }
 
   function show(topic) {

@@ -114,7 +114,9 @@ function saidOf({ labels, decisions, marks }) {
   const told = (rows, what) => rows.map((row) => ({ ...row, what: what(row) }));
   return [
     ...told(labels, ({ field, value }) => (value ? `${field}: ${value}` : `withdrew ${field}`)),
-    ...told(decisions, (row) => `${row.released ? `released for ${row.reason}` : "rejected"}: ${row.why}`),
+    ...told(decisions, ({ released, reason, why }) =>
+      released ? `released for ${reason}: ${why}` : `rejected: ${why}`,
+    ),
     ...told(marks, (row) => `${row.withdrawn ? "withdrew the mark" : "marked"} ${row.name}`),
   ].sort((a, b) => b.commit - a.commit);
 }

@@ -14,9 +14,10 @@ export function listen(keys, signal) {
   function onkeydown(event) {
     if (location.hash !== hash) return; // it is meant for an episode that has yet to load
     if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog")) return;
-    const isTabbedTo = event.key === " " && event.target.matches(":is(button, summary):focus-visible");
-    if (isTabbedTo || event.target.matches("input, textarea, select")) return;
-    const [, , action, repeats] = keys.find(([key]) => key.toLowerCase() === event.key.toLowerCase()) ?? [];
+    if (event.target.matches("input, textarea, select")) return;
+    if (event.key === " " && event.target.matches(":is(button, summary):focus-visible")) return;
+    const pressed = event.key.toLowerCase();
+    const [, , action, repeats] = keys.find(([key]) => key.toLowerCase() === pressed) ?? [];
     if (!action) return;
     event.preventDefault();
     if (repeats || !event.repeat) action();

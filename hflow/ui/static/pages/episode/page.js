@@ -37,7 +37,8 @@ export async function episode({ name: id, signal }) {
 
   function turn(to) {
     if (place?.[to]) go(`episodes/${place[to]}`);
-    else toast(place ? `There is no ${to} episode here.` : "Open an episode from a list to go through it.");
+    else if (place) toast(`There is no ${to} episode here.`);
+    else toast("Open an episode from a list to go through that list.");
   }
 
   const keys = {
@@ -52,12 +53,17 @@ export async function episode({ name: id, signal }) {
   listen(Object.values(keys).flat(), signal);
   show(story);
 
+  const turner = (to, key) =>
+    h("button", { disabled: !place[to], onclick: () => turn(to) }, [
+      format.sentence(to),
+      h("kbd", key),
+    ]);
   const actions = h(
     ".row",
     place && [
       h("span.muted", `${format.count(place.number)} of ${format.count(place.total)}`),
-      h("button", { disabled: !place.previous, onclick: () => turn("previous") }, "Previous", h("kbd", "P")),
-      h("button", { disabled: !place.next, onclick: () => turn("next") }, "Next", h("kbd", "N")),
+      turner("previous", "P"),
+      turner("next", "N"),
     ],
     player && foxgloveLink(story.player.shared_path),
     button(["Keys", h("kbd", "?")], () => showKeys(keys), "quiet"),
@@ -69,7 +75,11 @@ export async function episode({ name: id, signal }) {
   return h(
     ".page",
     h("header.heading", title, actions),
-    h(".with-rail", h(".stack", stage, measurements(story), record), h(".stack", judgement, copies)),
+    h(
+      ".with-rail",
+      h(".stack", stage, measurements(story), record),
+      h(".stack", judgement, copies),
+    ),
   );
 }
 

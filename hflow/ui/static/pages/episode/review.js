@@ -9,15 +9,17 @@ import { keyName } from "./keys.js";
 
 const OWN_KEYS = { failure_cause: "c", note: "t" };
 
+const spanOf = (start_s, end_s) => `${format.clock(start_s)} to ${format.clock(end_s)}`;
+
 export class Review {
   /** `onchange` is given the episode's story after each act. */
   constructor(path, { fields, used }, timeline, onchange) {
     Object.assign(this, { path, used, timeline, onchange, offered: new Map(fields) });
     const named = new Set([...this.offered.keys(), ...Object.keys(used.label)]);
-    const further = [...named].filter((name) => name !== "success" && !Object.hasOwn(OWN_KEYS, name));
+    for (const name of ["success", ...Object.keys(OWN_KEYS)]) named.delete(name);
     this.fields = [
       ...Object.entries(OWN_KEYS),
-      ...further.slice(0, 9).map((name, at) => [name, String(at + 1)]),
+      ...[...named].slice(0, 9).map((name, at) => [name, String(at + 1)]),
     ];
   }
 
@@ -45,12 +47,13 @@ export class Review {
       h(`button.${kind}`, { onclick: actions.get(key), ...more }, label, keyName(key));
     const outcome = (key, label, value, tone) =>
       keyed(key, label, { ariaPressed: String(story.success === value) }, tone);
-    const field = ([name, key]) =>
-      keyed(key, [h("span.muted", format.sentence(name)), h("span", this.#valueOf(name))], {}, "entry");
+    const entry = (key, label, value) =>
+      keyed(key, [h("span.muted", label), h("span", value)], {}, "entry");
+    const field = ([name, key]) => entry(key, format.sentence(name), this.#valueOf(name));
     const body = h(
       ".review",
       h(".pair", outcome("s", "Success", true, "good"), outcome("f", "Failure", false, "bad")),
-      h("div", this.fields.map(field), keyed("l", [h("span.muted", "Another field"), h("span")], {}, "entry")),
+      h("div", this.fields.map(field), entry("l", "Another field")),
       this.timeline && h(".pair", keyed("i", "Mark from"), keyed("o", "Mark to")),
       story.marks.filter((mark) => mark.current).map((mark) => this.#markLine(mark)),
       h(
@@ -67,7 +70,7 @@ export class Review {
     return h(
       ".row.mark",
       h("span", name),
-      h("span.muted", `${format.clock(start_s)} to ${format.clock(end_s)}`),
+      h("span.muted", spanOf(start_s, end_s)),
       Object.assign(button("×", withdraw, "quiet"), { ariaLabel: `Withdraw ${name}` }),
     );
   }
@@ -92,7 +95,8 @@ export class Review {
   }
 
   #askFor(name) {
-    const used = Object.hasOwn(this.used.label, name) && name !== "note" ? this.used.label[name] : [];
+    const recurs = name !== "note" && Object.hasOwn(this.used.label, name);
+    const used = recurs ? this.used.label[name] : [];
     const suggestions = [...new Set([...(this.offered.get(name) ?? []), ...used])];
     const options = { value: this.#valueOf(name), suggestions, hint: "Empty withdraws the label." };
     ask(format.sentence(name), options, (value) => this.#label(name, value));
@@ -107,7 +111,7 @@ export class Review {
   #decide(verb, done) {
     const { reasons } = this.story;
     if (verb === "release" && !reasons.length) return toast("It is not quarantined.");
-    const hint = verb === "release" ? `This overrules ${reasons.join(", ")}.` : "Nothing is deleted.";
+    const hint = verb === "release" ? `It overrules ${reasons.join(", ")}.` : "It is kept.";
     const action = format.sentence(verb);
     const options = { suggestions: this.used.decision[verb], hint, required: true, action };
     ask(`Why ${verb} it?`, options, (why) => this.#send(verb, { why }, done));
@@ -124,8 +128,9 @@ export class Review {
     }
     if (player.isPlaying) player.toggle();
     const [start_s, end_s] = [markStart, player.time].sort((a, b) => a - b);
-    const hint = `${format.clock(start_s)} to ${format.clock(end_s)}. Clips can avoid it by this name.`;
-    ask("What happens here?", { suggestions: this.used.mark.name, hint, required: true }, (name) => {
+    const hint = `${spanOf(start_s, end_s)}. Clips can avoid it by this name.`;
+    const options = { suggestions: this.used.mark.name, hint, required: true };
+    ask("What happens here?", options, (name) => {
       this.timeline.startMark(null);
       this.#send("marks", { name, start_s, end_s }, `Marked ${name}`);
     });

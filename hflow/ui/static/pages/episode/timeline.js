@@ -1,7 +1,7 @@
 // The scrubber, and a lane for each kind of flagged or marked interval.
 
 import { fill, h } from "../../dom.js";
-import { clock, plural } from "../../format.js";
+import { clock } from "../../format.js";
 
 const STEPS_S = [0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600];
 const MOST_TICKS = 10;
@@ -57,7 +57,7 @@ export class Timeline {
       ...lanesOf(intervals.filter((span) => !span.is_fault), "plain"),
       ...lanesOf(marks.filter((mark) => mark.current), "marked"),
     ];
-    const label = ([name, spans]) => h("div", { title: `${name}: ${plural(spans.length, "interval")}` }, name);
+    const label = ([name]) => h("div", { title: name }, name);
     fill(this.#names, lanes.map(label));
     fill(
       this.#lanes,
@@ -85,8 +85,8 @@ export class Timeline {
     const { duration } = this.player;
     const step = STEPS_S.find((each) => duration / each <= MOST_TICKS) ?? duration / MOST_TICKS;
     const ticks = Array.from({ length: Math.ceil((0.96 * duration) / step) }, (_, n) => n * step);
-    const tick = (at) =>
-      h("span", { style: this.#place({ start_s: at, end_s: at }) }, clock(at).slice(0, step < 1 ? -1 : -3));
+    const label = (at) => clock(at).slice(0, step < 1 ? -1 : -3);
+    const tick = (at) => h("span", { style: this.#place({ start_s: at, end_s: at }) }, label(at));
     return h(".ruler", ticks.map(tick));
   }
 }
