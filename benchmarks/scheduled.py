@@ -1,6 +1,6 @@
 """What Airflow adds to a run: over a corpus, and for each task.
 
-    python benchmarks/scheduled.py RECORDINGS [--episodes 48] [--pipeline FILE]
+    python benchmarks/scheduled.py RECORDINGS [--episodes 72] [--pipeline FILE]
 
 The corpus is the recordings, repeated under other ids. It goes through `hflow run`, and through the
 DAG on an Airflow that is already up. Exits with 1 if that takes over 1.3 times as long.
@@ -81,23 +81,20 @@ def ask(workspace: Path, query: str) -> float:
     return hflow.Workspace(workspace).sql(query).fetchall()[0][0]
 
 
-def describe(workspace: Path, wall_s: float, cpu_s: float) -> float:
-    """Returns the wall time for each second in steps, from which the machine's drift cancels."""
-    steps_s = ask(workspace, "SELECT sum(seconds) FROM step_runs")
+def describe(workspace: Path, wall_s: float, cpu_s: float) -> None:
     tasks = ask(workspace, "SELECT count(planned_by) FROM runs")
     commits = ask(workspace, 'SELECT max("commit") FROM step_runs')
     print(
-        f"  {workspace.name:10} {wall_s:6.1f} s {cpu_s:6.1f} CPU s, {steps_s:6.1f} s in steps, "
+        f"  {workspace.name:10} {wall_s:6.1f} s {cpu_s:6.1f} CPU s, "
         f"{tasks} batch tasks, {commits} commits",
         flush=True,
     )
-    return wall_s / steps_s
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("recordings", type=Path)
-    parser.add_argument("--episodes", type=int, default=48)
+    parser.add_argument("--episodes", type=int, default=72)
     example = Path(__file__).parent.parent / "steps/teleoperation.py"
     parser.add_argument("--pipeline", type=Path, default=example)
     arguments = parser.parse_args()
@@ -106,15 +103,18 @@ def main() -> int:
         prepare(folder, arguments.recordings, arguments.episodes, pipeline)
         print(f"{arguments.episodes} episodes")
         alone = timed(folder, "run", "corpus", "-w", "in_process", "-p", pipeline)
-        pace = describe(folder / "in_process", *alone)
+        describe(folder / "in_process", *alone)
         with hflow.airflow.up(folder / "dags", home=folder / ".airflow", port=0):
             scheduled = timed(folder, "airflow", "trigger", "corpus")
-            steadied = describe(folder / "airflow", *scheduled) / pace
-            print(f"  {scheduled[0] / alone[0]:.2f} times as long; {steadied:.2f} without drift")
+            describe(folder / "airflow", *scheduled)
+            print(f"  {scheduled[0] / alone[0]:.2f} times as long")
             wall_s, cpu_s = timed(folder, "airflow", "trigger", "tiny")
         cameras = "SELECT sum(duration_s) / 3600 FROM topics JOIN episodes USING (episode_id)"
         hours = ask(folder / "airflow", f"{cameras} WHERE treatment <> 'copied'")
         print(f"  {hours:.2f} camera-hours, at {scheduled[1] / hours:,.0f} CPU s each")
+        size_gb = sum(path.stat().st_size for path in (folder / "corpus").iterdir()) / 1e9
+        plan_s = timed(folder, "plan", "corpus", "-w", "unmade", "-p", pipeline)[0]
+        print(f"  {size_gb:.1f} GB, planned in {plan_s:.1f} s")
         tasks = ask(folder / "tasks", "SELECT count(planned_by) FROM runs")
         print(f"{tasks} tasks with next to no work: {wall_s:.0f} s, {cpu_s / tasks:.2f} CPU s each")
     return scheduled[0] / alone[0] > MOST_RATIO

@@ -16,7 +16,8 @@ from hflow.errors import NotFoundError, UsageError, choices
 from hflow.store import local_path, locate
 from hflow.workspace.base import PathLike
 
-POLL_S = 1.0
+POLL_S, LONGEST_POLL_S = 1.0, 5.0
+"""Asking slows while nothing changes, since the API server may share its cores with the work."""
 PARSING_S = 30
 """How long a DAG may take to appear after its file was written."""
 MOST_UNANSWERED = 30
@@ -142,10 +143,7 @@ class _Watch:
     def to_the_end(self, on_change: OnChange) -> "_Watch | None":
         """Returns a watch on the run that continues this one, if one does."""
         on_change(f"Following {self.run.url}")
-        shown = ""
-        for instances in self._polls():
-            if (line := _progress(instances)) != shown:
-                on_change(shown := line)
+        instances = self._wait(on_change)
         self.run.report = "\n".join(self._report(instances))
         if not any(i["task_id"] == CONTINUE and i["state"] == "success" for i in instances):
             return None
@@ -154,21 +152,24 @@ class _Watch:
         )
         return _Watch(self._client, self.run.dag_id, entry["value"])
 
-    def _polls(self) -> Iterator[list[Instance]]:
-        """It outlasts a restart of the API server."""
-        unanswered = 0
+    def _wait(self, on_change: OnChange) -> list[Instance]:
+        """Returns the tasks as they ended. It outlasts a restart of the API server."""
+        unanswered, pause_s, before = 0, POLL_S, ""
         while True:
             try:
                 self.run.state = self._client.get(*self._path)["state"]
-                yield list(self._client.each("task_instances", *self._path, "taskInstances"))
-                unanswered = 0
+                instances = list(self._client.each("task_instances", *self._path, "taskInstances"))
+                unanswered, progress = 0, _progress(instances)
+                pause_s = min(2 * pause_s, LONGEST_POLL_S) if progress == before else POLL_S
+                if progress != before:
+                    on_change(before := progress)
             except AirflowError as error:
                 unanswered += 1
                 if unanswered > MOST_UNANSWERED or (error.status or 500) < 500:
                     raise
             if self.run.state in ENDED and not unanswered:
-                return
-            time.sleep(POLL_S)
+                return instances
+            time.sleep(pause_s)
 
     def _report(self, instances: list[Instance]) -> Iterator[str]:
         """The tasks that failed, and what was said of the run as a whole."""

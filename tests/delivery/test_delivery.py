@@ -72,6 +72,7 @@ def test_every_check_has_its_evidence_version_and_gate(delivery):
     verdicts = select("SELECT gate, verdict FROM '@verdicts.parquet'")
     assert {("reached", "passed"), ("unheard_of", "released")} < set(verdicts)
     assert select("SELECT reason FROM '@decisions.parquet'") == [("unheard_of",)]
+    assert select("SELECT name FROM '@marks.parquet'") == [("slip",)] * 2
     for name, path in select("SELECT name, path FROM '@artifacts.parquet'"):
         assert (delivery / path).is_file() if name == "still.png" else path is None
     pipeline = json.loads((delivery / "delivery.json").read_text())["manifest"]["pipeline"]

@@ -36,6 +36,8 @@ TABLES = {
     "labels": "SELECT episode_id, field, value, author, time FROM labels WHERE current",
     "decisions": """
         SELECT episode_id, reason, released, why, author, time FROM decisions WHERE current""",
+    "marks": """
+        SELECT episode_id, name, start_ns, end_ns, note, author, time FROM marks WHERE current""",
 }
 NAMED_VALUES = {"labels": ("field", "value"), "measurements": ("name", "text")}
 """Tables in which one column says what the text in another is."""
