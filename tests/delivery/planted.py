@@ -56,7 +56,10 @@ def make_workspace(root):
     assert workspace.run(folder, pipeline, workers=0, path_pattern="{supervisor}/*").succeeded
     for episode_id, status in workspace.sql("SELECT episode_id, status FROM episodes").fetchall():
         workspace.label(episode_id, {"annotator": "Plantedannotator"}, author="Plantedauthor")
-        workspace.mark(episode_id, "slip", 0, 1, note="Plantedauthor saw", author="Plantedreviewer")
+        span_ns = (start_ns := workspace.show(episode_id).start_ns), start_ns + 1
+        workspace.mark(
+            episode_id, "slip", *span_ns, note="Plantedauthor saw", author="Plantedreviewer"
+        )
         if status == "quarantined":
             workspace.release(episode_id, "Plantedannotator agrees", author="Plantedreviewer")
     assert workspace.curate("set", QUERY, split=[50, 25, 25]).episodes == 2
