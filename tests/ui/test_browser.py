@@ -114,6 +114,55 @@ def test_a_review_by_keyboard_alone(page, server, workspace):
     ]
 
 
+def test_no_key_is_lost_and_no_word_is_taken_for_shortcuts(page, server, workspace):
+    def type_while_it_loads(route):
+        page.keyboard.press("n")
+        answer(page, "t", "fell off")
+        for key in "1", "ArrowDown", "Enter", "c", "x", "Backspace", "s":
+            page.keyboard.press(key)
+        route.continue_()
+
+    open_episode(page, server, "marked")
+    page.route("**/api/vocabulary", type_while_it_loads, times=1)
+    page.keyboard.press("n")
+    expect(page.locator("dialog input")).to_have_value("s")
+    answer(page, "l", "ipped")
+    answer(page, "r", "is safe")
+    answer(page, "o", "cup falls")
+    expect(page.locator(".review")).to_contain_text("slipped")
+    expect(page.locator("h1")).to_have_text("two.mcap")
+    labelled = "SELECT field, value FROM labels JOIN episodes USING (episode_id)"
+    assert dict(workspace.sql(f"{labelled} WHERE task = 'fold'").fetchall()) == {
+        "note": "fell off",
+        "severity": "low",
+        "failure_cause": "slipped",
+    }
+    assert len(rows(workspace, "FROM labels")) == 3
+
+
+def test_the_list_takes_typed_dates_and_keeps_its_place(page, server, monkeypatch):
+    monkeypatch.setattr("hflow.ui.routes.episodes.PAGE_SIZE", 2)
+    page.set_viewport_size({"width": 1280, "height": 300})
+    page.clock.set_fixed_time("2026-09-24T08:00:00Z")
+    page.goto(f"{server.url}#/episodes")
+    page.get_by_role("button", name="Next").last.click()
+    expect(page.locator("main")).to_contain_text("Page 2 of 2")
+    assert page.evaluate("scrollY") == 0
+    page.get_by_text("blank.mcap").click()
+    expect(page.locator("h1")).to_have_text("blank.mcap")
+    page.go_back()
+    until(page, "document.querySelector('.tile') && scrollY > 0")
+
+    page.get_by_role("button", name="Yesterday").click()
+    expect(page.locator(".tile strong")).to_have_text(["marked.mcap"])
+    page.get_by_label("From").press_sequentially("09222026\n", delay=100)
+    expect(page.locator(".tile strong")).to_have_text(["marked.mcap", "dark.mcap"])
+    page.get_by_label("reason", exact=True).select_option("black_video")
+    expect(page.locator(".tile")).to_have_count(1)
+    page.get_by_role("button", name="Save as manifest").click()
+    expect(page.get_by_label("Include quarantined")).to_be_checked()
+
+
 def test_saving_and_comparing_manifests(page, server, workspace):
     def save():
         page.get_by_role("button", name="Save as manifest").click()
@@ -149,10 +198,12 @@ def test_a_task_named_as_a_script_is_text_everywhere(page, server, workspace):
     page.locator(".barlayer .point").nth(0).hover(force=True)
     expect(page.locator(".hoverlayer").first).to_contain_text("<script>")
     shows_it_as_text()
-    for place in "episodes", "episodes?view=table", "manifests/all", "sql?query=FROM episodes":
+    query = "SELECT *, 1234.5678::DOUBLE FROM episodes"
+    for place in "episodes", "episodes?view=table", "manifests/all", f"sql?query={query}":
         page.goto("about:blank")
         page.goto(f"{server.url}#/{place}")
         shows_it_as_text()
+    expect(page.locator("table")).to_contain_text("1234.5678")
     with page.expect_download() as download:
         page.get_by_role("button", name="Download CSV").click()
     assert "'=1+1" in Path(download.value.path()).read_text()

@@ -64,6 +64,7 @@ def test_the_overview(onlooker):
         ("2026-09-22", "op-1"),
         ("2026-09-23", "=1+1"),
     ]
+    assert overview["lines"] == ["op-1", "=1+1"]
     assert [row["reason"] for row in overview["reasons"]] == ["black_video", "empty_file"]
     bins = onlooker.ask("overview/distribution", name="black_share")["bins"]
     assert [(b["bin"], b["status"], b["episodes"]) for b in bins] == [
@@ -73,6 +74,23 @@ def test_the_overview(onlooker):
     runs = onlooker.ask("overview/runs")
     assert [(run["episodes"], run["failures"]) for run in runs["runs"]] == [(4, 1)]
     assert [(row["step"], row["episodes"]) for row in runs["failures"]] == [("leaflet", 1)]
+
+
+def test_undated_episodes_have_no_pace(tmp_path):
+    record(tmp_path / "undated.mcap", start_ns=10**9, duration_s=1)
+    workspace = hflow.Workspace(tmp_path / "workspace")
+    workspace.run(tmp_path / "undated.mcap", hflow.Pipeline("bare"), workers=0)
+    with hflow.ui.serve(workspace.uri, port=0) as server, Visitor(server.url) as visitor:
+        total = visitor.ask("overview")["total"]
+    assert (total["undated"], total["per_hour"]) == (1, None)
+    assert total["hours"] > 0
+
+
+def test_fields_keep_their_order_as_others_are_labelled(visitor):
+    path = visitor.path_of("two")
+    for fields in {"zone": "a"}, {"arm": "left"}, {"zone": "b"}:
+        visitor.tell(f"{path}/labels", fields=fields)
+    assert list(visitor.ask("vocabulary")["used"]["label"]) == ["zone", "arm"]
 
 
 def test_video_is_the_canonical_stream_rewrapped(onlooker):

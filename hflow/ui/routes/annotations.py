@@ -40,7 +40,10 @@ class Withdrawal(BaseModel):
 
 @router.get("/vocabulary")
 def vocabulary(desk: TheDesk) -> Response:
-    """The project's fields, and what people have written most often."""
+    """The project's fields, and what people have written most often.
+
+    Fields are in the order of their first use, so that each keeps its key on the page.
+    """
     reader = desk.catalog().reader()
     used: dict[str, dict[str, list[str]]] = {"label": {}, "mark": {}, "decision": {}}
     for row in reader.fetch(f"""
@@ -50,7 +53,8 @@ def vocabulary(desk: TheDesk) -> Response:
                 UNION ALL SELECT 'mark', 'name', name FROM marks WHERE current
                 UNION ALL SELECT 'decision', if(released, 'release', 'reject'), why FROM decisions
             ) GROUP BY ALL
-        ) GROUP BY kind, key ORDER BY key"""):
+        ) LEFT JOIN (SELECT field AS key, min("commit") AS first FROM labels GROUP BY 1) USING (key)
+        GROUP BY kind, key, first ORDER BY first, key"""):
         used[row["kind"]][row["key"]] = row["words"]
     return as_json({"fields": list(desk.fields.items()), "used": used})
 

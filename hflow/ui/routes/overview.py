@@ -59,7 +59,7 @@ def overview(
                 "is_empty": not listing.values("SELECT episode_id FROM episodes LIMIT 1"),
                 "total": groups[0],
                 "groups": groups[1:],
-                **_over_time(listing, worked, [row["group"] for row in groups[1:]]),
+                **_over_time(listing, worked),
                 "reasons": listing.rows(f"""
                     SELECT reason, count(*) AS episodes
                     FROM (SELECT unnest(reasons) AS reason FROM {recent})
@@ -107,20 +107,23 @@ def runs(desk: TheDesk) -> Response:
 
 
 def _worked(listing: Listing, episodes: str, column: str) -> str:
-    """Each episode with its group, and the time from its start to the next one's."""
+    """Each episode with its group, and the time from its start to the next one's, if dated."""
     worker = f"coalesce(operator, {listing.groupings['robot']})"
     return f"""
         SELECT status, success, duration_s, recorded_at, coalesce({column}, '{ABSENT}') AS "group",
             epoch(lead(recorded_at) OVER turns - recorded_at) - duration_s AS reset_s,
-            duration_s + if(reset_s BETWEEN 0 AND {LONGEST_RESET_S}, reset_s, 0) AS worked_s
+            duration_s + CASE WHEN reset_s BETWEEN 0 AND {LONGEST_RESET_S} THEN reset_s
+                WHEN recorded_at NOTNULL THEN 0 END AS worked_s
         FROM {episodes}
         WINDOW turns AS (PARTITION BY {worker} ORDER BY recorded_at)"""
 
 
-def _over_time(listing: Listing, worked: str, groups: list[str]) -> Row:
+def _over_time(listing: Listing, worked: str) -> Row:
     dated = f"{worked} WHERE recorded_at NOTNULL"
     (span,) = listing.values(f"SELECT max(recorded_at) - min(recorded_at) FROM {dated}")
     period = next((name for name, most in PERIODS.items() if not span or span <= most), "month")
+    groups = listing.values(f"""
+        SELECT "group" FROM {dated} GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT {MOST_LINES + 1}""")
     lines = groups if len(groups) <= MOST_LINES else groups[: MOST_LINES - 1]
     points = listing.rows(f"""
         SELECT date_trunc('{period}', recorded_at)::TIMESTAMP AS time,

@@ -10,6 +10,7 @@ export const count = unlessNull((value) => fixed(value, 0));
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const percent = unlessNull((share) => `${Number((100 * share).toFixed(1))}%`);
 export const time = unlessNull((utc) => utc.slice(0, 16).replace("T", " "));
+export const daysAgo = (days) => new Date(Date.now() - days * 864e5).toISOString().slice(0, 10);
 export const hours = (value) => duration(value * 3600);
 export const outcome = unlessNull((success) => (success ? "success" : "failure"));
 

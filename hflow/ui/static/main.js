@@ -13,7 +13,9 @@ const tabs = PAGES.filter((page) => page.tab).map((page) =>
   h("a", { href: `#/${page.path}` }, page.tab),
 );
 let visit = new AbortController();
-let shownPath = null;
+let shown = {};
+/** How far down the list was when an episode was opened from it. */
+let left = {};
 
 /** The page that is showing stays until the next is ready, unless the path has changed. */
 async function show() {
@@ -32,13 +34,15 @@ async function show() {
   }
   if (signal.aborted) return;
   const focused = document.activeElement;
-  const isSamePage = shownPath === `${path}/${name}`;
+  const place = `${path}/${name}?${params.page ?? 1}`;
+  const isSamePage = shown.place === place;
+  if (name && !shown.name) left = { hash: shown.hash, scrollY };
   main.replaceChildren(content);
   main.ariaBusy = null;
   document.title = `${main.querySelector("h1, h2")?.textContent} · hflow`;
-  shownPath = `${path}/${name}`;
-  if (!isSamePage) scrollTo(0, 0);
-  else if (focused.name) main.querySelector(`[name="${CSS.escape(focused.name)}"]`)?.focus();
+  if (!isSamePage) scrollTo(0, shown.name && left.hash === location.hash ? left.scrollY : 0);
+  shown = { place, name, hash: location.hash };
+  if (focused.name) main.querySelector(`[name="${CSS.escape(focused.name)}"]`)?.focus();
 }
 
 document.querySelector("nav").append(...tabs);

@@ -33,7 +33,7 @@ export async function episodes({ params, signal }) {
 
   const change = (changes) => go("episodes", { ...params, page: null, ...changes });
   const clear = () => go("episodes", { view: params.view, column: params.column });
-  const { actions, tick } = selection(found.sql);
+  const { actions, tick } = selection(found.sql, params.reason ? "quarantined" : params.status);
   const size = `${format.plural(found.total, "episode")}, ${format.hours(found.hours)}`;
   const listed = layoutOf(params) === "table" ? rows : tiles;
   return h(
@@ -49,7 +49,11 @@ export async function episodes({ params, signal }) {
       filters(params, choices.filters, change),
       isFiltered && button("Clear", clear, "quiet"),
     ),
-    h(".row.spread", looks(params, choices.columns, change), pager(found, change)),
+    h(
+      ".row.spread",
+      h(".row", days(params, change), looks(params, choices.columns, change)),
+      pager(found, change),
+    ),
     found.total
       ? listed(found.rows, tick, params, change)
       : empty("Nothing matches", "Loosen a filter, or clear them all."),
@@ -69,7 +73,7 @@ function sample(params, change) {
 }
 
 /** The actions apply to the ticked episodes, or to all that pass the filters if none is. */
-function selection(filtered) {
+function selection(filtered, status) {
   const ids = () => [...ticked].sort().map((id) => `  '${id}'`).join(",\n");
   const [selected, ...clauses] = filtered.split("\n");
   const source = () =>
@@ -101,7 +105,7 @@ function selection(filtered) {
     button("Edit as SQL", () => go("sql", { query: sql() })),
     button("Download CSV", () => downloadCsv(sql(), "episodes.csv")),
     untick,
-    button("Save as manifest", () => saveAsManifest(sql("SELECT episode_id")), "primary"),
+    button("Save as manifest", () => saveAsManifest(sql("SELECT episode_id"), status), "primary"),
   ];
   return { actions, tick };
 }
@@ -113,8 +117,6 @@ function filters(params, choices, change) {
     outcome: ["success", "failure", "unknown"],
     reviewed: [["no", "not reviewed"], ["yes", "reviewed"]],
   };
-  const onchange = ({ target }) => target.validity.valid && change({ [target.name]: target.value });
-  const input = (name, more) => h("input", { name, value: params[name], onchange, ...more });
   const menus = Object.entries(options)
     .filter(([name, values]) => params[name] || values.some((value) => value !== format.NONE))
     .map(([name, values]) =>
@@ -122,11 +124,49 @@ function filters(params, choices, change) {
         change({ [name]: value }),
       ),
     );
-  const day = (name, label) =>
-    h("label.row.muted", label, input(name, { type: "date", min: "1970-01-01" }));
-  const placeholder = "Search name, id, task or operator";
-  const search = input("search", { type: "search", ariaLabel: "Search", placeholder });
-  return [search, menus, day("since", "From"), day("until", "to")];
+  const search = h("input", {
+    type: "search",
+    name: "search",
+    value: params.search,
+    ariaLabel: "Search",
+    placeholder: "Name, id, task, operator",
+    onchange: () => change({ search: search.value }),
+  });
+  return [search, menus];
+}
+
+/** A picked date applies at once. A typed one waits for Enter or the focus to leave. */
+function days(params, change) {
+  const day = (name) => h("input", { type: "date", name, value: params[name], min: "1970-01-01" });
+  const [since, until] = [day("since"), day("until")];
+  const yesterday = format.daysAgo(1);
+  const element = h(
+    ".row.days",
+    button("Yesterday", () => change({ since: yesterday, until: yesterday })),
+    h("label.row.muted", "From", since),
+    h("label.row.muted", "to", until),
+  );
+  let isTyping = false;
+
+  function apply() {
+    isTyping = false;
+    if (!since.validity.valid || !until.validity.valid) return;
+    change({ since: since.value, until: until.value });
+  }
+
+  for (const input of [since, until]) {
+    input.onkeydown = ({ key }) => {
+      if (key === "Enter") apply();
+      else if (key !== "Tab") isTyping = true;
+    };
+    input.onchange = () => {
+      if (!isTyping) apply();
+    };
+    input.onblur = ({ relatedTarget }) => {
+      if (isTyping && !element.contains(relatedTarget)) apply();
+    };
+  }
+  return element;
 }
 
 function looks(params, columns, change) {
@@ -141,7 +181,7 @@ function looks(params, columns, change) {
       const [sort, order] = chosen.split(" ");
       change({ sort, order });
     }),
-    select("column", [["", "Show a measurement or field"], ...columns], column, (chosen) =>
+    select("column", [["", "Show a column"], ...columns], column, (chosen) =>
       change({ column: chosen, sort: chosen ? "value" : null, order: null }),
     ),
   );

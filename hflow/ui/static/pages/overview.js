@@ -20,7 +20,7 @@ const TICKS = { hour: "%b %-d %H:%M", day: "%b %-d", week: "%b %-d, %Y", month: 
 export async function overview({ params: { by = "task", days = "" }, signal }) {
   const data = await get("overview", { by, days }, signal);
   if (data.is_empty) return h(".page", heading("Overview"), noEpisodes());
-  const since = days && new Date(Date.now() - (days - 1) * DAY_MS).toISOString().slice(0, 10);
+  const since = days && format.daysAgo(days - 1);
   const list = (filters) => linkTo("episodes", { ...filters, since });
   const title = GROUPINGS.find(([name]) => name === by)[1];
   const measured = [...new Set(["duration_s", ...data.gated, ...data.measurements])].slice(0, 3);
@@ -94,9 +94,10 @@ const meter = (share, tone) => h(`span.meter.${tone}`, { style: { "--share": `${
 
 function groups(rows, title, linkOf) {
   if (!rows.length) return note("Nothing was recorded in this time.");
+  const label = ({ group }) => (group === format.NONE ? `no ${title.toLowerCase()}` : group);
   return table(
     [
-      [title, (row) => h("a", { href: linkOf(row.group) }, row.group), "text"],
+      [title, (row) => h("a", { href: linkOf(row.group) }, label(row)), "text"],
       ["Episodes", (row) => format.count(row.episodes), "number"],
       ["Recorded", (row) => format.hours(row.hours), "number"],
       ["Per hour", (row) => format.count(row.per_hour), "number"],

@@ -59,6 +59,12 @@ export function sql({ params: { query }, signal }) {
   );
 }
 
+/** More digits than elsewhere, since the query says how to round. */
+const cell = (value) =>
+  typeof value === "number" && !Number.isInteger(value)
+    ? String(Number(value.toPrecision(12)))
+    : format.value(value);
+
 function rows({ columns, rows, more }) {
   if (!rows.length) return note("The query gives no rows.");
   const idAt = columns.indexOf("episode_id");
@@ -66,7 +72,7 @@ function rows({ columns, rows, more }) {
   const link = (id) => h("a", { href: episodeHref(id) }, h("code", id));
   const shown = columns.map((name, at) => [
     name,
-    (row) => (at === idAt && row[at] ? link(row[at]) : format.value(row[at])),
+    (row) => (at === idAt && row[at] ? link(row[at]) : cell(row[at])),
     rows.some((row) => typeof row[at] === "number") ? "number" : "cell",
   ]);
   const size = format.plural(rows.length, "row");

@@ -23,6 +23,7 @@ export function dialog(title, body, action = null, confirm = null) {
   async function onsubmit(event) {
     event.preventDefault();
     submit.disabled = true;
+    problem.textContent = "";
     try {
       const work = confirm();
       if (work instanceof Promise) await work;
@@ -39,6 +40,12 @@ export function dialog(title, body, action = null, confirm = null) {
   document.body.append(element);
   element.showModal();
   addEventListener("hashchange", close, { once: true });
+  return element;
+}
+
+/** Says why a key did nothing, and takes the words that follow it, which are no shortcuts. */
+export function refuse(why) {
+  dialog(why, null).onkeydown = (event) => event.key === " " && event.preventDefault();
 }
 
 /** Asks for a line of text. Typing narrows the suggestions, and the arrow keys pick one. */

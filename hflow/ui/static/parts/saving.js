@@ -7,9 +7,12 @@ import { dialog } from "./dialogs.js";
 
 export const manifestPath = (reference) => `manifests/${encodeURIComponent(reference)}`;
 
-export function saveAsManifest(sql) {
+/** `status` is the one that was filtered for, without which the manifest would be empty. */
+export function saveAsManifest(sql, status = null) {
   const name = h("input", { required: true, autocomplete: "off", placeholder: "training" });
-  const [quarantined, pending, distinct] = [1, 2, 3].map(() => h("input", { type: "checkbox" }));
+  const box = (checked) => h("input", { type: "checkbox", checked });
+  const [quarantined, pending] = ["quarantined", "pending"].map((each) => box(each === status));
+  const distinct = box(false);
   const body = [
     h("label.field", "Name", name),
     h("p.muted", "A name that exists gets a new version. Only ok episodes go in, unless you say."),

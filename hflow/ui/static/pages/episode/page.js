@@ -4,9 +4,10 @@ import { get } from "../../api.js";
 import { fill, h } from "../../dom.js";
 import * as format from "../../format.js";
 import { badge, button, card, empty, later } from "../../parts/blocks.js";
-import { toast } from "../../parts/dialogs.js";
+import { refuse } from "../../parts/dialogs.js";
 import { placeInQueue } from "../../parts/queue.js";
 import { go, linkTo } from "../../route.js";
+import { forgetKeys, keepKeys, pressKeptKeys } from "./ahead.js";
 import { curves } from "./curves.js";
 import { duplicates, failures, gates, lineage, measurements } from "./evidence.js";
 import { listen, showKeys } from "./keys.js";
@@ -21,7 +22,10 @@ export async function episode({ name: id, signal }) {
   const [story, vocabulary] = await Promise.all([
     get(path, {}, signal),
     get("vocabulary", {}, signal),
-  ]);
+  ]).catch((error) => {
+    if (!signal.aborted) forgetKeys();
+    throw error;
+  });
   const player = story.player && new Player(story, signal);
   const timeline = player && new Timeline(player);
   const review = new Review(path, vocabulary, timeline, show);
@@ -36,9 +40,10 @@ export async function episode({ name: id, signal }) {
   }
 
   function turn(to) {
-    if (place?.[to]) go(`episodes/${place[to]}`);
-    else if (place) toast(`There is no ${to} episode here.`);
-    else toast("Open an episode from a list to go through that list.");
+    if (!place) return refuse("Open an episode from a list to go through that list.");
+    if (!place[to]) return refuse(`This is the ${to === "next" ? "last" : "first"} of the list.`);
+    go(`episodes/${place[to]}`);
+    keepKeys();
   }
 
   const keys = {
@@ -72,6 +77,7 @@ export async function episode({ name: id, signal }) {
     ? h(".card.stage", player.element, timeline.element, curves(path, story.player, player, signal))
     : empty("Nothing to play", troubleOf(story));
   const copies = card("Duplicates", later(get(`${path}/duplicates`, {}, signal).then(duplicates)));
+  pressKeptKeys();
   return h(
     ".page",
     h("header.heading", title, actions),

@@ -4,7 +4,7 @@ import { record } from "../../api.js";
 import { h } from "../../dom.js";
 import * as format from "../../format.js";
 import { button, card } from "../../parts/blocks.js";
-import { ask, toast } from "../../parts/dialogs.js";
+import { ask, refuse, toast } from "../../parts/dialogs.js";
 import { keyName } from "./keys.js";
 
 const OWN_KEYS = { failure_cause: "c", note: "t" };
@@ -110,7 +110,7 @@ export class Review {
 
   #decide(verb, done) {
     const { reasons } = this.story;
-    if (verb === "release" && !reasons.length) return toast("It is not quarantined.");
+    if (verb === "release" && !reasons.length) return refuse("It is not quarantined.");
     const hint = verb === "release" ? `It overrules ${reasons.join(", ")}.` : "It is kept.";
     const action = format.sentence(verb);
     const options = { suggestions: this.used.decision[verb], hint, required: true, action };
@@ -124,7 +124,7 @@ export class Review {
   #endMark() {
     const { markStart, player } = this.timeline;
     if (markStart === null || markStart === player.time) {
-      return toast("Press I where the interval starts, and O where it ends.");
+      return refuse("Press I where the interval starts, and O where it ends.");
     }
     if (player.isPlaying) player.toggle();
     const [start_s, end_s] = [markStart, player.time].sort((a, b) => a - b);
