@@ -129,6 +129,7 @@ def test_no_key_is_lost_and_no_word_is_taken_for_shortcuts(page, server, workspa
     answer(page, "l", "ipped")
     answer(page, "r", "is safe")
     answer(page, "o", "cup falls")
+    expect(page.locator("dialog")).to_have_count(0)
     expect(page.locator(".review")).to_contain_text("slipped")
     expect(page.locator("h1")).to_have_text("two.mcap")
     labelled = "SELECT field, value FROM labels JOIN episodes USING (episode_id)"
@@ -180,7 +181,9 @@ def test_saving_and_comparing_manifests(page, server, workspace):
     save()
     expect(page.locator("h1")).to_have_text("mine@1")
     page.get_by_role("link", name="SQL").click()
-    page.get_by_label("SQL").fill("SELECT episode_id FROM episodes")
+    page.get_by_label("SQL").clear()
+    page.keyboard.type("SELECT episode_id\nFROM episodes")
+    expect(page.get_by_label("SQL")).to_have_value("SELECT episode_id\nFROM episodes")
     save()
     page.get_by_role("link", name="Changes since version 1").click()
     expect(page.locator("tr", has_text="two.mcap")).to_contain_text("added")

@@ -40,7 +40,9 @@ export function sql({ params: { query }, signal }) {
       ),
     );
 
-  box.onkeydown = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && run();
+  box.onkeydown = (event) => {
+    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) run();
+  };
   if (query) run();
   const actions = h(
     ".row",

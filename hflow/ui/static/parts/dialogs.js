@@ -45,7 +45,9 @@ export function dialog(title, body, action = null, confirm = null) {
 
 /** Says why a key did nothing, and takes the words that follow it, which are no shortcuts. */
 export function refuse(why) {
-  dialog(why, null).onkeydown = (event) => event.key === " " && event.preventDefault();
+  dialog(why, null).onkeydown = (event) => {
+    if (event.key === " ") event.preventDefault();
+  };
 }
 
 /** Asks for a line of text. Typing narrows the suggestions, and the arrow keys pick one. */
