@@ -38,6 +38,9 @@ def executed(folder):
 def test_it_plots_plays_an_episode_and_pins_a_manifest(tmp_path, monkeypatch):
     output, folder = tmp_path / "quickstart" / "output", tmp_path / "catalog"
     subprocess.run([sys.executable, ROOT / "quickstart" / "run.py", "--out", output], check=True)
+    workspace = hflow.Workspace(output / "workspace")
+    (first,) = workspace.sql("SELECT min(episode_id) FROM episodes").fetchall()[0]
+    workspace.label(first, {"name": "a field that other views have as a column"})
     folder.mkdir()
     monkeypatch.chdir(folder)
     monkeypatch.delenv("HFLOW_WORKSPACE", raising=False)
@@ -56,5 +59,4 @@ def test_it_plots_plays_an_episode_and_pins_a_manifest(tmp_path, monkeypatch):
     with av.open(io.BytesIO(video)) as container:
         assert max(frame.time for frame in container.decode(video=0)) > 2
     assert any("frozen_video" in data.get("text/plain", "") for data in shown)
-    workspace = hflow.Workspace(output / "workspace")
     assert workspace.manifest("explored").episodes == workspace.manifest("training").episodes > 0
