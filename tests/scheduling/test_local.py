@@ -10,7 +10,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from scheduling.flights import Run, evidence, family_of, until, write_dag
+from scheduling.flights import PATIENCE_S, Run, evidence, family_of, until, write_dag
 from support import ROOT, cli, column, command, record, rows, write_pipeline
 
 import hflow
@@ -87,6 +87,8 @@ def airflow(project):
         env=environment,
         stdout=subprocess.PIPE,
         text=True,
+        # A shell's background job would hand down that Ctrl-C is ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         try:
             login = Login(*(process.stdout.readline().split()[-1] for _ in range(3)))
@@ -243,7 +245,7 @@ def test_it_listens_on_loopback_alone_and_stops_cleanly(airflow, project, trigge
 
     airflow.process.send_signal(signal.SIGINT)
 
-    assert airflow.process.wait() == 0
+    assert airflow.process.wait(PATIENCE_S) == 0
     assert [p for p in family if p.is_running() and p.status() != "zombie"] == []
     statuses = column(hflow.Workspace(project / "hanging"), "status")
     assert sorted(statuses.values()) == ["ok", "pending", "pending"]
