@@ -240,8 +240,8 @@ def test_a_store_that_is_lost_ends_the_run(calm, takes, steps, bucket, network, 
     refused, forward_all = set(), network.meddle
 
     def refuse_workers(method, key, forward):
-        is_second_read = key.endswith(".mcap") and network.requests.count(("GET", key)) > 1
-        if is_second_read or "/objects/" in key:
+        is_planned = (tmp_path / "workspace/catalog/log").exists()
+        if (is_planned and key.endswith(".mcap")) or "/objects/" in key:
             refused.add(key)
         return refusal(503, "ServiceUnavailable") if refused else forward()
 
