@@ -14,7 +14,7 @@ from hflow.airflow.home import DEFAULT_HOME, USERNAME, Home
 from hflow.airflow.task_ids import BATCH, CONTINUE, LOGGER, PLAN, REPORT
 from hflow.errors import NotFoundError, UsageError, choices
 from hflow.store import local_path, locate
-from hflow.workspace.base import PathLike
+from hflow.workspace.base import PathLike, one_or_many
 
 POLL_S, LONGEST_POLL_S = 1.0, 5.0
 """Asking slows while nothing changes, since the API server may share its cores with the work."""
@@ -69,9 +69,8 @@ def trigger(
     """
     client = _remote(url) if url else Client(Home(local_path(home)).login())
     _require_runnable(client, dag_id)
-    places = [paths] if isinstance(paths, str | os.PathLike) else paths
     conf = {
-        "paths": [os.fspath(place) if url else locate(place).uri for place in places],
+        "paths": [os.fspath(place) if url else locate(place).uri for place in one_or_many(paths)],
         "select": select,
         "steps": [steps] if isinstance(steps, str) else list(steps),
         "force": force,

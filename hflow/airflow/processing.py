@@ -1,6 +1,5 @@
 """The DAG that keeps a workspace up to date with a pipeline."""
 
-import os
 import re
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -21,7 +20,7 @@ from hflow.run.preparation import Request
 from hflow.run.scheduled.packing import Batching
 from hflow.run.sources.intake import SourceOptions
 from hflow.store import local_path
-from hflow.workspace.base import PathLike
+from hflow.workspace.base import PathLike, one_or_many
 
 REGARDLESS = "all_done"
 """One episode's failure must not hold up the rest of its batch, or the accounting."""
@@ -55,9 +54,8 @@ def pipeline_dag(
         pipeline if isinstance(pipeline, Pipeline) else local_path(anchored(pipeline, folder).uri)
     )
     loaded = given if isinstance(given, Pipeline) else load_pipeline(given)
-    places = [sources] if isinstance(sources, str | os.PathLike) else sources
     request = Request(
-        [anchored(place, folder) for place in places],
+        [anchored(place, folder) for place in one_or_many(sources)],
         given,
         activate,
         source_options=SourceOptions(path_pattern, settle_s),

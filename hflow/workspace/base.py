@@ -1,12 +1,17 @@
 """What every part of `Workspace` stands on."""
 
 import os
+from collections.abc import Iterable
 
 from hflow.catalog.catalog import Catalog
 from hflow.catalog.layout import require_workspace
 from hflow.store import Store, locate
 
 PathLike = str | os.PathLike[str]
+
+
+def one_or_many(paths: PathLike | Iterable[PathLike]) -> list[PathLike]:
+    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
 
 
 class WorkspaceBase:

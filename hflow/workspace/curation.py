@@ -8,7 +8,7 @@ from hflow.catalog.layout import require_workspace
 from hflow.curate.recipe import Clips, Merger, Selection, Split
 from hflow.errors import UsageError
 from hflow.store import local_path, locate
-from hflow.workspace.base import PathLike, WorkspaceBase
+from hflow.workspace.base import PathLike, WorkspaceBase, one_or_many
 
 if TYPE_CHECKING:
     from hflow.curate.diff import Diff
@@ -111,9 +111,9 @@ class Curation(WorkspaceBase):
         """
         from hflow.curate.rebuilding import rebuild
 
-        places = [sources] if isinstance(sources, str | os.PathLike) else sources
+        places = [locate(each) for each in one_or_many(sources)]
         given = local_path(pipeline) if isinstance(pipeline, str | os.PathLike) else pipeline
-        return rebuild(self._store, self.manifest(name), given, [locate(each) for each in places])
+        return rebuild(self._store, self.manifest(name), given, places)
 
     def _shelf(self) -> "Shelf":
         from hflow.curate.shelf import Shelf

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from hflow.run.progress import OnProgress
 from hflow.store import local_path, locate
-from hflow.workspace.base import PathLike, WorkspaceBase
+from hflow.workspace.base import PathLike, WorkspaceBase, one_or_many
 
 if TYPE_CHECKING:
     from hflow.pipeline import Pipeline
@@ -76,9 +76,8 @@ def _request(
     from hflow.run.preparation import Request
     from hflow.run.sources.intake import SourceOptions
 
-    listed = [sources] if isinstance(sources, str | os.PathLike) else sources
     return Request(
-        None if listed is None else [locate(source) for source in listed],
+        None if sources is None else [locate(source) for source in one_or_many(sources)],
         local_path(pipeline) if isinstance(pipeline, str | os.PathLike) else pipeline,
         activate,
         Selection([steps] if isinstance(steps, str) else steps, force),

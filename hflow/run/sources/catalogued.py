@@ -10,11 +10,7 @@ from hflow.store import Location
 
 
 def recall(reader: Reader, intake: Intake, episodes: Collection[str]) -> None:
-    scope = reader.among("episode_id", episodes)
-    for row in reader.stream(f"FROM stored.episodes WHERE {scope}"):
-        intake.episodes[row["episode_id"]] = row
-    for row in reader.stream(f"FROM stored.labelled WHERE {scope}"):
-        intake.labels[row["episode_id"]] = row["metadata"]
+    intake.load(reader, reader.among("episode_id", episodes))
     intake.scope = reader.among("episode_id", intake.episodes)
 
 

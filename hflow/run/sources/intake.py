@@ -55,6 +55,14 @@ class Intake:
     changed_fields: dict[str, dict[str, str | None]] = field(default_factory=dict)
     """Of episodes that were catalogued already, where no person's label hides the change."""
 
+    def load(self, reader: Reader, scope: str) -> list[Row]:
+        """Add the catalogued episodes that fit a SQL condition, with people's labels of them."""
+        rows = reader.fetch(f"FROM stored.episodes WHERE {scope}")
+        self.episodes.update({row["episode_id"]: row for row in rows})
+        for row in reader.stream(f"FROM stored.labelled WHERE {scope}"):
+            self.labels[row["episode_id"]] = row["metadata"]
+        return rows
+
     def metadata_of(self, episode_id: str) -> dict[str, str]:
         """All that comes from outside the recording."""
         return {**self.episodes[episode_id]["metadata"], **self.labels.get(episode_id, {})}
@@ -150,11 +158,8 @@ class _Registrar:
         return hashes | read.known
 
     def load_episodes(self, ids: Iterable[str] | None) -> None:
-        scope = self.intake.scope = self._reader.among("episode_id", ids)
-        rows = self._reader.fetch(f"FROM stored.episodes WHERE {scope}")
-        for row in self._reader.stream(f"FROM stored.labelled WHERE {scope}"):
-            self.intake.labels[row["episode_id"]] = row["metadata"]
-        self.intake.episodes.update({row["episode_id"]: row for row in rows})
+        self.intake.scope = self._reader.among("episode_id", ids)
+        rows = self.intake.load(self._reader, self.intake.scope)
         if homes := set(map(_home_of, rows)) - self._seen_at.keys():
             self._load_sightings(self._reader.among("uri", {uri for uri, _ in homes}))
 
