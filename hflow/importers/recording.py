@@ -16,9 +16,9 @@ from numpy.typing import ArrayLike, NDArray
 from hflow.container import Batch, Channel, Damage, McapWriter, Schema
 from hflow.container.records import MESSAGE_HEAD
 from hflow.container.writer import CHUNK_BYTES
+from hflow.episode import cdr
 from hflow.episode.metadata import as_fields
 from hflow.errors import DecodeError
-from hflow.importers import cdr
 from hflow.units import SECOND
 from hflow.video import stills
 
@@ -26,7 +26,6 @@ STATE, ACTION, CAMERAS, TASK = "/observation/state", "/action", "/observation/im
 DTYPE, SHAPE = "hflow.dtype", "hflow.shape"
 """Keys of a channel's metadata: what one row of its numbers was in the source."""
 ROWS_AT_ONCE = 1024
-PICTURES = {1: "mono8", 3: "rgb8", 4: "rgba8"}
 
 Times = NDArray[np.int64]
 Message = tuple[int, bytes]
@@ -131,7 +130,7 @@ class Recording:
 
         `inflated` says that they take far more room than in the source.
         """
-        payloads = map(_raw_image, map(int, times), arrays)
+        payloads = map(cdr.image, map(int, times), arrays)
         self._topic(topic, cdr.IMAGE, times, payloads, compressed=inflated or not self._is_scratch)
 
     def messages(
@@ -208,13 +207,3 @@ def _fitting(names: Sequence[str] | None, values: Rows) -> Sequence[str]:
 
 def _layout(values: Rows) -> dict[str, str]:
     return {DTYPE: values.dtype.name, SHAPE: json.dumps(values.shape[1:])}
-
-
-def _raw_image(time_ns: int, array: NDArray[Any]) -> bytes:
-    height, width, channels = np.atleast_3d(array).shape
-    dtype = np.dtype("f4") if array.dtype == np.float16 else array.dtype
-    encoding = f"{8 * dtype.itemsize}{dtype.kind.replace('i', 's').upper()}C{channels}"
-    if dtype == np.uint8:
-        encoding = PICTURES.get(channels, encoding)
-    data = np.asarray(array, dtype.newbyteorder("<")).tobytes()
-    return cdr.image(time_ns, height, width, encoding, data)

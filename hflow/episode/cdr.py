@@ -1,9 +1,10 @@
-"""The few ROS 2 messages that tables become, written as little-endian CDR."""
+"""The few ROS 2 messages that importers and the recorder make, written as little-endian CDR."""
 
 import struct
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from hflow.container import Schema
@@ -11,6 +12,7 @@ from hflow.episode.derived import LITTLE_ENDIAN_CDR
 from hflow.episode.derived import SCHEMA as SERIES
 from hflow.units import SECOND
 
+PICTURES = {1: "mono8", 3: "rgb8", 4: "rgba8"}
 _NEXT = "=" * 80 + "\nMSG: "
 _HEADER = (
     f"{_NEXT}std_msgs/Header\nbuiltin_interfaces/Time stamp\nstring frame_id\n"
@@ -56,7 +58,14 @@ def string(text: str) -> bytes:
     return LITTLE_ENDIAN_CDR + _text(text)
 
 
-def image(time_ns: int, height: int, width: int, encoding: str, data: bytes) -> bytes:
+def image(time_ns: int, array: NDArray[Any]) -> bytes:
+    """Height x width (x channels): uint8 as grey or RGB, and any other type as depth."""
+    height, width, channels = np.atleast_3d(array).shape
+    dtype = np.dtype("f4") if array.dtype == np.float16 else array.dtype
+    encoding = f"{8 * dtype.itemsize}{dtype.kind.replace('i', 's').upper()}C{channels}"
+    if dtype == np.uint8:
+        encoding = PICTURES.get(channels, encoding)
+    data = np.asarray(array, dtype.newbyteorder("<")).tobytes()
     body = _header(time_ns) + struct.pack("<II", height, width) + _text(encoding) + b"\0"
     sizes = struct.pack("<II", len(data) // max(height, 1), len(data))
     return b"".join((LITTLE_ENDIAN_CDR, _aligned(body), sizes, data))
