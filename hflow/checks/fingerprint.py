@@ -11,11 +11,11 @@ import hashlib
 import numpy as np
 from numpy.typing import NDArray
 
-from hflow.checks.cameras.exposure import BLACK_LEVEL, OVERLAY_CELLS
 from hflow.checks.cameras.timeline import Timeline
 from hflow.episode import Episode
 from hflow.steps import Evidence, step
 from hflow.units import MILLISECOND
+from hflow.video.darkness import BLACK_LEVEL, OVERLAY_CELLS
 from hflow.video.signals import GRID, Signals
 
 BYTES_HASHED_PER_TOPIC = 4 << 20

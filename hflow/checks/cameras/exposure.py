@@ -7,12 +7,10 @@ from hflow.checks.cameras.timeline import NO_CAMERA, NO_FRAMES, Timeline
 from hflow.checks.spans import runs
 from hflow.episode import Episode
 from hflow.steps import Evidence, step
+from hflow.video.darkness import BLACK_CONTRAST, BLACK_LEVEL, OVERLAY_CELLS, looks_black
 from hflow.video.signals import Signals
 
 MEASURES = ("black_span_s", "black_share", "overexposed_share")
-BLACK_LEVEL, BLACK_CONTRAST = 32, 6
-OVERLAY_CELLS = 4
-"""Cells of the grid that a burnt-in clock or label may light up in a black picture."""
 
 
 @step("check", version=1, measures=MEASURES)
@@ -49,11 +47,8 @@ def camera_exposure(
 def is_black(
     signals: Signals, level: float = BLACK_LEVEL, contrast: float = BLACK_CONTRAST
 ) -> NDArray[np.bool_]:
-    """Dark and featureless. Cells average sensor noise away, and keep a dim scene's shapes."""
-    lit = signals.grid > level
-    black = np.count_nonzero(lit, axis=1) <= OVERLAY_CELLS
-    cells = np.sort(signals.grid[black], axis=1)
-    black[black] = cells[:, -1 - OVERLAY_CELLS] - cells[:, 0] <= contrast
+    """Dark and featureless, but for an overlay that stays in its place."""
+    lit, black = signals.grid > level, looks_black(signals.grid, level, contrast)
     for start, end in zip(*runs(black), strict=True):
         if np.count_nonzero(lit[start:end].any(axis=0)) > 2 * OVERLAY_CELLS:
             black[start:end] = ~lit[start:end].any(axis=1)  # what travels is no overlay
