@@ -14,6 +14,7 @@ import numpy as np
 from hflow.container import Batch, Damage, McapFile, McapWriter, MetadataRecord
 from hflow.container.records import MESSAGE_HEAD
 from hflow.episode.camera import Camera
+from hflow.episode.carried import prefer_carried
 from hflow.episode.clock import find_clock_steps
 from hflow.episode.episode import Episode
 from hflow.episode.ledger import REMOVED, Ledger
@@ -71,7 +72,10 @@ def write_canonical(
     return Conversion(
         accounts,
         [*source.damage, *steps, *(damage for ledger in accounts for damage in ledger.damage)],
-        {video.ledger.topic: video.transcoder.meter.signals() for video in videos.values()},
+        {
+            video.ledger.topic: prefer_carried(video.camera, video.transcoder.meter.signals())
+            for video in videos.values()
+        },
     )
 
 

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from hflow.container import Attachment, Damage, McapFile, MetadataRecord
 from hflow.episode import fields, frames
 from hflow.episode.camera import Camera
+from hflow.episode.carried import prefer_carried
 from hflow.episode.clock import extent
 from hflow.episode.ledger import Ledger
 from hflow.episode.metadata import IMPORT_RECORD, fields_of_records
@@ -148,7 +149,7 @@ class ReadableEpisode:
             transcoder = Transcoder(camera, None, Ledger(topic))
             list(transcoder.feed(camera.packets()))
             list(transcoder.flush())
-            self._signals[topic] = transcoder.meter.signals()
+            self._signals[topic] = prefer_carried(camera, transcoder.meter.signals())
         return self._signals[topic]
 
     @overload
