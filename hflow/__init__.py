@@ -15,6 +15,7 @@ __all__ = [
     "Frame",
     "HflowError",
     "Pipeline",
+    "Recorder",
     "Series",
     "Step",
     "Workspace",
@@ -23,6 +24,7 @@ __all__ = [
     "doctor",
     "import_episodes",
     "init",
+    "models",
     "step",
     "test",
     "testing",
@@ -32,10 +34,11 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from hflow import airflow, checks, doctor, testing, ui
+    from hflow import airflow, checks, doctor, models, testing, ui
     from hflow.episode import Episode, Frame, Series
     from hflow.errors import HflowError
     from hflow.pipeline import Pipeline
+    from hflow.record.recorder import Recorder
     from hflow.steps import Evidence, Step, step
     from hflow.video.settings import Encoding
     from hflow.workspace import Workspace, import_episodes, init, test, upload, verify
@@ -44,6 +47,7 @@ else:
         "episode": ("Episode", "Frame", "Series"),
         "errors": ("HflowError",),
         "pipeline": ("Pipeline",),
+        "record.recorder": ("Recorder",),
         "steps": ("Evidence", "Step", "step"),
         "video.settings": ("Encoding",),
         "workspace": ("Workspace", "import_episodes", "init", "test", "upload", "verify"),

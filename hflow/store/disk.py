@@ -65,7 +65,7 @@ class DiskLocation(Location):
 
     def publish(self, finished: Path) -> bool:
         sync(finished)
-        _make_folder(self.path.parent)
+        make_folder(self.path.parent)
         try:
             self.path.hardlink_to(finished)
         except FileExistsError:
@@ -85,9 +85,9 @@ class DiskLocation(Location):
         self.path.unlink(missing_ok=True)
 
 
-def _make_folder(folder: Path) -> None:
+def make_folder(folder: Path) -> None:
     if not folder.is_dir():
-        _make_folder(folder.parent)
+        make_folder(folder.parent)
         folder.mkdir(exist_ok=True)
         sync(folder.parent)
 

@@ -9,6 +9,7 @@ A fault's times are seconds from the start of the episode, and its span is half-
 """
 
 from hflow.testing.corpus import make_corpus
+from hflow.testing.devices import SimulatedArm, SimulatedCamera
 from hflow.testing.episode import make_episode
 from hflow.testing.faults.base import Fault
 from hflow.testing.faults.cameras import (
@@ -38,6 +39,8 @@ __all__ = [
     "JointJump",
     "NonFinite",
     "OverExposed",
+    "SimulatedArm",
+    "SimulatedCamera",
     "StuckJoint",
     "Truncated",
     "make_corpus",

@@ -13,8 +13,9 @@ from hflow.importers import formats
 from hflow.importers.origin import Origin
 from hflow.importers.source import Source
 from hflow.importers.splits import INDEX, pieces_of
+from hflow.record.flag import is_abandoned
 from hflow.run.sources.previews import Recordings
-from hflow.store import Location, Stat
+from hflow.store import DiskLocation, Location, Stat
 from hflow.store.location import Listing
 from hflow.units import SECOND, plural
 
@@ -119,10 +120,15 @@ def find_recordings(sources: Sequence[Location], neighbours: Neighbours) -> Foun
     return search.found
 
 
+def flags_of(name: str) -> list[str]:
+    """The files, in lower case, whose presence says that a recording is being written."""
+    return [*RECORDING_FLAGS, f"{name.lower()}.recording"]
+
+
 def why_unfinished(file: SourceFile, neighbours: Neighbours, settle_s: float) -> str | None:
-    flags = (*RECORDING_FLAGS, f"{file.location.name}.recording")
-    for flag in neighbours.find(file.location.parent, flags):
-        return f"{flag.name} is beside it; if the recorder crashed, delete that file"
+    for flag in neighbours.find(file.location.parent, flags_of(file.location.name)):
+        if not (isinstance(flag, DiskLocation) and is_abandoned(flag.path)):
+            return f"{flag.name} is beside it; if the recorder crashed, delete that file"
     if file.location.name.lower().endswith(ACTIVE):
         return "its name ends in .active; if the recorder crashed, rename it to end in .bag"
     if settle_s and time.time() - file.stat.modified_ns / SECOND < settle_s:
@@ -181,7 +187,7 @@ class _Search:
         self, listing: Listing, recordings: Recordings, videos: dict[Location, Stat | None]
     ) -> None:
         folder, names = listing.folder, []
-        if _is_dataset(listing):
+        if is_dataset(listing):
             self.found.others[folder] = Source(folder)
             recordings.datasets.add(folder.uri)
         for name, stat in listing.files.items():
@@ -199,7 +205,7 @@ class _Search:
                 self.found.split_bags.append(folder)
 
 
-def _is_dataset(listing: Listing) -> bool:
+def is_dataset(listing: Listing) -> bool:
     def holds(path: str) -> bool:
         first, _, rest = path.partition("/")
         if rest:

@@ -1,0 +1,130 @@
+"""What a control loop logs to. A message is put into its final form at once, which copies it."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from hflow.container import Channel, Schema
+from hflow.episode import cdr
+from hflow.errors import UsageError
+from hflow.record.health import Code, Pulse, StreamDiagnostics
+from hflow.record.plain import as_json
+from hflow.record.track import Entry, Track
+from hflow.record.writing import TakeWriter
+from hflow.units import SECOND
+
+JointValues = ArrayLike | Mapping[str, float]
+VALUES = Schema("hflow.Values", "jsonschema", b'{"type":"object"}')
+LATEST_STAMP_NS = 2**31 * SECOND
+_NOTHING = np.empty(0)
+
+
+class Stream:
+    """The methods with an underscore are for the recorder."""
+
+    def __init__(self, channel: Channel, kind: str, rate_hz: float | None) -> None:
+        if not isinstance(channel.topic, str) or not (
+            channel.topic and channel.topic.isprintable()
+        ):
+            raise UsageError(f"{channel.topic!r} is no topic. Give a name such as '/joint_states'.")
+        if rate_hz is not None and not 0 < rate_hz < math.inf:
+            raise UsageError(
+                f"{channel.topic}: rate_hz is {rate_hz}. Give a rate above 0, or None."
+            )
+        self.topic = channel.topic
+        self._channel = channel
+        self._pulse = Pulse(channel.topic, kind, None if rate_hz is None else float(rate_hz))
+        self._track: Track | None = None
+        self._last_track: Track | None = None
+        self._viewer: deque[Entry] | None = None
+
+    def _begin(self, writer: TakeWriter) -> None:
+        self._pulse.restart()
+        self._track = self._last_track = writer.add_track(self._pulse, self._channel)
+
+    def _end(self) -> None:
+        track, self._track = self._track, None
+        if track:
+            track.ended.set()
+
+    def _close(self) -> None:
+        """Nothing more will be recorded."""
+
+    def _faults(self) -> Iterator[tuple[Code, str]]:
+        return self._pulse.faults()
+
+    def _diagnostics(self) -> StreamDiagnostics:
+        return self._pulse.diagnostics(self._last_track.dropped if self._last_track else 0)
+
+    def _log(self, payload_at: Callable[[int], bytes]) -> None:
+        track, viewer, now_ns = self._track, self._viewer, self._pulse.beat()
+        if track is None and viewer is None:
+            return
+        time_ns = now_ns + track.epoch_ns if track else time.time_ns()
+        entry = Entry(self._pulse.logged, time_ns, payload_at(time_ns))
+        if track and track.has_room(len(entry.payload)):
+            track.waiting.append(entry)
+        if viewer is not None:
+            viewer.append(entry)
+
+    def _checked_stamp(self, stamp_ns: int | None) -> int | None:
+        if stamp_ns is None:
+            return None
+        if not isinstance(stamp_ns, int | np.integer) or not 0 <= stamp_ns < LATEST_STAMP_NS:
+            raise UsageError(f"{self.topic}: stamp_ns is {stamp_ns!r}. Give whole nanoseconds.")
+        return int(stamp_ns)
+
+
+class JointStream(Stream):
+    """Joint states or commands, stored as `sensor_msgs/JointState`."""
+
+    def __init__(self, topic: str, names: Iterable[str], rate_hz: float | None) -> None:
+        super().__init__(Channel(topic, "cdr", cdr.JOINT_STATE), "joints", rate_hz)
+        self.names = () if isinstance(names, str) else tuple(names)
+        named = {name for name in self.names if name and isinstance(name, str)}
+        if not named or len(named) < len(self.names):
+            raise UsageError(f"{topic}: names is {names!r}. Give a distinct name for each joint.")
+        self._listed = cdr.name_list(self.names)
+
+    def log(
+        self,
+        position: JointValues | None,
+        velocity: JointValues | None = None,
+        effort: JointValues | None = None,
+        *,
+        stamp_ns: int | None = None,
+    ) -> None:
+        """Each has a number for every joint, in order or by name. `stamp_ns` is of capture."""
+        columns = [self._column(values) for values in (position, velocity, effort)]
+        stamp = self._checked_stamp(stamp_ns)
+        self._log(lambda time_ns: cdr.joint_state(stamp or time_ns, self._listed, columns))
+
+    def _column(self, values: JointValues | None) -> NDArray[Any]:
+        if values is None:
+            return _NOTHING
+        try:
+            in_order = [values[n] for n in self.names] if isinstance(values, Mapping) else values
+            return np.asarray(in_order, "<f8").reshape(len(self.names))
+        except (KeyError, TypeError, ValueError) as error:
+            raise UsageError(
+                f"{self.topic} takes a number for each of {', '.join(self.names)}, not {values!r}"
+            ) from error
+
+
+class ValueStream(Stream):
+    """Anything else, stored as JSON."""
+
+    def __init__(self, topic: str, rate_hz: float | None) -> None:
+        super().__init__(Channel(topic, "json", VALUES), "values", rate_hz)
+
+    def log(self, value: object) -> None:
+        """A dict's keys become the message's fields. Anything else is its field `value`."""
+        payload = as_json(value, f"the value for {self.topic}")
+        if not payload.startswith(b"{"):
+            payload = b'{"value":%s}' % payload
+        self._log(lambda _: payload)

@@ -1,0 +1,106 @@
+"""One recorded episode: its folder, and the sidecar that describes it."""
+
+import itertools
+import json
+import os
+import re
+import threading
+import time
+import unicodedata
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from hflow.errors import StoreError
+from hflow.record.health import Alert
+from hflow.record.plain import as_json
+from hflow.store.disk import make_folder, sync
+
+RECORDING, SIDECAR = "episode.mcap", "episode_meta.json"
+FOLDER_FIELDS = ("session", "operator", "task")
+UNNAMED = "unknown"
+LONGEST_NAME = 60
+"""In characters, of up to four bytes each."""
+
+
+class Take:
+    """An episode that is being recorded, or has been."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        """The MCAP file."""
+        self.metadata: dict[str, Any] = {}
+        """What the sidecar holds."""
+        self.duration_s = 0.0
+        self.dropped: dict[str, int] = {}
+        """How many messages were logged and not written, for each topic that lost any."""
+        self.alerts: list[Alert] = []
+        """Each alert that was up during the take, once."""
+        self._lock = threading.RLock()
+
+    def describe(self, **metadata: object) -> None:
+        """Set fields of the sidecar, such as `success`, at any time. None removes a field."""
+        sidecar = self.path.with_name(SIDECAR)
+        draft = sidecar.with_name(f".{SIDECAR}.{os.getpid()}")
+        with self._lock:
+            with suppress(OSError, ValueError, TypeError):  # to keep what others have written
+                self.metadata = dict(json.loads(sidecar.read_bytes()))
+            described = merged(self.metadata, metadata)
+            try:
+                draft.write_text(
+                    json.dumps(described, ensure_ascii=False, indent=2) + "\n", "utf-8"
+                )
+                sync(draft)
+                draft.replace(sidecar)
+                sync(sidecar.parent)
+            except OSError as error:
+                with suppress(OSError):
+                    draft.unlink()
+                raise cannot_write(sidecar, error) from error
+            self.metadata = described
+
+    def discard(self) -> None:
+        """Mark the take as one that was redone. Its files stay."""
+        self.describe(discarded=True)
+
+    def __repr__(self) -> str:
+        return f"<Take {self.path}>"
+
+
+def merged(*layers: Mapping[str, object]) -> dict[str, Any]:
+    """A copy of the fields as plain data, where later ones win and None is no value."""
+    fields = {name: value for layer in layers for name, value in layer.items()}
+    plain = json.loads(as_json(fields, "the metadata"))
+    return {name: value for name, value in plain.items() if value is not None}
+
+
+def new_folder(root: Path, metadata: Mapping[str, object]) -> Path:
+    """{session}/{operator}/{task}/{time}, which no other take has."""
+    parent = root.joinpath(*(_folder_name(metadata.get(name, "")) for name in FOLDER_FIELDS))
+    make_folder(parent)
+    now, attempts = time_name(), itertools.count(2)
+    folder = parent / now
+    while True:
+        try:
+            folder.mkdir()
+        except FileExistsError:
+            folder = parent / f"{now}_{next(attempts)}"
+        else:
+            sync(parent)
+            return folder
+
+
+def time_name() -> str:
+    return time.strftime("%Y_%m_%d-%H_%M_%S")
+
+
+def cannot_write(path: Path, error: BaseException) -> StoreError:
+    cause = error.strerror if isinstance(error, OSError) else repr(error)
+    return StoreError(f"{path} cannot be written: {cause}. Make room, or record to another disk.")
+
+
+def _folder_name(value: object) -> str:
+    """One step of a path on any file system, and not hidden, since ingest passes over those."""
+    name = re.sub(r"[^\w.-]+", "_", unicodedata.normalize("NFC", str(value)))
+    return name.lstrip("._-")[:LONGEST_NAME].rstrip("._") or UNNAMED
