@@ -27,6 +27,14 @@ class Failure:
     error: str
 
 
+@dataclass(frozen=True)
+class Verdict:
+    episode_id: str
+    source_uri: str
+    status: str
+    reasons: list[str]
+
+
 @dataclass
 class RunReport:
     run_id: str | None
@@ -41,6 +49,8 @@ class RunReport:
     canonical_bytes: int = 0
     quarantined: dict[str, list[str]] = field(default_factory=dict)
     """The reasons for each source."""
+    verdicts: list[Verdict] = field(default_factory=list)
+    """On each episode that had steps to run, or whose metadata changed."""
     pending_elsewhere: int = 0
     failures: list[Failure] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
@@ -54,10 +64,13 @@ class RunReport:
         """Quarantining an episode is doing the job."""
         return not self.failures and not self.errors
 
-    def __str__(self) -> str:
-        parts = self._totals(), self._reasons(), self._left(), self._failures()
+    def troubles(self) -> list[str]:
+        """The failures, warnings and errors, in words."""
         notes = [f"Warning: {w}" for w in self.warnings] + [f"Error: {e}" for e in self.errors]
-        return "\n".join([*(line for part in parts for line in part), *notes])
+        return self._failures() + notes
+
+    def __str__(self) -> str:
+        return "\n".join([*self._totals(), *self._reasons(), *self._left(), *self.troubles()])
 
     __repr__ = __str__
 
@@ -133,7 +146,8 @@ def report_on(
         SELECT episode_id, status, reasons, duration_s, size_bytes
         FROM stored.statuses LEFT JOIN stored.current_ingests USING (episode_id)
         WHERE {scope} OR status = 'pending'"""):
-        if not (episode := intake.episodes.get(row["episode_id"])):
+        episode_id = row["episode_id"]
+        if not (episode := intake.episodes.get(episode_id)):
             report.pending_elsewhere += 1
             continue
         report.statuses[row["status"]] += 1
@@ -142,7 +156,10 @@ def report_on(
             report.source_bytes += episode["source_bytes"]
             report.canonical_bytes += row["size_bytes"]
         if row["reasons"]:
-            report.quarantined[intake.name_of(row["episode_id"])] = row["reasons"]
+            report.quarantined[intake.name_of(episode_id)] = row["reasons"]
+        if episode_id in prepared.work.steps or episode_id in intake.changed_fields:
+            name = intake.name_of(episode_id)
+            report.verdicts.append(Verdict(episode_id, name, row["status"], row["reasons"]))
     report.deferred, report.errors = intake.deferred, list(intake.errors)
     report.warnings = list(prepared.warnings)
     if run_id:

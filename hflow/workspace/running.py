@@ -1,7 +1,7 @@
 """Running a pipeline in a workspace."""
 
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from hflow.run.progress import OnProgress
@@ -42,6 +42,27 @@ class Running(WorkspaceBase):
 
         request = _request(sources, pipeline, steps, force, activate, path_pattern, settle_s)
         return run(self._store, request, Execution(workers, keep_sources, on_progress=on_progress))
+
+    def watch(
+        self,
+        folders: PathLike | Iterable[PathLike],
+        pipeline: "Pipeline | PathLike | None" = None,
+        *,
+        workers: int | None = None,
+        activate: bool = False,
+        path_pattern: str | None = None,
+        settle_s: float = 0.0,
+        keep_sources: bool = False,
+    ) -> Iterator["RunReport"]:
+        """Run on the recordings in some folders, and on each new one once it is finished.
+
+        It works while it is iterated, gives a report for each run, and never ends by itself.
+        """
+        from hflow.run.engine import Execution
+        from hflow.run.watching import watch
+
+        request = _request(folders, pipeline, (), False, activate, path_pattern, settle_s)
+        return watch(self._store, request, Execution(workers, keep_sources))
 
     def plan(
         self,

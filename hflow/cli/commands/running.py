@@ -1,7 +1,12 @@
 """Commands that run a pipeline."""
 
+import os
 import sys
-from typing import Annotated
+import time
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
@@ -10,10 +15,17 @@ import hflow
 from hflow.cli.options import PathPattern, Workspace
 from hflow.cli.progress import progress_display
 from hflow.cli.text import printable
+from hflow.errors import UsageError
+from hflow.units import plural
+
+if TYPE_CHECKING:
+    from hflow.run.report import RunReport
 
 app = typer.Typer()
 
 INTERRUPTED = 130
+BEHIND_THE_RECORDER = 10
+"""How much nicer a watch is than other processes."""
 
 Sources = Annotated[
     list[str] | None,
@@ -77,8 +89,25 @@ def run(
     keep_sources: Annotated[
         bool, Option("--keep-sources", help="Keep sound originals too; H.264 is lossy.")
     ] = False,
+    watch: Annotated[
+        bool, Option("--watch", help="Go on with each recording as it is finished, until Ctrl-C.")
+    ] = False,
 ) -> None:
     """Make canonical episodes, and record the evidence on them."""
+    if watch:
+        if step or force:
+            raise UsageError("--watch runs every step, once. Leave out --step and --force.")
+        os.nice(BEHIND_THE_RECORDER)
+        reports = hflow.Workspace(workspace).watch(
+            sources or (),
+            pipeline,
+            workers=workers,
+            activate=activate,
+            path_pattern=path_pattern,
+            settle_s=settle,
+            keep_sources=keep_sources,
+        )
+        raise typer.Exit(0 if _follow(reports) else 1)
     try:
         with progress_display() as on_progress:
             report = hflow.Workspace(workspace).run(
@@ -100,3 +129,25 @@ def run(
     if step and not force and not report.processed:
         print("To run it again although it has results, add --force.")
     raise typer.Exit(0 if report.succeeded else 1)
+
+
+def _follow(reports: Iterable["RunReport"]) -> bool:
+    """Print each verdict as it comes, until Ctrl-C. Says whether every run succeeded."""
+    statuses, succeeded = dict[str, str](), True
+    with suppress(KeyboardInterrupt):
+        print("Watching for finished recordings. Ctrl-C stops.", file=sys.stderr)
+        for report in reports:
+            succeeded &= report.succeeded
+            statuses |= {verdict.episode_id: verdict.status for verdict in report.verdicts}
+            for verdict in sorted(report.verdicts, key=lambda each: each.source_uri):
+                reasons = f"  {', '.join(verdict.reasons)}" * bool(verdict.reasons)
+                head = f"{time.strftime('%H:%M:%S')}  {verdict.episode_id[:12]}"
+                line = f"{head}  {verdict.status:11}  {verdict.source_uri}{reasons}"
+                print(printable(line), flush=True)
+            for line in report.troubles():
+                print(printable(line), file=sys.stderr)
+    counts = "".join(
+        f", {n:,} {status}" for status, n in sorted(Counter(statuses.values()).items())
+    )
+    print(f"Stopped after {plural(len(statuses), 'episode')}{counts}.", file=sys.stderr)
+    return succeeded

@@ -32,6 +32,8 @@ class SourceOptions:
     """Take only this episode of a source that holds several."""
     most_new: int | None = None
     """Further recordings that would have to be read are postponed."""
+    known_finished: bool = False
+    """The caller has seen that nothing writes to them any more, whatever flags were left."""
 
 
 @dataclass
@@ -109,6 +111,7 @@ class _Registrar:
         """The sightings in each source of another format, oldest first."""
         self._pattern = compile_pattern(options.path_pattern) if options.path_pattern else None
         self._settle_s, self._most_new = options.settle_s, options.most_new
+        self._known_finished = options.known_finished
         self._neighbours = Neighbours()
         self._sidecars = SidecarReader(self._neighbours)
         self._changed: set[str] = set()
@@ -212,7 +215,7 @@ class _Registrar:
                 self._parts_seen[row["uri"]].append(row)
 
     def _is_finished(self, file: SourceFile) -> bool:
-        if self._catalogued_hash(file):
+        if self._known_finished or self._catalogued_hash(file):
             return True
         if why := why_unfinished(file, self._neighbours, self._settle_s):
             self.intake.deferred[file.location.uri] = why

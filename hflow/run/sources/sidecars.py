@@ -40,15 +40,19 @@ class SidecarReader:
             self._has_any[folder.uri] = any(name.endswith(EXTENSIONS) for name in names)
         if not self._has_any[folder.uri]:
             return {}
-        stem = stem_of(recording.name)
-        stems = (*FOLDER_STEMS, f"{stem}.meta", f"{stem}_meta", stem, recording.name)
-        wanted = [stem + extension for stem in stems for extension in EXTENSIONS]
         fields: dict[str, str] = {}
-        for path in self._neighbours.find(folder, wanted):
+        for path in self._neighbours.find(folder, sidecars_of(recording.name)):
             if path not in self._read:
                 self._read[path] = read_sidecar(path)
             fields |= self._read[path]
         return fields
+
+
+def sidecars_of(name: str) -> list[str]:
+    """The names that a recording's sidecars may have, each beating those before it."""
+    stem = stem_of(name)
+    stems = (*FOLDER_STEMS, f"{stem}.meta", f"{stem}_meta", stem, name)
+    return [stem + extension for stem in stems for extension in EXTENSIONS]
 
 
 def read_sidecar(path: Location) -> dict[str, str]:
