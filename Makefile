@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: quickstart test test-durability test-airflow test-ui lint format constraints
+.PHONY: quickstart test test-durability test-airflow test-ui bench-recorder lint format constraints
 
 quickstart: $(VENV)/.core  ## Try it: make quickstart [RECORDINGS=folder]
 	@$(BIN)/python quickstart/run.py $(if $(RECORDINGS),"$$RECORDINGS")
@@ -12,13 +12,16 @@ test: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses auto --dist loadfile
 
 test-durability: $(VENV)/.dev  ## The slow ones: kills, full disks, outages and racing writers
-	$(BIN)/pytest --numprocesses auto -m durability tests/storage
+	$(BIN)/pytest --numprocesses auto -m durability tests/storage tests/record
 
 test-airflow: $(VENV)/.airflow  ## The DAGs under real schedulers; see docs/architecture.md
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m airflow tests/scheduling
 
 test-ui: $(VENV)/.dev  ## The review page in headless Chromium, and the notebook
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m ui
+
+bench-recorder: $(VENV)/.core  ## Three cameras and 500 Hz of joints for a minute
+	$(BIN)/python benchmarks/recorder.py
 
 include tests/formats/tools.mk
 
