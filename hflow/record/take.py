@@ -77,7 +77,7 @@ def merged(*layers: Mapping[str, object]) -> dict[str, Any]:
 
 def new_folder(root: Path, metadata: Mapping[str, object]) -> Path:
     """{session}/{operator}/{task}/{time}, which no other take has."""
-    parent = root.joinpath(*(_folder_name(metadata.get(name, "")) for name in FOLDER_FIELDS))
+    parent = root.joinpath(*(folder_name(metadata.get(name, "")) for name in FOLDER_FIELDS))
     make_folder(parent)
     now, attempts = time_name(), itertools.count(2)
     folder = parent / now
@@ -100,7 +100,7 @@ def cannot_write(path: Path, error: BaseException) -> StoreError:
     return StoreError(f"{path} cannot be written: {cause}. Make room, or record to another disk.")
 
 
-def _folder_name(value: object) -> str:
+def folder_name(value: object) -> str:
     """One step of a path on any file system, and not hidden, since ingest passes over those."""
     name = re.sub(r"[^\w.-]+", "_", unicodedata.normalize("NFC", str(value)))
     return name.lstrip("._-")[:LONGEST_NAME].rstrip("._") or UNNAMED
