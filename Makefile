@@ -24,6 +24,7 @@ bench-recorder: $(VENV)/.core  ## Three cameras and 500 Hz of joints for a minut
 	$(BIN)/python benchmarks/recorder.py
 
 include tests/formats/tools.mk
+include tests/models/models.mk
 
 lint: $(VENV)/.airflow
 	$(BIN)/ruff check .

@@ -9,6 +9,8 @@ INGEST = "ingest"
 
 REJECTED = "rejected"
 """The reason for quarantine that a person gives, and no gate."""
+DISCARDED = "discarded"
+"""The field that marks a take which was recorded again, and the reason that follows from it."""
 
 STANDARD_FIELDS = ("task", "operator", "success", "embodiment", "robot_software_version")
 RESERVED_COLUMNS = (
@@ -42,6 +44,7 @@ class StepDefinition:
     on_quarantined: bool = False
     code_hash: str = ""
     code: str = ""
+    model: str | None = None
 
 
 @dataclass(frozen=True)

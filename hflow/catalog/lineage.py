@@ -39,6 +39,7 @@ class Lineage:
     step_runs: list[Row]
     """All of them, oldest first, each with its `parameters`, `code` and Airflow's `log_url`."""
     measurements: list[Row]
+    """Each also has `model`, which is None unless a model gave it."""
     intervals: list[Row]
     artifacts: list[Row]
     labels: list[Row]
@@ -84,6 +85,7 @@ def lineage_by_id(catalog: Catalog, episode_id: str) -> Lineage:
     pipeline = catalog.snapshot.pipeline
     assert pipeline is not None
     places = [gate.name for gate in pipeline.gates]
+    models = {step.key: step.model for step in pipeline.steps}
     return Lineage(
         **episode,
         start_ns=next((row["start_ns"] for row in rows("stored.current_ingests", "1")), None),
@@ -96,7 +98,11 @@ def lineage_by_id(catalog: Catalog, episode_id: str) -> Lineage:
         ],
         step_runs=rows(RUNS_WITH_CODE, '"commit", started_at'),
         measurements=[
-            {**row, "value": next((v for v in row["value"].values() if v is not None), None)}
+            {
+                **row,
+                "value": next((v for v in row["value"].values() if v is not None), None),
+                "model": models[row["step_key"]],
+            }
             for row in rows("stored.current_measurements", "name, topic", TYPED_VALUES)
         ],
         intervals=rows("intervals", "start_ns, name"),

@@ -8,11 +8,12 @@ from typing import Any
 from hflow.catalog.records import Row
 
 TEXT, INTEGER, NUMBER, FLAG, TIME = "VARCHAR", "BIGINT", "DOUBLE", "BOOLEAN", "TIMESTAMP"
-FIELDS, COUNTS, TEXTS, HASHES = (
+FIELDS, COUNTS, TEXTS, HASHES, VECTOR = (
     "MAP(VARCHAR, VARCHAR)",
     "MAP(VARCHAR, BIGINT)",
     "VARCHAR[]",
     "UBIGINT[]",
+    "FLOAT[]",
 )
 
 _LINK = {"episode_id": TEXT, "step_key": TEXT, "run_id": TEXT}
@@ -119,6 +120,7 @@ _COLUMNS: dict[str, dict[str, str]] = {
     },
     "artifacts": {**_LINK, "name": TEXT, "object": TEXT, "sha256": TEXT, "size_bytes": INTEGER},
     "fingerprints": {**_LINK, "name": TEXT, "topic": TEXT, "hashes": HASHES},
+    "embeddings": {**_LINK, "name": TEXT, "topic": TEXT, "vector": VECTOR},
     "labels": {"episode_id": TEXT, "field": TEXT, "value": TEXT, **_SIGNED},
     "decisions": {"episode_id": TEXT, "reason": TEXT, "released": FLAG, "why": TEXT, **_SIGNED},
     "marks": {
@@ -134,7 +136,10 @@ _COLUMNS: dict[str, dict[str, str]] = {
 TABLES = {table: columns | {"commit": INTEGER} for table, columns in _COLUMNS.items()}
 """A writer learns its commit's number after its files are written, so it leaves `commit` NULL and
 the log supplies it. A compaction writes it out."""
-EVIDENCE_TABLES = ("ingests", "topics", "measurements", "intervals", "artifacts", "fingerprints")
+EVIDENCE_TABLES = (
+    *("ingests", "topics", "measurements", "intervals"),
+    *("artifacts", "fingerprints", "embeddings"),
+)
 
 
 def sort_order(table: str) -> tuple[str, ...]:
@@ -167,6 +172,7 @@ def to_parquet(table: str, rows: list[Row]) -> bytes:
         COUNTS: pa.map_(pa.utf8(), pa.int64()),
         TEXTS: pa.list_(pa.utf8()),
         HASHES: pa.list_(pa.uint64()),
+        VECTOR: pa.list_(pa.float32()),
     }
     schema = pa.schema({name: types[kind] for name, kind in TABLES[table].items()})
     rows = sorted(rows, key=itemgetter(*sort_order(table)))

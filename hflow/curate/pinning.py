@@ -83,7 +83,7 @@ def _encoders(catalog: Catalog, bench: Bench) -> list[str]:
 def _describe(pipeline: Definition | None) -> dict[str, Any]:
     if pipeline is None:
         return {"name": None, "steps": [], "gates": []}
-    facts = ("name", "kind", "version", "parameters", "key", "code_hash")
+    facts = ("name", "kind", "version", "parameters", "key", "code_hash", "model")
     steps = (*pipeline.transforms, *pipeline.steps)
     return {
         "name": pipeline.name,

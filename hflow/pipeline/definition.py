@@ -65,7 +65,7 @@ def _define(step: Step, builds_on: list[str]) -> StepDefinition:
         name=step.name,
         kind=step.kind,
         version=version,
-        key=digest([step.name, version, parameters, builds_on]),
+        key=digest([step.name, version, parameters, builds_on, *filter(None, [step.model])]),
         parameters=parameters,
         uses=tuple(step.uses),
         measures=(*(step.prefix + n for n in step.measures), *(verdict if step.critical else ())),
@@ -74,6 +74,7 @@ def _define(step: Step, builds_on: list[str]) -> StepDefinition:
         on_quarantined=step.on_quarantined,
         code_hash=digest([code_hash(source) for source in sources]) if sources else "",
         code="\n".join(sources),
+        model=step.model,
     )
 
 

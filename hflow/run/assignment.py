@@ -60,7 +60,7 @@ def _upstream(
     keys = literals(prepared.definition.step(name).key for name in names)
     only = f"WHERE step_key IN {keys} AND {scope}"
     rows: dict[tuple[str, str], Rows] = defaultdict(lambda: defaultdict(list))
-    for table in ("measurements", "intervals", "artifacts", "fingerprints"):
+    for table in ("measurements", "intervals", "artifacts", "fingerprints", "embeddings"):
         for row in reader.stream(f"FROM stored.current_{table} {only}"):
             rows[row["episode_id"], row["step_key"]][table].append(row)
     found: dict[str, dict[str, Upstream]] = defaultdict(dict)

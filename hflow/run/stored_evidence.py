@@ -40,6 +40,10 @@ def evidence_rows(evidence: Evidence, store: Store, prefix: str = "") -> Rows:
             {"name": name, "topic": topic, "hashes": hashes}
             for (name, topic), hashes in evidence.fingerprints.items()
         ],
+        "embeddings": [
+            {"name": name, "topic": topic, "vector": vector.tolist()}
+            for (name, topic), vector in evidence.embeddings.items()
+        ],
     }
     return {t: [row | {"name": prefix + row["name"]} for row in found] for t, found in rows.items()}
 
@@ -60,6 +64,8 @@ def restore(result: Row, rows: Rows, store: Store) -> Evidence:
         evidence.attach(row["name"], store.cached(row["object"]))
     for row in rows.get("fingerprints", ()):
         evidence.add_fingerprint(row["name"], row["hashes"], row["topic"])
+    for row in rows.get("embeddings", ()):
+        evidence.embeddings[row["name"], row["topic"]] = np.array(row["vector"], np.float32)
     return evidence
 
 

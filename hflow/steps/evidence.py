@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from hflow.errors import NotFoundError, PipelineError, choices
 
@@ -50,6 +51,7 @@ class Evidence:
         self.tags: list[str] = []
         self.artifacts: dict[str, Any] = {}
         self.fingerprints: dict[tuple[str, str | None], list[int]] = {}
+        self.embeddings: dict[tuple[str, str | None], NDArray[np.float32]] = {}
         for name, value in measurements.items():
             self._record(name, value)
 
@@ -104,6 +106,14 @@ class Evidence:
         """Keep unsigned 64-bit hashes for comparing episodes across the corpus in SQL."""
         listed = np.fromiter(hashes, np.uint64).tolist()
         self.fingerprints[checked_name(name), _text(topic)] = listed
+        return self
+
+    def add_embedding(self, name: str, vector: ArrayLike, topic: str | None = None) -> Self:
+        """Keep a vector, scaled to length 1, by which to find similar episodes and outliers."""
+        numbers = np.asarray(vector, np.float64)
+        if numbers.ndim != 1 or not 0 < (length := np.linalg.norm(numbers)) < math.inf:
+            raise PipelineError(f"embedding {name!r} needs one row of finite numbers, not all zero")
+        self.embeddings[checked_name(name), _text(topic)] = (numbers / length).astype(np.float32)
         return self
 
     def __getitem__(self, name: str) -> Any:

@@ -11,7 +11,7 @@ from hflow.steps.identity import as_plain_data
 
 Kind = Literal["transform", "check", "label", "enrich"]
 Function = Callable[..., Any]
-NOT_FOR_TRANSFORMS = ("uses", "measures", "lower_is_worse", "timeout_s", "retries")
+NOT_FOR_TRANSFORMS = ("uses", "model", "measures", "lower_is_worse", "timeout_s", "retries")
 
 
 class Options(TypedDict, total=False):
@@ -21,6 +21,7 @@ class Options(TypedDict, total=False):
     parameters: Mapping[str, Any]
     uses: Sequence[str]
     setup: Mapping[str, Callable[[], Any]]
+    model: str | None
     measures: Sequence[str]
     lower_is_worse: Sequence[str]
     critical: bool
@@ -45,6 +46,8 @@ class Step:
     """Earlier steps. The `Evidence` of each comes in the parameter of its name."""
     setup: Mapping[str, Callable[[], Any]] = field(default_factory=dict)
     """Called once in each worker. Each result comes in the parameter of its name."""
+    model: str | None = None
+    """The model that it runs, with its revision: part of its key, and noted on its evidence."""
     measures: Sequence[str] = ()
     """All the names that it measures, if they are to be checked before it runs."""
     lower_is_worse: Sequence[str] = ()
@@ -127,8 +130,8 @@ class Step:
             raise PipelineError("only a check can be critical; write a gate on its result instead")
         if self.retries < 0 or (self.timeout_s is not None and self.timeout_s <= 0):
             raise PipelineError("retries cannot be negative, and timeout_s must be more than zero")
-        if not isinstance(self.queue or "", str) or not isinstance(self.pool or "", str):
-            raise PipelineError('queue and pool each take a name, as in queue="gpu"')
+        if not all(isinstance(name or "", str) for name in (self.queue, self.pool, self.model)):
+            raise PipelineError('queue, pool and model each take a name, as in queue="gpu"')
         for option in NOT_FOR_TRANSFORMS if self.kind == "transform" else ():
             if getattr(self, option):
                 raise PipelineError(f"a transform runs as part of ingest, and takes no {option}")

@@ -11,6 +11,7 @@ from hflow.cli.options import AsOf, Workspace
 from hflow.cli.text import printable
 
 app = typer.Typer()
+Episode = Annotated[str, Argument(help="The start of its id, or its source's path or name.")]
 
 
 class Format(enum.StrEnum):
@@ -34,7 +35,7 @@ def sql(
 
 @app.command()
 def show(
-    episode: Annotated[str, Argument(help="The start of its id, or its source's path or name.")],
+    episode: Episode,
     workspace: Workspace,
     code: Annotated[bool, Option("--code", help="Print the source of the steps that ran.")] = False,
 ) -> None:
@@ -42,6 +43,20 @@ def show(
     from hflow.cli.story import story
 
     print(printable(story(hflow.Workspace(workspace).show(episode), code=code)))
+
+
+@app.command()
+def similar(
+    episode: Episode,
+    workspace: Workspace,
+    limit: Annotated[int, Option(min=1, help="How many to list.")] = 10,
+    camera: Annotated[str | None, Option(help="Go by this camera of the episode alone.")] = None,
+    format: Annotated[Format, Option(help="json is one array of objects.")] = Format.TABLE,
+) -> None:
+    """List the episodes that look most like one."""
+    from hflow.cli.rows import print_rows
+
+    print_rows(hflow.Workspace(workspace).similar(episode, limit=limit, camera=camera), format)
 
 
 @app.command()

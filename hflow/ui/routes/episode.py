@@ -1,4 +1,4 @@
-"""One episode: its story, what to play, and its duplicates."""
+"""One episode: its story, what to play, its duplicates, and episodes that look like it."""
 
 from dataclasses import asdict
 
@@ -6,6 +6,7 @@ from fastapi import APIRouter, Response
 
 from hflow.catalog.lineage import Lineage, lineage_by_id
 from hflow.catalog.records import Row
+from hflow.catalog.similarity import embedded_topics, most_similar
 from hflow.curate.clips import FAULTS
 from hflow.errors import EpisodeError
 from hflow.ui.answers import as_json
@@ -25,6 +26,7 @@ PAIRS = """
     SELECT if(episode_id = $1, other_id, episode_id) AS episode_id, kind, overlap
     FROM duplicate_pairs pairs WHERE $1 IN (pairs.episode_id, other_id)
     ORDER BY overlap DESC, 1 LIMIT 50"""
+MOST_SIMILAR = 6
 
 router = APIRouter(prefix="/api/episodes/{episode_id}")
 
@@ -49,11 +51,20 @@ def duplicates(desk: TheDesk, episode_id: str) -> Response:
         return as_json(listing.with_sources(pairs))
 
 
+@router.get("/similar")
+def similar(desk: TheDesk, episode_id: str) -> Response:
+    found = most_similar(desk.catalog().reader(), episode_id, MOST_SIMILAR)
+    rows = [{"episode_id": other, "similarity": cosine} for other, cosine in found.items()]
+    with desk.listing() as listing:
+        return as_json(listing.with_sources(rows))
+
+
 def story_of(desk: Desk, episode_id: str) -> Row:
     listed = desk.episode(episode_id)
     lineage = lineage_by_id(desk.catalog(), episode_id)
     story = listed | asdict(lineage) | {"pipeline": lineage.pipeline.name}
     story["failures"] = lineage.failures
+    story["has_embedding"] = bool(embedded_topics(desk.catalog().reader_of(episode_id), episode_id))
     faults = {*FAULTS, *(gate.name for gate in lineage.pipeline.gates)}
     story["intervals"] = [
         row | {"is_fault": row["name"] in faults}

@@ -1,4 +1,4 @@
-// What the catalog knows of an episode: gates, measurements, lineage and duplicates.
+// What the catalog knows of an episode: gates, measurements, lineage and its likes.
 
 import { objectUrl } from "../../api.js";
 import { h } from "../../dom.js";
@@ -49,6 +49,7 @@ export function failures({ failures }) {
 export function measurements({ measurements, intervals, artifacts, topics }) {
   const topic = ["Topic", (row) => row.topic, "text"];
   const values = [["Name", (row) => row.name], topic, ["Value", reading, "text"]];
+  const measured = measurements.filter((row) => !row.model);
   const spans = [
     ["Name", (row) => row.name],
     topic,
@@ -64,12 +65,27 @@ export function measurements({ measurements, intervals, artifacts, topics }) {
     ["Out", (row) => format.count(row.messages_out), "number"],
   ];
   const folds = [
-    fold("Measurements", measurements.length, table(values, measurements)),
+    fold("Measurements", measured.length, table(values, measured)),
     fold("Intervals", intervals.length, table(spans, intervals)),
     fold("Topics", topics.length, table(streams, topics)),
     fold("Artifacts", artifacts.length, h(".stack", artifacts.map(artifact))),
   ];
   return folds.some(Boolean) && card("Evidence", h("div", folds));
+}
+
+/** Kept apart from what was measured, and from what people said. */
+export function modelLabels({ measurements }) {
+  const columns = [
+    ["Name", (row) => row.name],
+    ["Topic", (row) => row.topic, "text"],
+    ["Value", reading, "text"],
+  ];
+  const models = [...new Set(measurements.map((row) => row.model).filter(Boolean))];
+  const said = (model) => [
+    h("div", h("code", model)),
+    table(columns, measurements.filter((row) => row.model === model)),
+  ];
+  return models.length > 0 && card("Model-labelled", h(".stack", models.map(said)));
 }
 
 function artifact({ name, uri }) {
@@ -119,6 +135,12 @@ function saidOf({ labels, decisions, marks }) {
     ),
     ...told(marks, (row) => `${row.withdrawn ? "withdrew the mark" : "marked"} ${row.name}`),
   ].sort((a, b) => b.commit - a.commit);
+}
+
+export function similar(rows) {
+  if (!rows.length) return note("No other episode has an embedding.");
+  const cosine = (row) => row.similarity.toFixed(2);
+  return table([["Episode", episodeLink], ["Similarity", cosine, "number"]], rows);
 }
 
 export function duplicates(rows) {

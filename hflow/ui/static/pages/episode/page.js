@@ -9,7 +9,15 @@ import { placeInQueue } from "../../parts/queue.js";
 import { go, linkTo } from "../../route.js";
 import { forgetKeys, keepKeys, pressKeptKeys } from "./ahead.js";
 import { curves } from "./curves.js";
-import { duplicates, failures, gates, lineage, measurements } from "./evidence.js";
+import {
+  duplicates,
+  failures,
+  gates,
+  lineage,
+  measurements,
+  modelLabels,
+  similar,
+} from "./evidence.js";
 import { listen, showKeys } from "./keys.js";
 import { Player } from "./player.js";
 import { Review } from "./review.js";
@@ -77,14 +85,17 @@ export async function episode({ name: id, signal }) {
     ? h(".card.stage", player.element, timeline.element, curves(path, story.player, player, signal))
     : empty("Nothing to play", troubleOf(story));
   const copies = card("Duplicates", later(get(`${path}/duplicates`, {}, signal).then(duplicates)));
+  const alike =
+    story.has_embedding &&
+    card("Similar episodes", later(get(`${path}/similar`, {}, signal).then(similar)));
   pressKeptKeys();
   return h(
     ".page",
     h("header.heading", title, actions),
     h(
       ".with-rail",
-      h(".stack", stage, measurements(story), record),
-      h(".stack", judgement, copies),
+      h(".stack", stage, modelLabels(story), measurements(story), record),
+      h(".stack", judgement, copies, alike),
     ),
   );
 }

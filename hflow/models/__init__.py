@@ -1,0 +1,11 @@
+"""Ready-made steps that use models. Like the built-in checks, they need only the public step API.
+
+Making one loads no model and uses no network. A worker does that once, as the step's `setup`, and
+refuses a model that is not the one in the step's key.
+"""
+
+from hflow.models.embeddings import embedding
+from hflow.models.hand_tracking import hands
+from hflow.models.questions import Endpoint, ask, caption, handling, outcome
+
+__all__ = ["Endpoint", "ask", "caption", "embedding", "handling", "hands", "outcome"]

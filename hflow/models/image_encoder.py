@@ -1,0 +1,71 @@
+"""An image model from Transformers, run by PyTorch. Only a worker imports this."""
+
+import itertools
+import json
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+import transformers
+from numpy.typing import NDArray
+
+from hflow.errors import UsageError
+
+BATCH = 8
+DEFAULT_SIDE_PX = 224
+
+
+class ImageEncoder:
+    def __init__(self, folder: Path, device: str | None) -> None:
+        if "OMP_NUM_THREADS" not in os.environ:
+            torch.set_num_threads(1)  # there is a worker for each core
+        self._device = device or torch.accelerator.current_accelerator(True) or "cpu"
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        try:
+            settings = json.loads((folder / "preprocessor_config.json").read_text())
+            model, loading = transformers.AutoModel.from_pretrained(
+                folder,
+                dtype=torch.float32,
+                use_safetensors=True,
+                trust_remote_code=False,
+                local_files_only=True,
+                output_loading_info=True,
+            )
+        except (OSError, ValueError) as error:
+            cause = str(error).strip().partition("\n")[0]
+            raise UsageError(f"{folder} holds no image model that can be loaded: {cause}") from None
+        # Weights that a checkpoint lacks are made up at random, and differ in each worker.
+        self._has_pooler = not any(name.startswith("pooler.") for name in loading["missing_keys"])
+        if missing := sorted(n for n in loading["missing_keys"] if not n.startswith("pooler.")):
+            raise UsageError(f"{folder} lacks the weights {missing[0]}. Download the model again.")
+        self._model = getattr(model, "vision_model", model).to(self._device).eval()
+        self._side_px = _side_px(settings.get("crop_size") or settings.get("size"))
+        self._mean, self._spread = (
+            255 * torch.tensor(settings.get(name, 0.5), device=self._device).reshape(-1, 1, 1)
+            for name in ("image_mean", "image_std")
+        )
+
+    def encode(self, pictures: Iterable[NDArray[np.uint8]]) -> Iterator[NDArray[np.float32]]:
+        """A vector of length 1 for each RGB picture."""
+        squares = map(self._square, pictures)
+        while batch := list(itertools.islice(squares, BATCH)):
+            with torch.inference_mode():
+                pixels = (torch.cat(batch).to(self._device) - self._mean) / self._spread
+                output = self._model(pixel_values=pixels)
+                pooled = output.get("pooler_output") if self._has_pooler else None
+                vectors = output.last_hidden_state[:, 0] if pooled is None else pooled.flatten(1)
+            yield from torch.nn.functional.normalize(vectors).cpu().numpy()
+
+    def _square(self, picture: NDArray[np.uint8]) -> "torch.Tensor":
+        """Squeezed and not cropped, since the edges are where a moved camera shows."""
+        pixels = torch.tensor(picture).permute(2, 0, 1)[None]
+        size = self._side_px, self._side_px
+        return torch.nn.functional.interpolate(pixels, size, mode="bicubic", antialias=True)
+
+
+def _side_px(size: int | dict[str, int] | None) -> int:
+    side = size.get("height") or size.get("shortest_edge") if isinstance(size, dict) else size
+    return side or DEFAULT_SIDE_PX

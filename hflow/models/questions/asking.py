@@ -1,0 +1,172 @@
+"""A step that shows a model some frames, asks it a question, and stores its answer."""
+
+import base64
+import json
+import re
+import threading
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hflow.episode import Episode
+from hflow.errors import PipelineError
+from hflow.extras import needing
+from hflow.models import sampling
+from hflow.models.questions.endpoint import DEFAULT_OPTIONS, Endpoint
+from hflow.models.questions.record import Record, Said, Span
+from hflow.steps import Evidence, Step, step
+from hflow.units import SECOND, nanoseconds
+from hflow.video.thumbnails import to_jpeg
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+    from hflow.models.questions.answers import Form
+    from hflow.models.questions.client import Client
+
+Part = dict[str, Any]
+FOR_EVER_NS = 2**63 - 1
+FIELD = re.compile(r"\{([a-z_][a-z0-9_]*)\}")
+"""Of the episode's metadata, in a prompt."""
+
+
+def ask(
+    endpoint: Endpoint,
+    name: str,
+    prompt: str,
+    answer: "type[BaseModel]",
+    *,
+    frames: int = 4,
+    every_s: float | None = None,
+    width_px: int = 512,
+    cameras: sampling.Cameras = "*",
+    version: int | str = 1,
+) -> Step:
+    """A label that asks about some `frames` of each camera, and stores a field as `model_FIELD`.
+
+    With `every_s` it asks about each span of that length, and stores for each boolean field the
+    share of time in which it holds, and the intervals. `{task}` in a prompt is the episode's task,
+    and so for other metadata. Raise `version` when the answer's validators change.
+    """
+    with needing("questions", "a vision-language step"):
+        from hflow.models.questions.answers import Form
+
+    if not isinstance(endpoint, Endpoint):
+        raise PipelineError("a question needs an endpoint: hflow.models.Endpoint(url, model)")
+    if not isinstance(prompt, str) or not prompt.strip():
+        raise PipelineError(f"step {name}: the prompt is the question, as text")
+    sampling.require_counts(frames=frames, width_px=width_px)
+    if every_s is not None:
+        sampling.require_durations(every_s=every_s)
+    form = Form(answer)
+    record = Record(name, form)
+    return step(
+        "label",
+        version=version,
+        name=name,
+        model=endpoint._identity,
+        parameters={
+            "prompt": prompt,
+            "schema": json.dumps(form.schema),  # as text, since the order of fields matters
+            "options": {**DEFAULT_OPTIONS, **endpoint.options},
+            "frames": frames,
+            "every_s": every_s,
+            "width_px": width_px,
+            "cameras": sampling.patterns_of(cameras),
+        },
+        setup={"client": endpoint._connect, "record": lambda: record},
+        measures=[*(record.shares if every_s else record.columns).values(), *record.tokens],
+    )(_ask)
+
+
+def _ask(
+    episode: Episode,
+    client: "Client",
+    record: Record,
+    *,
+    prompt: str,
+    schema: str,
+    options: Mapping[str, Any],
+    frames: int,
+    every_s: float | None,
+    width_px: int,
+    cameras: Sequence[str],
+) -> Evidence:
+    if not (topics := sampling.cameras_of(episode, cameras)):
+        return Evidence.not_measurable(sampling.NO_CAMERA)
+    if lacking := [field for field in FIELD.findall(prompt) if not episode.metadata.get(field)]:
+        return Evidence.not_measurable(f"the prompt needs the episode's {lacking[0]}")
+    question = FIELD.sub(lambda field: episode.metadata[field[1]], prompt)
+    times_ns = np.unique(np.concatenate([episode.log_times(topic) for topic in topics]))
+    spans = sampling.periods(times_ns, nanoseconds(every_s) if every_s else FOR_EVER_NS)
+    requests = (
+        (span, _request(pictures, question, schema, options))
+        for span in spans.items()
+        if (pictures := _pictures(episode, topics, span, frames, width_px))
+    )
+    if not (said := list(_answers(client, record.form, requests))):
+        return Evidence.not_measurable(sampling.NO_FRAME)
+    return record.over_time(said) if every_s else record.of_whole(said[0])
+
+
+def _pictures(
+    episode: Episode, topics: Sequence[str], span: Span, frames: int, width_px: int
+) -> list[Part]:
+    """Each follows a line that says what it shows, unless it is the only one."""
+    shown: list[tuple[str, bytes]] = []
+    for topic in topics:
+        times_ns = episode.log_times(topic)
+        within = times_ns[slice(*np.searchsorted(times_ns, span))]
+        for frame in sampling.frames_of(episode, topic, sampling.spread(within, frames)):
+            camera = f"Camera {topic} at" if len(topics) > 1 else "At"
+            title = f"{camera} {(frame.time_ns - episode.start_ns) / SECOND:.1f} s:"
+            shown.append((title, to_jpeg(frame.array, width_px)))
+    parts: list[Part] = []
+    for title, jpeg in shown:
+        url = f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+        parts += [{"type": "text", "text": title}] if len(shown) > 1 else []
+        parts.append({"type": "image_url", "image_url": {"url": url}})
+    return parts
+
+
+def _request(pictures: list[Part], question: str, schema: str, options: Mapping[str, Any]) -> Part:
+    """The schema is in the text too, since a server that enforces it may not show it."""
+    text = f"Reply with one JSON object that fits this schema: {schema}\n\n{question}"
+    form = {"name": "answer", "schema": json.loads(schema)}
+    request = {
+        "messages": [{"role": "user", "content": [*pictures, {"type": "text", "text": text}]}],
+        "response_format": {"type": "json_schema", "json_schema": form},
+        **options,
+    }
+    return {name: value for name, value in request.items() if value is not None}
+
+
+def _answers(
+    client: "Client", form: "Form", requests: Iterable[tuple[Span, Part]]
+) -> Iterator[Said]:
+    """In order. Only a few requests are made ahead, and none is sent after one has failed."""
+    given_up, under_way = threading.Event(), deque[Future[Said]]()
+    failures: list[Exception] = []
+
+    def answer(span: Span, request: Part) -> Said:
+        try:
+            reply = client.complete(request, given_up)
+            return Said(span, form.read(reply), reply)
+        except Exception as error:
+            failures.append(error)
+            given_up.set()
+            raise failures[0] from None
+
+    threads = ThreadPoolExecutor(client.endpoint.concurrency)
+    try:
+        for span, request in requests:
+            under_way.append(threads.submit(answer, span, request))
+            if len(under_way) > 2 * client.endpoint.concurrency:
+                yield under_way.popleft().result()
+        yield from (future.result() for future in under_way)
+    finally:
+        given_up.set()
+        threads.shutdown(wait=False, cancel_futures=True)

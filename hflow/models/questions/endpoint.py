@@ -1,0 +1,77 @@
+"""Where a vision-language model is served. It holds no secret, so it may be shown and sent."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from hflow.errors import PipelineError
+from hflow.extras import needing
+from hflow.models import sampling
+
+if TYPE_CHECKING:
+    from hflow.models.questions.client import Client
+
+DEFAULT_OPTIONS = {"temperature": 0, "max_tokens": 512}
+
+
+@dataclass(frozen=True, eq=False)
+class Endpoint:
+    """A server of OpenAI's chat completions. Only `model`, `revision` and `options` are in keys."""
+
+    url: str
+    """Up to, and without, `/chat/completions`."""
+    model: str
+    _: KW_ONLY
+    revision: str | None = None
+    """Any text that tells versions apart. If the server answers under another name, that name."""
+    key_variable: str | None = None
+    """The environment variable from which each worker reads the API key."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """More fields for each request. None leaves a default out."""
+    concurrency: int = 4
+    """The most requests under way at once, from all the workers of one machine."""
+    timeout_s: float = 120
+    """For each request."""
+    retries: int = 4
+
+    def __post_init__(self) -> None:
+        # No message repeats the address or the variable, in case a key was put there.
+        if not _is_plain_address(self.url):
+            raise PipelineError(
+                "an endpoint's url is like 'http://127.0.0.1:8000/v1', with no password or query. "
+                "Put a key in an environment variable, and name that in key_variable=."
+            )
+        if not isinstance(self.model, str) or not self.model.strip():
+            raise PipelineError("an endpoint needs the name of its model")
+        if self.key_variable is not None and not re.fullmatch(
+            r"[A-Z_][A-Z0-9_]*", self.key_variable
+        ):
+            raise PipelineError(
+                "key_variable is the name of an environment variable, in capitals, and not the key"
+            )
+        if taken := {"model", "messages", "stream"} & set(self.options):
+            raise PipelineError(f"an endpoint's options cannot set {', '.join(sorted(taken))}")
+        if not isinstance(self.retries, int) or self.retries < 0:
+            raise PipelineError("retries must be a whole number, 0 or more")
+        sampling.require_counts(concurrency=self.concurrency)
+        sampling.require_durations(timeout_s=self.timeout_s)
+
+    @property
+    def _identity(self) -> str:
+        return f"{self.model}@{self.revision}" if self.revision else self.model
+
+    def _connect(self) -> "Client":
+        with needing("questions", "a vision-language step"):
+            from hflow.models.questions.client import Client
+        return Client(self)
+
+
+def _is_plain_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        has_host = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except (ValueError, AttributeError, TypeError):
+        return False
+    return has_host and "@" not in parts.netloc and not re.search(r"[?#\s]", url)

@@ -1,0 +1,52 @@
+"""Questions that most corpora need."""
+
+from typing import Any
+
+from hflow.extras import needing
+from hflow.models.questions.asking import ask
+from hflow.models.questions.endpoint import Endpoint
+from hflow.models.sampling import Cameras
+from hflow.steps import Step
+
+OUTCOME = (
+    'These frames run from the start to the end of an attempt at the task "{task}". '
+    "Describe how things stand in the last frame, and then say whether the task was completed."
+)
+CAPTION = (
+    "These frames are from one recording. Say in one sentence what is done in it, and to what."
+)
+HANDLING = (
+    "Is a person's hand holding, moving or working on an object? "
+    "If so, name the object in a few words."
+)
+
+
+def outcome(endpoint: Endpoint, *, frames: int = 4, cameras: Cameras = "*") -> Step:
+    """`model_success` and `model_end_state`. The model is told the task, and not the outcome."""
+    answer = _form("Outcome", end_state=_text(300), success=bool)
+    return ask(endpoint, "outcome", OUTCOME, answer, frames=frames, cameras=cameras)
+
+
+def caption(endpoint: Endpoint, *, frames: int = 4, cameras: Cameras = "*") -> Step:
+    """`model_caption`."""
+    answer = _form("Caption", caption=_text(300))
+    return ask(endpoint, "caption", CAPTION, answer, frames=frames, cameras=cameras)
+
+
+def handling(endpoint: Endpoint, *, every_s: float = 2.0, cameras: Cameras = "*") -> Step:
+    """Hand-object interaction: `model_handling_share`, its intervals, and the objects."""
+    answer = _form("Handling", handling=bool, object=_text(80))
+    return ask(endpoint, "handling", HANDLING, answer, frames=1, every_s=every_s, cameras=cameras)
+
+
+def _form(name: str, **fields: Any) -> Any:
+    with needing("questions", "a vision-language step"):
+        from pydantic import create_model
+    return create_model(name, **fields)
+
+
+def _text(most_letters: int) -> Any:
+    """Bounded, so that a small model that starts to repeat itself still ends its answer."""
+    with needing("questions", "a vision-language step"):
+        from pydantic import Field
+    return str, Field(max_length=most_letters)
