@@ -7,13 +7,13 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from hflow.catalog.catalog import Catalog
-from hflow.catalog.definition import REJECTED
+from hflow.catalog.definition import DISCARDED, REJECTED
 from hflow.catalog.records import Row, now
 from hflow.catalog.retraction import readers_of, with_dependants
 from hflow.errors import NotFoundError, UsageError, choices
 from hflow.units import plural
 
-NO_MARKS = (REJECTED, "faults")
+NO_MARKS = (REJECTED, DISCARDED, "faults")
 """Words that mean something else to a curation of clips."""
 
 

@@ -1,18 +1,32 @@
 """From the gates' objections and people's decisions to each episode's verdicts and status."""
 
-from hflow.catalog.definition import REJECTED, Definition
+from collections.abc import Collection
+
+from hflow.catalog.definition import DISCARDED, REJECTED, Definition
 from hflow.catalog.gates import BoundGate, with_results_of
 from hflow.catalog.sql import literal, literals
 
 RELEASED = "(SELECT episode_id, reason AS gate FROM main.decisions WHERE current AND released)"
+DISCARDED_TAKES = f"""
+    SELECT episode_id, '{DISCARDED}' AS gate
+    FROM stored.episodes AS outside LEFT JOIN stored.labelled AS labelled USING (episode_id)
+    WHERE TRY_CAST(
+        coalesce(labelled.metadata['{DISCARDED}'], outside.metadata['{DISCARDED}']) AS BOOLEAN
+    )"""
+"""A recording's own records do not count, as a delivery keeps there the mark of a released take."""
 
 
-def statuses_sql(pipeline: Definition | None, gates: list[BoundGate]) -> str:
+def statuses_sql(
+    pipeline: Definition | None, gates: list[BoundGate], fields: Collection[str]
+) -> str:
     """`ok` takes a canonical file, every gate passed or released, and no check that crashed."""
     steps = pipeline.steps if pipeline else ()
     checks = literals(step.key for step in steps if step.kind == "check")
     # Ingest's result is known by the file that it wrote.
     gated = {key for bound in gates for key in bound.step_keys} - {step.key for step in steps[:1]}
+    discarded = f"""
+        UNION SELECT episode_id, {len(gates) + 1}, gate, 'failed' FROM ({DISCARDED_TAKES})
+        ANTI JOIN {RELEASED} USING (episode_id, gate)"""
     return f"""
         WITH objections AS MATERIALIZED (FROM stored.objections), crashes AS (
             SELECT episode_id, step_key FROM stored.results
@@ -24,6 +38,7 @@ def statuses_sql(pipeline: Definition | None, gates: list[BoundGate]) -> str:
             UNION SELECT episode_id, 0, NULL, verdict FROM objections WHERE verdict <> 'failed'
             UNION SELECT episode_id, {len(gates)}, reason, 'failed' FROM main.decisions
                 WHERE current AND reason = {literal(REJECTED)} AND NOT released
+            {discarded if DISCARDED in fields else ""}
             UNION SELECT episode_id, 0, NULL, 'pending'
                 FROM crashes ANTI JOIN (
                     FROM stored.live_results SEMI JOIN crashes USING (episode_id, step_key)

@@ -16,6 +16,7 @@ from hflow.catalog.definition import Definition
 from hflow.catalog.episodes_view import episodes_sql
 from hflow.catalog.gates import BoundGate, bind, objections_sql
 from hflow.catalog.log import Snapshot
+from hflow.catalog.outliers import outliers_sql
 from hflow.catalog.sql import identifier, latest, literal, literals, rows_of_files
 from hflow.catalog.tables import EVIDENCE_TABLES, TABLES
 from hflow.store import Store
@@ -58,9 +59,12 @@ class Views:
         self._plain = self._workings() | self._evidence() | self._history() | duplicates.VIEWS
         self._made: dict[str, Callable[[], str]] = {
             "stored.objections": lambda: objections_sql(self._gates),
-            "stored.statuses": lambda: statuses.statuses_sql(pipeline, self._gates),
+            "stored.statuses": lambda: statuses.statuses_sql(
+                pipeline, self._gates, snapshot.fields
+            ),
             "verdicts": lambda: statuses.verdicts_sql(self._gates),
             "steps": self._steps,
+            "outliers": lambda: outliers_sql(self._definition("episodes", {"task"})),
         }
         self.names = [
             *(f"stored.{table}" for table in TABLES),
@@ -136,9 +140,10 @@ class Views:
     def _evidence(self) -> dict[str, str]:
         def current(table: str, columns: str) -> str:
             return f"""
-                SELECT episode_id, {columns}, step, version, step_key, run_id, "commit"
-                FROM stored.current_{table}
-                JOIN (SELECT step_key, step, version FROM steps WHERE active) USING (step_key)"""
+                SELECT episode_id, {columns}, step, version, model, step_key, run_id, "commit"
+                FROM stored.current_{table} JOIN (
+                    SELECT step_key, step, version, model FROM steps WHERE active
+                ) USING (step_key)"""
 
         artifact = f"name, {self._root} || object AS uri, sha256, size_bytes"
         interval = f"name, topic, start_ns, end_ns, {SPAN_S} AS duration_s, detail"
@@ -147,6 +152,7 @@ class Views:
             "intervals": current("intervals", interval),
             "artifacts": current("artifacts", artifact),
             "fingerprints": current("fingerprints", "name, topic, hashes"),
+            "embeddings": current("embeddings", "name, topic, vector"),
             "topics": 'SELECT * EXCLUDE (step_key, run_id, "commit") FROM stored.current_topics',
             "coverage": """
                 SELECT step, kind, version, episodes, coalesce(done, 0) AS done,
@@ -219,7 +225,9 @@ class Views:
                 values = ", ".join(
                     map(literal, (*texts, step.code_hash, step.code, definition.name))
                 )
-                rows[step.key, step.code_hash] = f"({values}, {definition is self._pipeline})"
+                model = literal(step.model) if step.model else "NULL::VARCHAR"
+                is_active = definition is self._pipeline
+                rows[step.key, step.code_hash] = f"({values}, {is_active}, {model})"
         names = "step, kind, version, parameters, step_key, code_hash, code, pipeline, active"
-        values = ", ".join(rows.values()) or "('', '', '', '', '', '', '', '', false)"
-        return f"SELECT * FROM (VALUES {values}) AS steps({names}) WHERE step <> ''"
+        values = ", ".join(rows.values()) or "('', '', '', '', '', '', '', '', false, '')"
+        return f"SELECT * FROM (VALUES {values}) AS steps({names}, model) WHERE step <> ''"

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from hflow.catalog.definition import INGEST, StepDefinition
+from hflow.catalog.definition import DISCARDED, INGEST, StepDefinition
 from hflow.catalog.lineage import Lineage
 from hflow.catalog.records import Row
 from hflow.cli.text import aligned, short
@@ -51,6 +51,8 @@ def _why(episode: Lineage) -> Iterator[str]:
     for row in episode.decisions:
         if row["current"] and not row["released"]:
             yield f"  {row['reason']}: by {row['author']}: {row['why']}"
+    if DISCARDED in episode.reasons:
+        yield f"  {DISCARDED}: its metadata marks it so; `hflow release` takes it back"
     for run in episode.failures:
         yield f"  step {run['step']} failed: {run['error']}"
         yield from (f"    {line}" for line in (run["traceback"] or "").splitlines())
@@ -135,6 +137,8 @@ def _steps(episode: Lineage, recorded: bool) -> Iterator[str]:
         origin = f", run {run['run_id']}, commit {run['commit']}" if recorded else ""
         code = f", code {run['code_hash'][:8]}" if recorded and run["code_hash"] else ""
         yield f"  {_title(step)}: {run['seconds'] * 1000:,.0f} ms{code}{origin}"
+        if step.model:
+            yield f"      model-labelled by {step.model}"
         if run["note"]:
             yield f"      not measurable: {run['note']}"
         yield from _evidence(step, episode)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, TypeVar, Unpack, get_args
 
 from hflow import checks
-from hflow.catalog.definition import INGEST, REJECTED, Gate, Unmeasurable
+from hflow.catalog.definition import DISCARDED, INGEST, REJECTED, Gate, Unmeasurable
 from hflow.errors import PipelineError, choices
 from hflow.pipeline.defaults import CHECK_GATES, DAMAGE_GATES
 from hflow.steps.evidence import NAME, checked_name
@@ -83,10 +83,8 @@ class Pipeline:
             raise PipelineError(f'gate {name}: the condition is SQL text, as in "reach_rad > 0.1"')
         if if_unmeasurable not in get_args(Unmeasurable):
             raise PipelineError(f"gate {name}: if_unmeasurable is one of {get_args(Unmeasurable)}")
-        if name == REJECTED:
-            raise PipelineError(
-                f"{REJECTED!r} is the reason that people give; name the gate otherwise"
-            )
+        if name in (REJECTED, DISCARDED):
+            raise PipelineError(f"{name!r} is a reason that people give; name the gate otherwise")
         if checked_name(name) in self._gates and name not in self._default_gates:
             raise PipelineError(f"there are two gates called {name}; rename or join them")
         self._default_gates.discard(name)

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import pyarrow as pa
 
-from hflow.catalog.definition import REJECTED
+from hflow.catalog.definition import DISCARDED, REJECTED
 from hflow.catalog.records import Row
 from hflow.catalog.sql import literals
 from hflow.report.census import Census
@@ -39,13 +39,14 @@ def add_gates(census: Census, subject: Subject) -> None:
 
 
 def gate_tallies(census: Census) -> list[Row]:
-    """Those that objected most come first. People's rejections count as a gate with no rule."""
+    """Those that objected most come first. People's reasons count as gates with no rule."""
     return census.run(f"""
         WITH judged AS (
             SELECT place, gate, expression, verdict FROM gates JOIN episodes USING (part)
             LEFT JOIN objections USING (episode_id, gate)
-            UNION ALL SELECT NULL, '{REJECTED}', NULL, 'failed' FROM episodes
-            WHERE list_contains(reasons, '{REJECTED}')
+            UNION ALL SELECT NULL, reason, NULL, 'failed'
+            FROM (SELECT unnest(reasons) AS reason FROM episodes)
+            WHERE reason IN {literals([REJECTED, DISCARDED])}
         )
         SELECT gate, expression, count(*) FILTER (verdict IS NULL) AS passed,
             count(*) FILTER (verdict = 'failed') AS failed,

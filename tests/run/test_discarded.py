@@ -1,0 +1,38 @@
+"""A take that its sidecar marks as discarded."""
+
+import pytest
+from support import by_name, record
+
+import hflow
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    for seed, (name, mark) in enumerate({"first": "true", "second": "false"}.items()):
+        record(tmp_path / f"in/{name}.mcap", seed=seed, cameras=())
+        (tmp_path / f"in/{name}.json").write_text(f'{{"discarded": {mark}}}')
+    workspace = hflow.Workspace(tmp_path / "workspace")
+    workspace.run(tmp_path / "in", hflow.Pipeline("bare", defaults=False), workers=0)
+    return workspace
+
+
+def test_it_is_kept_and_stays_out_of_manifests_under_any_pipeline(workspace, tmp_path):
+    first, second = map(by_name(workspace).get, ["first", "second"])
+    assert (first["status"], first["reasons"]) == ("quarantined", ["discarded"])
+    assert (first["discarded"], second["status"]) == ("true", "ok")
+    assert first["uri"]
+    workspace.curate("all", "SELECT episode_id FROM episodes")
+    assert workspace.manifest("all").table()["episode_id"].to_pylist() == [second["episode_id"]]
+    workspace.report(out=tmp_path / "report.html")
+    assert "no person has discarded it" in (tmp_path / "report.html").read_text()
+
+
+def test_a_release_or_a_label_undoes_it(workspace):
+    assert workspace.release("first", "the redo was worse") == ["discarded"]
+    workspace.label("second", {"discarded": "yes"})
+    assert {n: r["status"] for n, r in by_name(workspace).items()} == {
+        "first": "ok",
+        "second": "quarantined",
+    }
+    workspace.label("second", {"discarded": "no"})
+    assert by_name(workspace)["second"]["status"] == "ok"
