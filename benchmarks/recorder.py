@@ -1,6 +1,6 @@
 """Whether the recorder keeps up with a rig, and how long a log call takes.
 
-    python benchmarks/recorder.py [--seconds 60] [--cameras 3] [--size 640x480] [--jpeg]
+    python benchmarks/recorder.py [--seconds 60] [--cameras 3] [--size 640x480] [--kills 10]
 
 Each camera has a thread that logs at 30 fps. A control loop logs 14 joints' states and commands at
 500 Hz. The frames are simulated beforehand, and given noise in every pixel as a sensor's have.
@@ -9,12 +9,16 @@ The file is read back, and the exit status is 1 if it lacks any message that was
 
 import argparse
 import itertools
+import multiprocessing
 import os
+import signal
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 
@@ -28,8 +32,12 @@ DRAWN_FRAMES = 45
 NOISE_LEVELS = 2.0
 VIEWS = ("front", "left_wrist", "right_wrist")
 
+Film = list[np.ndarray | bytes]
+Loop = tuple[int, list[Callable[[], None]]]
+"""A rate, and the calls to make at each tick."""
 
-def footage(name: str, size: tuple[int, int], jpeg: bool) -> list[np.ndarray | bytes]:
+
+def footage(name: str, size: tuple[int, int], jpeg: bool) -> Film:
     """Frames that run forwards and then back, so that they can be shown round and round."""
     camera = testing.SimulatedCamera(testing.SimulatedArm(), name, size=size, rate_hz=FPS)
     rng, frames = np.random.default_rng(0), []
@@ -41,7 +49,7 @@ def footage(name: str, size: tuple[int, int], jpeg: bool) -> list[np.ndarray | b
 
 
 def keep_rate(
-    rate_hz: int, seconds: float, calls: Sequence[Callable[[], None]]
+    rate_hz: int, calls: Sequence[Callable[[], None]], seconds: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Make the calls at each tick. Gives how long each took, and how late each tick was."""
     ticks, start_ns = round(rate_hz * seconds), time.perf_counter_ns()
@@ -62,40 +70,35 @@ def show(what: str, times_ns: np.ndarray) -> None:
     print(f"{what:32} {len(times_ns):8,} {median:8.3f} {p99:8.3f} {worst:8.3f}")
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--seconds", type=float, default=60)
-    parser.add_argument("--cameras", type=int, default=3)
-    parser.add_argument("--size", default="640x480")
-    parser.add_argument("--jpeg", action="store_true", help="log JPEG instead of RGB arrays")
-    options = parser.parse_args()
-    if hasattr(os, "sched_setaffinity"):
-        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
-    size = tuple(map(int, options.size.split("x")))
-    films = [footage(name, size, options.jpeg) for name in VIEWS[: options.cameras]]
+def loops_of(recorder: hflow.Recorder, films: Sequence[Film]) -> list[Loop]:
+    """The control loop, and then each camera's."""
     names, pose = [f"joint_{n}" for n in range(JOINTS)], np.linspace(-1, 1, JOINTS)
+    state = recorder.joints("/joint_states", names, rate_hz=JOINT_HZ)
+    command = recorder.joints("/joint_commands", names, rate_hz=JOINT_HZ)
+    loops = [(JOINT_HZ, [lambda: state.log(pose, pose, pose), lambda: command.log(pose)])]
+    for number, frames in enumerate(map(itertools.cycle, films)):
+        camera = recorder.camera(f"/camera/{number}", rate_hz=FPS)
+        loops.append((FPS, [lambda camera=camera, frames=frames: camera.log(next(frames))]))
+    return loops
 
-    with tempfile.TemporaryDirectory() as folder, hflow.Recorder(folder) as recorder:
-        state = recorder.joints("/joint_states", names, rate_hz=JOINT_HZ)
-        command = recorder.joints("/joint_commands", names, rate_hz=JOINT_HZ)
-        loops = [(JOINT_HZ, [lambda: state.log(pose, pose, pose), lambda: command.log(pose)])]
-        for number in range(options.cameras):
-            camera = recorder.camera(f"/camera/{number}", rate_hz=FPS)
-            frames = itertools.cycle(films[number % len(films)])
-            loops.append((FPS, [lambda camera=camera, frames=frames: camera.log(next(frames))]))
 
+def run(loops: Sequence[Loop], seconds: float) -> list[tuple[np.ndarray, np.ndarray]]:
+    with ThreadPoolExecutor(len(loops)) as pool:
+        return list(pool.map(lambda loop: keep_rate(*loop, seconds), loops))
+
+
+def measure_speed(folder: str, films: Sequence[Film], seconds: float) -> bool:
+    """Says whether every message is in the file."""
+    with hflow.Recorder(folder) as recorder:
+        loops = loops_of(recorder, films)
         recorder.start("benchmark")
         cpu_s = time.process_time()
-        with ThreadPoolExecutor(len(loops)) as pool:
-            running = [pool.submit(keep_rate, hz, options.seconds, calls) for hz, calls in loops]
-        (joint_ns, late_ns), *filmed = (each.result() for each in running)
+        (joint_ns, late_ns), *filmed = run(loops, seconds)
         stopping = time.perf_counter()
         take = recorder.stop()
         stop_s, cpu_s = time.perf_counter() - stopping, time.process_time() - cpu_s
-        with hflow.Episode.open(take.path) as episode:
-            written = sum(topic.count for topic in episode.topics.values())
-        size_bytes = take.path.stat().st_size
-
+    with hflow.Episode.open(take.path) as episode:
+        written = sum(topic.count for topic in episode.topics.values())
     frame_ns = np.concatenate([took_ns for took_ns, _ in filmed])
     logged = len(joint_ns) + len(frame_ns)
     print(f"{'Milliseconds':32} {'count':>8} {'median':>8} {'99%':>8} {'worst':>8}")
@@ -104,10 +107,55 @@ def main() -> int:
     show("the control loop wakes late by", late_ns)
     print(
         f"\n{take.duration_s:.1f} s: {logged:,} messages logged, {written:,} in the file, "
-        f"{sum(take.dropped.values()):,} dropped. {format_bytes(size_bytes)}.\n"
+        f"{sum(take.dropped.values()):,} dropped. {format_bytes(take.path.stat().st_size)}.\n"
         f"{cpu_s / take.duration_s:.2f} cores busy. stop() took {stop_s:.2f} s."
     )
-    return int(written != logged)
+    return written == logged
+
+
+def record_until_killed(folder: str, films: Sequence[Film], after_s: float) -> None:
+    recorder = hflow.Recorder(folder)
+    loops = loops_of(recorder, films)
+    take = recorder.start("benchmark")
+    threading.Thread(target=run, args=(loops, 2 * after_s)).start()
+    time.sleep(after_s)
+    take.path.with_name("killed_ns").write_text(str(time.time_ns()))
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def measure_loss(folder: str, films: Sequence[Film], kills: int) -> None:
+    for after_s in np.linspace(2, 3, kills, endpoint=False):
+        process = multiprocessing.get_context("spawn").Process(
+            target=record_until_killed, args=(folder, films, after_s)
+        )
+        process.start()
+        process.join()
+    lost_s = []
+    for path in Path(folder).rglob("*.mcap"):
+        with hflow.Episode.open(path, salvage=True) as episode:
+            complete_ns = min(episode.log_times(topic)[-1] for topic in episode.topics)
+        lost_s.append((int(path.with_name("killed_ns").read_text()) - complete_ns) / SECOND)
+    print(f"{len(lost_s)} kills lost from {min(lost_s):.2f} to {max(lost_s):.2f} s of some stream.")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--cameras", type=int, default=3)
+    parser.add_argument("--size", default="640x480")
+    parser.add_argument("--jpeg", action="store_true", help="log JPEG instead of RGB arrays")
+    parser.add_argument("--kills", type=int, help="instead, measure what SIGKILL loses")
+    options = parser.parse_args()
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
+    size = tuple(map(int, options.size.split("x")))
+    drawn = [footage(name, size, options.jpeg) for name in VIEWS[: options.cameras]]
+    films = list(itertools.islice(itertools.cycle(drawn), options.cameras))
+    with tempfile.TemporaryDirectory() as folder:
+        if options.kills:
+            measure_loss(folder, films, options.kills)
+            return 0
+        return int(not measure_speed(folder, films, options.seconds))
 
 
 if __name__ == "__main__":

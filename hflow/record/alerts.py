@@ -1,6 +1,5 @@
 """The thread that looks for faults, during takes and between them, and tells of each."""
 
-import logging
 import shutil
 import threading
 import time
@@ -8,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from hflow.record.health import Alert
+from hflow.record.health import Alert, log
 from hflow.record.take import Take
 from hflow.units import SECOND, format_bytes
 
@@ -16,8 +15,6 @@ LOOK_EVERY_S = 0.1
 LINGER_NS = SECOND
 """An alert outlasts its fault, so that a brief one is seen and a fitful one does not flicker."""
 LOW_DISK_BYTES = 500_000_000
-
-log = logging.getLogger("hflow.record")
 
 
 class Lookout:
@@ -48,7 +45,7 @@ class Lookout:
             self._up = lingering | current
             for key, (alert, _) in current.items():
                 if take:
-                    note_in(take, alert)
+                    take._warn_of(alert)
                 if key not in lingering:
                     self._tell(alert)
 
@@ -58,13 +55,6 @@ class Lookout:
                 self._on_alert(alert.copy())
         except Exception:
             log.exception("on_alert failed")
-
-
-def note_in(take: Take, alert: Alert) -> None:
-    """Add the alert to the take and warn of it, unless the take has had its like."""
-    if not any((a["topic"], a["code"]) == (alert["topic"], alert["code"]) for a in take.alerts):
-        take.alerts.append(alert)
-        log.warning("%s", alert["message"])
 
 
 def disk_alerts(folder: Path) -> Iterator[Alert]:

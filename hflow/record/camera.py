@@ -1,6 +1,5 @@
 """A camera's stream, and the thread that measures and encodes its frames."""
 
-import logging
 import queue
 import threading
 import time
@@ -15,7 +14,7 @@ from hflow.container import Channel
 from hflow.episode.sinks import VIDEO_SCHEMA
 from hflow.errors import DecodeError
 from hflow.record.film import Film
-from hflow.record.health import Code, Pulse
+from hflow.record.health import Alert, Pulse, log
 from hflow.record.sight import FAULTS, Sight
 from hflow.record.snapshot import Snapshot, as_array, as_rgb
 from hflow.record.streams import Stream
@@ -34,8 +33,6 @@ LONGEST_WAIT_NS = 2 * SECOND
 IDLE_S = 0.1
 PREVIEW_WIDTH = 640
 OVERLOADED = "the encoder does not keep up"
-
-log = logging.getLogger("hflow.record")
 
 
 class Shot(NamedTuple):
@@ -83,11 +80,10 @@ class CameraStream(Stream):
             return None if pixels is None else to_jpeg(as_rgb(pixels), PREVIEW_WIDTH)
         return None
 
-    def _faults(self) -> Iterator[tuple[Code, str]]:
-        faults = dict(super()._faults())
-        if (seen := self._developer.sight.fault) and "stalled" not in faults:
-            faults[seen] = FAULTS[seen]
-        return iter(faults.items())
+    def _alerts(self) -> Iterator[Alert]:
+        yield from super()._alerts()
+        if (seen := self._developer.sight.fault) and not self._pulse.is_silent:
+            yield self._pulse.alert(seen, FAULTS[seen])
 
 
 class _Developer:

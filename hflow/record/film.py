@@ -79,7 +79,7 @@ class Film:
         elif size != self._size:
             self.release()
             change = "went from {}x{} to {}x{}".format(*self._size, *size)
-            self.track.pulse.note("resized", change)
+            self.track.note(self.track.pulse.note("resized", change))
         self._size = size
 
     def _layout(self, size: Size) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """How a stream is doing, and what is wrong with it. Times here are of the monotonic clock."""
 
 import itertools
+import logging
 import threading
 import time
 from bisect import bisect_left
@@ -19,6 +20,8 @@ RATE_WINDOW_NS = 2 * SECOND
 SLOW_RATIO = 0.8
 INTERVALS_SHOWN = 60
 TIMES_KEPT = 4096
+
+log = logging.getLogger("hflow.record")
 
 Code = Literal[
     "stalled", "slow", "black", "frozen", "resized", "dropping", "disk_low", "write_failed"
@@ -61,7 +64,7 @@ class Pulse:
         self._excused_until_ns = self._latest_ns + START_UP_NS
         self._times_ns: deque[int] = deque(maxlen=TIMES_KEPT)
         self._running_since_ns: int | None = None
-        self._events: dict[Code, str] = {}
+        self._events: dict[Code, Alert] = {}
         self._lock = threading.RLock()  # among the threads that log to this stream
 
     def beat(self) -> int:
@@ -75,33 +78,39 @@ class Pulse:
             self.logged += 1
         return now_ns
 
-    def note(self, code: Code, what: str) -> None:
-        """Something that happened once, for the next look at `faults`."""
-        self._events[code] = what
+    @property
+    def is_silent(self) -> bool:
+        return self._is_stall(time.monotonic_ns() - self._latest_ns)
 
-    def note_drop(self, why: str) -> None:
-        self.note("dropping", f"is dropping messages: {why}")
+    def alert(self, code: Code, what: str) -> Alert:
+        return Alert(topic=self.topic, code=code, message=f"{self.topic} {what}")
+
+    def note(self, code: Code, what: str) -> Alert:
+        """Something that happened once, for the next look at `alerts`."""
+        alert = self._events[code] = self.alert(code, what)
+        return alert
+
+    def note_drop(self, why: str) -> Alert:
+        return self.note("dropping", f"is dropping messages: {why}")
 
     def restart(self) -> None:
         """A take begins. A stream that runs only in takes gets time for its first message."""
-        self.logged = 0
+        self.logged, self._events = 0, {}
         self._excused_until_ns = time.monotonic_ns() + round(self._stall_ns or 0)
 
-    def faults(self) -> Iterator[tuple[Code, str]]:
-        now_ns = time.monotonic_ns()
-        silent_ns, running_ns = (
-            now_ns - self._latest_ns,
-            now_ns - (self._running_since_ns or now_ns),
-        )
+    def alerts(self) -> Iterator[Alert]:
+        now_ns, events = time.monotonic_ns(), self._events
+        silent_ns, since_ns = now_ns - self._latest_ns, self._running_since_ns or now_ns
         if self._is_stall(silent_ns):
             if now_ns >= self._excused_until_ns:
-                yield "stalled", f"has stalled: nothing was logged for {silent_ns / SECOND:.1f} s"
-        elif self.target_hz and running_ns >= RATE_WINDOW_NS:
+                silence = f"nothing was logged for {silent_ns / SECOND:.1f} s"
+                yield self.alert("stalled", f"has stalled: {silence}")
+        elif self.target_hz and now_ns - since_ns >= RATE_WINDOW_NS:
             rate_hz = self._rate_hz(now_ns)
             if 0 < rate_hz < SLOW_RATIO * self.target_hz:
-                yield "slow", f"is slow: {rate_hz:.3g} Hz instead of {self.target_hz:g}"
-        while self._events:
-            yield self._events.popitem()
+                yield self.alert("slow", f"is slow: {rate_hz:.3g} Hz instead of {self.target_hz:g}")
+        while events:
+            yield events.popitem()[1]
 
     def diagnostics(self, dropped: int) -> StreamDiagnostics:
         now_ns = time.monotonic_ns()

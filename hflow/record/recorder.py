@@ -12,7 +12,7 @@ from hflow.record.alerts import Lookout, disk_alerts
 from hflow.record.camera import CameraStream
 from hflow.record.health import Alert, Diagnostics
 from hflow.record.streams import JointStream, Stream, ValueStream
-from hflow.record.take import RECORDING, Take, cannot_write, merged, new_folder, time_name
+from hflow.record.take import Take, cannot_write, merged, new_folder, time_name
 from hflow.record.writing import TakeWriter
 from hflow.store import local_path
 from hflow.store.disk import make_folder
@@ -174,7 +174,7 @@ class Recorder:
         folder = None
         try:
             folder = new_folder(self.folder, metadata)
-            return TakeWriter(Take(folder / RECORDING), metadata)
+            return TakeWriter(Take(folder / f"{folder.name}.mcap"), metadata)
         except (OSError, StoreError) as error:
             if folder:  # it is new, and holds no message
                 shutil.rmtree(folder, ignore_errors=True)
@@ -184,11 +184,7 @@ class Recorder:
 
     def _look(self) -> tuple[Take | None, list[Alert]]:
         writer = self._writer
-        alerts = [
-            Alert(topic=topic, code=code, message=f"{topic} {what}")
-            for topic, stream in self._streams.items()
-            for code, what in stream._faults()
-        ]
+        alerts = [alert for stream in self._streams.values() for alert in stream._alerts()]
         if writer and writer.failure:
             alerts.append(Alert(topic=None, code="write_failed", message=str(writer.failure)))
         return writer.take if writer else None, [*alerts, *disk_alerts(self.folder)]

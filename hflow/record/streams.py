@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from hflow.container import Channel, Schema
 from hflow.episode import cdr
 from hflow.errors import UsageError
-from hflow.record.health import Code, Pulse, StreamDiagnostics
+from hflow.record.health import Alert, Pulse, StreamDiagnostics
 from hflow.record.plain import as_json
 from hflow.record.track import Entry, Track
 from hflow.record.writing import TakeWriter
@@ -55,8 +55,8 @@ class Stream:
     def _close(self) -> None:
         """Nothing more will be recorded."""
 
-    def _faults(self) -> Iterator[tuple[Code, str]]:
-        return self._pulse.faults()
+    def _alerts(self) -> Iterator[Alert]:
+        return self._pulse.alerts()
 
     def _diagnostics(self) -> StreamDiagnostics:
         return self._pulse.diagnostics(self._last_track.dropped if self._last_track else 0)

@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from hflow.errors import StoreError
-from hflow.record.health import Alert
+from hflow.record.health import Alert, log
 from hflow.record.plain import as_json
 from hflow.store.disk import make_folder, sync
 
-RECORDING, SIDECAR = "episode.mcap", "episode_meta.json"
+SIDECAR = "episode_meta.json"
 FOLDER_FIELDS = ("session", "operator", "task")
 UNNAMED = "unknown"
 LONGEST_NAME = 60
@@ -35,9 +35,13 @@ class Take:
         self.duration_s = 0.0
         self.dropped: dict[str, int] = {}
         """How many messages were logged and not written, for each topic that lost any."""
-        self.alerts: list[Alert] = []
-        """Each alert that was up during the take, once."""
+        self._alerts: dict[tuple[str | None, str], Alert] = {}
         self._lock = threading.RLock()
+
+    @property
+    def alerts(self) -> list[Alert]:
+        """Each alert that was up during the take, once."""
+        return list(self._alerts.values())
 
     def describe(self, **metadata: object) -> None:
         """Set fields of the sidecar, such as `success`, at any time. None removes a field."""
@@ -66,6 +70,11 @@ class Take:
 
     def __repr__(self) -> str:
         return f"<Take {self.path}>"
+
+    def _warn_of(self, alert: Alert) -> None:
+        own = alert.copy()
+        if self._alerts.setdefault((alert["topic"], alert["code"]), own) is own:
+            log.warning("%s", alert["message"])
 
 
 def merged(*layers: Mapping[str, object]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from collections import deque
 from typing import NamedTuple
 
 from hflow.container import Channel
-from hflow.record.health import Pulse
+from hflow.record.health import Alert, Code, Pulse
 
 MOST_WAITING_BYTES = 256 << 20
 """For each stream."""
@@ -28,6 +28,8 @@ class Track:
         """What turns the monotonic clock into log time."""
         self.waiting: deque[Entry] = deque()
         self.dropped = 0
+        self.events: dict[Code, Alert] = {}
+        """The first of each kind. Those of a take's last moments are seen by no look for alerts."""
         self.ended = threading.Event()
         """Set when no more messages will come."""
         self._lock = threading.RLock()
@@ -43,7 +45,10 @@ class Track:
         if count:
             with self._lock:
                 self.dropped += count
-            self.pulse.note_drop(why)
+            self.note(self.pulse.note_drop(why))
+
+    def note(self, alert: Alert) -> None:
+        self.events.setdefault(alert["code"], alert)
 
     def take_waiting(self, most: int) -> list[Entry]:
         return [self.waiting.popleft() for _ in range(min(len(self.waiting), most))]

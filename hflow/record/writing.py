@@ -129,6 +129,9 @@ class TakeWriter:
 
     def _describe(self) -> None:
         take = self.take
+        for track in self._tracks:
+            for alert in list(track.events.values()):
+                take._warn_of(alert)
         take.dropped = {t.pulse.topic: t.dropped for t in self._tracks if t.dropped}
         alerts = [" ".join(filter(None, (each["code"], each["topic"]))) for each in take.alerts]
         account = {
