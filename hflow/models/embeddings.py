@@ -32,7 +32,7 @@ def embedding(
     cameras: sampling.Cameras = "*",
     device: str | None = None,
 ) -> Step:
-    """A step that stores, for each camera, the mean of an image model's vectors of some frames.
+    """A step that stores, for each camera, what an image model sees where in some frames.
 
     `model` is a name on Hugging Face, whose `revision` is a commit, or a folder: a `Path`, or text
     that starts with "/", "." or "~". A folder is hashed now unless its `revision` is given.
@@ -111,7 +111,8 @@ class Loader:
     device: str | None
 
     def __call__(self) -> "ImageEncoder":
-        os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+        for setting in ("HF_HUB_DISABLE_TELEMETRY", "HF_HUB_DISABLE_PROGRESS_BARS"):
+            os.environ.setdefault(setting, "1")
         with needing("embeddings", "the step embedding"):
             from hflow.models.image_encoder import ImageEncoder
         return ImageEncoder(self.weights.fetch(), self.device)

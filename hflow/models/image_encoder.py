@@ -1,7 +1,14 @@
-"""An image model from Transformers, run by PyTorch. Only a worker imports this."""
+"""An image model from Transformers, run by PyTorch. Only a worker imports this.
 
+A model's own summary of a picture is trained to ignore framing, so a moved camera hardly shows in
+it. Here its features are averaged in each cell of a grid, and the cells are added up, each with
+fixed random signs. That keeps the vector short, and two are alike if their cells are alike.
+"""
+
+import hashlib
 import itertools
 import json
+import math
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -13,7 +20,7 @@ from numpy.typing import NDArray
 
 from hflow.errors import UsageError
 
-BATCH = 8
+BATCH, GRID = 8, 4
 DEFAULT_SIDE_PX = 224
 
 
@@ -38,7 +45,6 @@ class ImageEncoder:
             cause = str(error).strip().partition("\n")[0]
             raise UsageError(f"{folder} holds no image model that can be loaded: {cause}") from None
         # Weights that a checkpoint lacks are made up at random, and differ in each worker.
-        self._has_pooler = not any(name.startswith("pooler.") for name in loading["missing_keys"])
         if missing := sorted(n for n in loading["missing_keys"] if not n.startswith("pooler.")):
             raise UsageError(f"{folder} lacks the weights {missing[0]}. Download the model again.")
         self._model = getattr(model, "vision_model", model).to(self._device).eval()
@@ -54,16 +60,24 @@ class ImageEncoder:
         while batch := list(itertools.islice(squares, BATCH)):
             with torch.inference_mode():
                 pixels = (torch.cat(batch).to(self._device) - self._mean) / self._spread
-                output = self._model(pixel_values=pixels)
-                pooled = output.get("pooler_output") if self._has_pooler else None
-                vectors = output.last_hidden_state[:, 0] if pooled is None else pooled.flatten(1)
-            yield from torch.nn.functional.normalize(vectors).cpu().numpy()
+                features = self._model(pixel_values=pixels).last_hidden_state.cpu()
+            yield from map(_vector_of, features)
 
     def _square(self, picture: NDArray[np.uint8]) -> "torch.Tensor":
         """Squeezed and not cropped, since the edges are where a moved camera shows."""
         pixels = torch.tensor(picture).permute(2, 0, 1)[None]
         size = self._side_px, self._side_px
         return torch.nn.functional.interpolate(pixels, size, mode="bicubic", antialias=True)
+
+
+def _vector_of(features: "torch.Tensor") -> NDArray[np.float32]:
+    if features.ndim == 2:  # a transformer's patches, row by row, after a few other tokens
+        side = math.isqrt(len(features))
+        features = features[-(side**2) :].T.reshape(-1, side, side)
+    cells = torch.nn.functional.adaptive_avg_pool2d(features, GRID).flatten(1).numpy()
+    random = np.frombuffer(hashlib.shake_128(b"cells").digest(cells.size), np.int8)
+    vector = np.where(random.reshape(cells.shape) < 0, -cells, cells).sum(axis=1)
+    return np.asarray(vector / np.linalg.norm(vector), np.float32)
 
 
 def _side_px(size: int | dict[str, int] | None) -> int:

@@ -12,7 +12,9 @@ from ui.visiting import Visitor
 
 import hflow
 
-SCORES = "SELECT parse_filename(source_uri, true), outlier_score FROM outliers JOIN episodes USING (episode_id)"
+SCORES = """
+    SELECT parse_filename(source_uri, true), outlier_score
+    FROM outliers JOIN episodes USING (episode_id)"""
 
 
 @pytest.fixture(scope="module")
