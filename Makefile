@@ -3,10 +3,13 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: quickstart test test-durability test-airflow test-ui bench-recorder lint format constraints
+.PHONY: quickstart collect test test-durability test-airflow test-ui bench-recorder lint format constraints
 
 quickstart: $(VENV)/.core  ## Try it: make quickstart [RECORDINGS=folder]
 	@$(BIN)/python quickstart/run.py $(if $(RECORDINGS),"$$RECORDINGS")
+
+collect: $(VENV)/.ui  ## Record episodes on a simulated rig, from the Collect page
+	@$(BIN)/hflow ui -w quickstart/output/collected --collect quickstart/rig.py
 
 test: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses auto --dist loadfile
@@ -57,6 +60,10 @@ $(BIN)/python:
 $(VENV)/.core: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) .
 	@touch $@
+
+$(VENV)/.ui: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[ui]'
+	@touch $@ $(VENV)/.core
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[dev]'

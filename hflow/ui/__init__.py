@@ -7,12 +7,15 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from hflow.errors import UsageError
 from hflow.extras import needing
 
 if TYPE_CHECKING:
+    from hflow.record.recorder import Recorder
+    from hflow.ui.collect.attachment import Attachment
     from hflow.ui.server import Server
 
-__all__ = ["serve"]
+__all__ = ["attach", "serve"]
 
 
 def serve(
@@ -21,13 +24,35 @@ def serve(
     port: int | None = None,
     fields: Mapping[str, Sequence[str]] | None = None,
     author: str | None = None,
+    collect: str | os.PathLike[str] | Sequence[str] | None = None,
+    plan: str | os.PathLike[str] | None = None,
+    pipeline: str | os.PathLike[str] | None = None,
 ) -> "Server":
     """Serve the review page on loopback, from a thread. Open `url`; a `with` block stops it.
 
     `fields` are the project's own labels, each with the values to offer. `port` 0 is any free one.
+    `collect` is the recording script for the Collect page to drive, as a file or a command line.
+    `plan` is a CSV file of conditions and trials for it, and `pipeline` the file that judges takes.
     """
     with needing("ui", "the review page"):
+        from hflow.catalog.layout import create_workspace
+        from hflow.store import Store, locate
+        from hflow.ui.collect.station import Setup
         from hflow.ui.desk import Desk
         from hflow.ui.server import Server
 
-    return Server(Desk(workspace, fields or {}, author), port)
+    if collect is None and (plan or pipeline):
+        raise UsageError("a plan or a pipeline is for the Collect page. Add --collect SCRIPT.")
+    if setup := None if collect is None else Setup(collect, plan, pipeline):
+        create_workspace(Store(locate(workspace)))
+    return Server(Desk(workspace, fields or {}, author), port, setup)
+
+
+def attach(recorder: "Recorder") -> "Attachment":
+    """In a script that `hflow ui --collect` started: let the page start and stop the takes.
+
+    Use it in a `with` block, and keep logging while it `is_open`. It needs no extra.
+    """
+    from hflow.ui.collect.attachment import Attachment
+
+    return Attachment(recorder)

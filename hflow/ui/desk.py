@@ -16,6 +16,7 @@ from hflow.catalog.records import Row
 from hflow.errors import NotFoundError, UsageError
 from hflow.labelling import as_labels
 from hflow.store import Store, locate
+from hflow.ui.collect.station import Station
 from hflow.ui.guard import Keys
 from hflow.ui.listing import Listing
 from hflow.ui.media import Media
@@ -36,6 +37,7 @@ class Desk:
         self.fields = {self._field(name): _values(name, given) for name, given in fields.items()}
         self.author = author_or_default(author)
         self.keys, self.media, self.sandbox = Keys(), Media(), Sandbox(self.store.root.uri)
+        self.station: Station | None = None
 
     def catalog(self) -> Catalog:
         """For reading, since threads share it. A writer opens its own."""

@@ -10,6 +10,7 @@ import uvicorn
 
 from hflow.errors import HflowError, UsageError
 from hflow.ui.app import application
+from hflow.ui.collect.station import Setup, Station
 from hflow.ui.desk import Desk
 
 LOOPBACK, USUAL_PORT = "127.0.0.1", 4356
@@ -17,8 +18,13 @@ GRACE_S = 2
 
 
 class Server:
-    def __init__(self, desk: Desk, port: int | None) -> None:
+    def __init__(self, desk: Desk, port: int | None, setup: Setup | None) -> None:
         self._desk, listener = desk, _listen(port)
+        try:
+            desk.station = Station(desk.store.root.uri, setup) if setup else None
+        except BaseException:
+            listener.close()
+            raise
         self.url = f"http://{LOOPBACK}:{listener.getsockname()[1]}/?token={desk.keys.token}"
         """The page's address, with the token that lets one in."""
         config = uvicorn.Config(
@@ -38,6 +44,8 @@ class Server:
         self._ended.wait()
 
     def stop(self) -> None:
+        if self._desk.station:
+            self._desk.station.close()
         self._uvicorn.should_exit = True
         self._desk.sandbox.close()
         self.wait()

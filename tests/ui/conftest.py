@@ -1,13 +1,23 @@
 import shutil
 
 import pytest
-from support import record
+from playwright.sync_api import expect, sync_playwright
+from support import program, record
 from ui.visiting import SCRIPT, Visitor
 
 import hflow
 from hflow import testing
 
 DAY_NS, START_NS = 86_400 * 10**9, 1_790_000_000 * 10**9
+OFFLINE = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
+expect.set_options(timeout=30_000)
 
 
 def kitchen(version=1):
@@ -65,3 +75,22 @@ def onlooker(reviewed):
     """A visitor who changes nothing."""
     with hflow.ui.serve(reviewed / "workspace", port=0) as server, Visitor(server.url) as visitor:
         yield visitor
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = program("chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=OFFLINE)
+
+
+@pytest.fixture
+def page(browser):
+    """It must throw no error, and ask nothing of any other site."""
+    with browser.new_context() as context:
+        page, errors, asked = context.new_page(), [], []
+        page.on("pageerror", errors.append)
+        page.on("request", lambda request: asked.append(request.url))
+        yield page
+    assert not errors
+    assert all(url.startswith("http://127.0.0.1:") for url in asked)

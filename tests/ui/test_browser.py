@@ -4,42 +4,16 @@ import re
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
-from support import by_name, program, rows
+from models import looks
+from playwright.sync_api import expect
+from support import by_name, rows
 from ui.visiting import SCRIPT
 
 import hflow
 
 pytestmark = pytest.mark.ui
-expect.set_options(timeout=30_000)
 
-OFFLINE = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--no-proxy-server",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
 VIDEO_TIMES = "[...document.querySelectorAll('video')].map((video) => video.currentTime)"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = program("chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=OFFLINE)
-
-
-@pytest.fixture
-def page(browser):
-    """It must throw no error, and ask nothing of any other site."""
-    with browser.new_context() as context:
-        page, errors, asked = context.new_page(), [], []
-        page.on("pageerror", errors.append)
-        page.on("request", lambda request: asked.append(request.url))
-        yield page
-    assert not errors
-    assert all(url.startswith("http://127.0.0.1:") for url in asked)
 
 
 def open_episode(page, server, name, query=""):
@@ -212,6 +186,16 @@ def test_a_task_named_as_a_script_is_text_everywhere(page, server, workspace):
     assert "'=1+1" in Path(download.value.path()).read_text()
     open_episode(page, server, "marked")
     shows_it_as_text()
+
+
+def test_a_models_answers_stand_apart_and_similar_episodes_lead_on(page, tmp_path):
+    with hflow.ui.serve(looks.make_workspace(tmp_path).uri, port=0) as server:
+        open_episode(page, server, "wipe_renamed")
+        said = page.locator(".card", has_text="Model-labelled")
+        expect(said).to_contain_text(re.compile("looks@1.*model_scene<b>a table</b>"))
+        expect(page.get_by_text("model_scene")).to_have_count(1)
+        page.locator(".card", has_text="Similar episodes").get_by_role("link").first.click()
+        expect(page.locator("h1")).to_have_text("fold_moved.mcap")
 
 
 def test_an_empty_workspace_and_the_themes(page, tmp_path):

@@ -25,16 +25,35 @@ def ui(
         Option(metavar="NAME[=A,B...]", help="A label of the project's own, and values to offer."),
     ] = None,
     author: Author = None,
+    collect: Annotated[
+        str | None,
+        Option(metavar="SCRIPT", help="A recording script for the Collect page to drive."),
+    ] = None,
+    plan: Annotated[
+        str | None, Option(metavar="FILE", help="For Collect: a CSV of conditions and trials.")
+    ] = None,
+    pipeline: Annotated[
+        str | None,
+        Option("--pipeline", "-p", help="For Collect: judges takes. Default: the active pipeline."),
+    ] = None,
 ) -> None:
-    """Serve a page on which to watch, label and curate episodes, until Ctrl-C."""
+    """Serve a page on which to collect, watch, label and curate episodes, until Ctrl-C."""
     fields = {
         name: list(filter(None, map(str.strip, values.split(","))))
         for name, _, values in (each.partition("=") for each in field or ())
     }
     with (
         suppress(KeyboardInterrupt),
-        hflow.ui.serve(workspace, port=port, fields=fields, author=author) as server,
+        hflow.ui.serve(
+            workspace,
+            port=port,
+            fields=fields,
+            author=author,
+            collect=collect,
+            plan=plan,
+            pipeline=pipeline,
+        ) as server,
     ):
-        print(server.url, flush=True)
+        print(server.url + ("#/collect" if collect else ""), flush=True)
         print("Open that address in a browser. Ctrl-C stops the server.", file=sys.stderr)
         server.wait()

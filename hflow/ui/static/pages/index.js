@@ -1,6 +1,7 @@
 // Every page. `render({ name, params, signal })` gives its element, and `signal` aborts on leaving.
 // One with a `tab` is in the bar, and a `named` one answers to #/path/NAME.
 
+import { collect } from "./collect/page.js";
 import { diff } from "./diff.js";
 import { episode } from "./episode/page.js";
 import { episodes } from "./episodes.js";
@@ -10,6 +11,7 @@ import { sql } from "./sql.js";
 
 export const PAGES = [
   { path: "", tab: "Overview", render: overview },
+  { path: "collect", tab: "Collect", render: collect },
   { path: "episodes", tab: "Episodes", render: episodes },
   { path: "episodes", named: true, render: episode },
   { path: "sql", tab: "SQL", render: sql },

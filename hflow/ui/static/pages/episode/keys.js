@@ -4,7 +4,7 @@ import { h } from "../../dom.js";
 import { facts } from "../../parts/blocks.js";
 import { dialog } from "../../parts/dialogs.js";
 
-const NAMES = { " ": "Space", ArrowLeft: "←", ArrowRight: "→" };
+const NAMES = { " ": "Space", ArrowLeft: "←", ArrowRight: "→", Escape: "Esc" };
 
 export const keyName = (key) => h("kbd", NAMES[key] ?? key.toUpperCase());
 

@@ -1,0 +1,67 @@
+"""A session's takes. All that must outlast the session is in their sidecars."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from hflow.catalog.definition import DISCARDED
+from hflow.errors import StoreError
+from hflow.record import flag
+from hflow.record.take import SIDECAR, Take, folder_name
+from hflow.ui.collect.attachment import CUT_SHORT
+from hflow.ui.collect.link import Message
+from hflow.ui.collect.plan import Trial, key_of
+
+
+@dataclass(eq=False)
+class Attempt:
+    """A take, as one try at a trial."""
+
+    trial: Trial
+    take: Take
+    verdict: Message | None = None
+    is_being_judged: bool = False
+
+    @property
+    def is_discarded(self) -> bool:
+        return self.take.metadata.get(DISCARDED) is True
+
+    @property
+    def faults(self) -> list[str]:
+        """What the pipeline quarantined it for."""
+        reasons = self.verdict["reasons"] if self.verdict else []
+        return [reason for reason in reasons if reason != DISCARDED]
+
+    @property
+    def standing(self) -> str:
+        """Its status, or what stands in for one."""
+        if self.is_discarded:
+            return DISCARDED
+        if self.verdict and self.verdict["reasons"] != [DISCARDED]:
+            return str(self.verdict["status"])
+        return "checking" if self.is_being_judged else "unchecked"
+
+
+def take_at(path: Path) -> Take:
+    """A take that has ended. If that was by its recorder's death, it is discarded here."""
+    take = Take(path)
+    with suppress(OSError, ValueError, TypeError):
+        take.metadata = dict(json.loads(path.with_name(SIDECAR).read_bytes()))
+    if flag.is_abandoned(left := path.with_name(flag.NAME)):
+        with suppress(StoreError):  # it has no footer, so it is quarantined in any case
+            take.describe(**CUT_SHORT)
+            left.unlink()
+    return take
+
+
+def earlier_attempts(recordings: Path, dataset: str, trials: list[Trial]) -> list[Attempt]:
+    """Those of any operator, oldest first."""
+    by_key = {trial.key: trial for trial in trials}
+    paths = (recordings / folder_name(dataset)).glob("*/*/*/*.mcap")
+    found = []
+    for take in map(take_at, sorted(paths, key=lambda path: path.parent.name)):
+        trial = by_key.get(key_of(take.metadata))
+        if trial and take.metadata.get("dataset") == dataset:
+            found.append(Attempt(trial, take))
+    return found

@@ -1,0 +1,65 @@
+"""The queue of takes that await a verdict, in front of the process that gives it."""
+
+import signal
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from hflow.ui.collect.attempts import Attempt
+from hflow.ui.collect.child import Child, how_it_ended
+from hflow.ui.collect.link import Message
+
+STANDARD_ERROR = 2
+
+
+class Judge:
+    def __init__(
+        self, workspace: str, pipeline: Path | None, post: Callable[[Child, Message], None]
+    ) -> None:
+        """What `post` is given is to come back through `hear`, on the caller's thread."""
+        self._command = [sys.executable, "-P", "-m", "hflow.ui.collect.judging", workspace]
+        self._command += [str(pipeline)] if pipeline else []
+        self._post = post
+        self._waiting: dict[Attempt, None] = {}
+        self._in_hand: list[Attempt] = []
+        self._unjudged: list[Attempt] = []
+        """They are tried again with the next take, by when the pipeline may have been mended."""
+        self._is_free = False
+        self.trouble: str | None = None
+        self.child: Child | None = self._start()
+
+    def submit(self, attempt: Attempt) -> None:
+        for each in attempt, *self._unjudged:
+            each.is_being_judged, self._waiting[each] = True, None
+        self._unjudged = []
+
+    def hand_over(self) -> None:
+        if self._waiting and not self.child:
+            self.child = self._start()
+        if self._waiting and self.child and self._is_free:
+            self._in_hand, self._waiting, self._is_free = [*self._waiting], {}, False
+            self.child.send("judge", paths=[str(each.take.path) for each in self._in_hand])
+
+    def hear(self, message: Message) -> None:
+        self._is_free = message["kind"] == "judged"
+        if self._is_free:
+            self.trouble, verdicts = message["trouble"], message["verdicts"]
+        else:
+            self.trouble, verdicts = f"its process {how_it_ended(message['code'])}", {}
+            self.child = None
+            self._in_hand, self._waiting = [*self._in_hand, *self._waiting], {}
+        for attempt in self._in_hand:
+            attempt.verdict = verdicts.get(str(attempt.take.path))
+            attempt.is_being_judged = attempt in self._waiting
+        self._unjudged += [each for each in self._in_hand if not each.verdict]
+        self._in_hand = []
+
+    def close(self) -> None:
+        if self.child:
+            self.child.interrupt(signal.SIGTERM)
+
+    def _start(self) -> Child:
+        # A group of its own spares it Ctrl-C. In a session of its own, Linux would ignore its nice.
+        options = {"stdin": subprocess.DEVNULL, "stdout": STANDARD_ERROR, "process_group": 0}
+        return Child(self._command, self._post, **options)

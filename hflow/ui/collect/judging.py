@@ -1,0 +1,55 @@
+"""The process that puts finished takes through the pipeline, behind all else on the machine."""
+
+import os
+import signal
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+from hflow.errors import HflowError
+from hflow.ui.collect.link import Link, Message
+
+NICENESS = 10
+
+
+def main(location: str, pipeline: str | None = None) -> None:
+    os.nice(NICENESS)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # which keeps finished work
+    link = Link.to_server()
+    link.send("judged", **_judge(location, pipeline, []))
+    for order in link.messages():
+        link.send("judged", **_judge(location, pipeline, order["paths"]))
+
+
+def _judge(location: str, pipeline: str | None, paths: list[str]) -> Message:
+    """With no paths, it only loads the pipeline, so that trouble shows before the first take."""
+    from hflow.catalog.sql import literals
+    from hflow.run.report import Verdict
+    from hflow.store import locate
+    from hflow.workspace import Workspace
+
+    workspace = Workspace(location)
+    try:
+        if not (present := {locate(path).uri: path for path in paths if Path(path).is_file()}):
+            workspace.plan([], pipeline)
+            return {"verdicts": {}, "trouble": None}
+        report = workspace.run(present, pipeline, workers=1)
+        query = f"""
+            SELECT episode_id, sources.uri, status, reasons FROM sources
+            JOIN episodes USING (episode_id) WHERE sources.uri IN {literals(present)}
+            ORDER BY "commit" """
+        verdicts = [Verdict(*row) for row in workspace.sql(query).fetchall()]
+    except (HflowError, OSError) as error:
+        return {"verdicts": {}, "trouble": str(error)}
+    failures = [f"step {failure.step} failed: {failure.error}" for failure in report.failures]
+    return {
+        "verdicts": {present[verdict.source_uri]: asdict(verdict) for verdict in verdicts},
+        "trouble": next(iter([*failures, *report.errors, *report.deferred.values()]), None),
+    }
+
+
+if __name__ == "__main__":
+    try:
+        main(*sys.argv[1:])
+    except KeyboardInterrupt:
+        sys.exit(1)

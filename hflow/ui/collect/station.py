@@ -1,0 +1,139 @@
+"""One rig's script, judge and session, under one lock and moved on by one thread."""
+
+import queue
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from hflow.errors import HflowError, UsageError
+from hflow.store import local_path, locate
+from hflow.ui.collect.attempts import earlier_attempts
+from hflow.ui.collect.child import Child
+from hflow.ui.collect.judge import Judge
+from hflow.ui.collect.link import Message
+from hflow.ui.collect.plan import Settings, read_plan, trials_of
+from hflow.ui.collect.script import Command, Script, command_of
+from hflow.ui.collect.session import Session
+from hflow.workspace.base import PathLike
+
+TICK_S = 0.02
+LAST_SETTINGS = ".collect.json"
+
+
+class Setup:
+    """What `hflow ui` was told, checked before anything is made or started."""
+
+    def __init__(self, script: Command, plan: PathLike | None, pipeline: PathLike | None) -> None:
+        self.command = command_of(script)
+        self.plan = read_plan(locate(plan)) if plan else []
+        self.pipeline = local_path(pipeline) if pipeline else None
+        if self.pipeline and not self.pipeline.is_file():
+            raise UsageError(f"{self.pipeline}: there is no such file. Make one with `hflow init`.")
+
+
+class Station:
+    def __init__(self, workspace: str, setup: Setup) -> None:
+        self.plan = setup.plan
+        self.settings = Settings(follows_plan=bool(self.plan))
+        self.session: Session | None = None
+        self.lock = threading.Lock()
+        self._restarting = threading.Lock()
+        self._inbox: queue.SimpleQueue[tuple[Child, Message] | None] = queue.SimpleQueue()
+        self.script = Script(setup.command, self._post)
+        self.judge = Judge(workspace, setup.pipeline, self._post)
+        self._moving = threading.Thread(target=self._move_on, daemon=True)
+        self._moving.start()
+
+    def begin(self, settings: Settings) -> None:
+        """Takes that the dataset already has count, so this also goes on with an earlier day's."""
+        trials = trials_of(settings, self.plan)
+        with self.lock:
+            if self.session and self.session.is_running:
+                raise UsageError("A session is running. Stop it first.")
+            if not self.script.is_ready() or not (folder := self.script.folder):
+                raise UsageError(f"{self.script.name} is not ready.")
+            earlier = earlier_attempts(folder, settings.dataset, trials)
+            self.settings = settings
+            self.session = Session(
+                settings, trials, earlier, self.script, self.judge.submit, time.monotonic
+            )
+        with suppress(OSError):  # it only saves typing
+            (folder / LAST_SETTINGS).write_text(settings.model_dump_json(), "utf-8")
+
+    @contextmanager
+    def in_session(self) -> Iterator[Session]:
+        with self.lock:
+            if not self.session:
+                raise UsageError("No session has been started.")
+            yield self.session
+
+    def leave_session(self) -> None:
+        with self.lock:
+            if self.session and not self.session.is_running:
+                self.session = None
+
+    def restart_script(self) -> None:
+        with self._restarting:
+            if self.script.is_ready():
+                raise UsageError(f"{self.script.name} is running.")
+            self.script.child.end()
+            while self.script.state != "ended":  # until its last messages have been heard
+                time.sleep(TICK_S)
+            with self.lock:
+                self.script.launch()
+
+    def close(self) -> None:
+        """A take that is running is closed, and marked as discarded."""
+        with self._restarting:
+            with self.lock:
+                if self.session:
+                    self.session.stop()
+            self.script.child.end()
+            self._inbox.put(None)
+            self._moving.join()
+            self.judge.close()
+
+    def _post(self, sender: Child, message: Message) -> None:
+        self._inbox.put((sender, message))
+
+    def _move_on(self) -> None:
+        while True:
+            try:
+                if not (letter := self._inbox.get(timeout=TICK_S)):
+                    return
+            except queue.Empty:
+                letter = None
+            with self.lock:
+                try:
+                    self._step(letter)
+                except HflowError as error:  # a sidecar on a full disk
+                    if self.session:
+                        self.session.on_failure(str(error))
+
+    def _step(self, letter: tuple[Child, Message] | None) -> None:
+        if letter and letter[0] is self.judge.child:
+            self.judge.hear(letter[1])
+        elif letter and letter[0] is self.script.child:
+            self._hear_script(letter[1])
+        if self.session:
+            self.session.tick()
+        self.judge.hand_over()
+
+    def _hear_script(self, message: Message) -> None:
+        self.script.hear(message)
+        match message["kind"], self.session:
+            case "attached", None:
+                with suppress(OSError, ValueError):
+                    saved = Path(message["folder"], LAST_SETTINGS).read_bytes()
+                    self.settings = Settings.model_validate_json(saved)
+                    self.settings.follows_plan = bool(self.plan)
+            case "started", Session() as session:
+                session.on_started(Path(message["path"]))
+            case "stopped", Session() as session:
+                session.on_stopped()
+            case "failed", Session() as session:
+                session.on_failure(message["error"])
+            case "exited", Session() as session:
+                session.on_failure()

@@ -1,0 +1,229 @@
+"""The course of a recording session, under a clock that the test moves."""
+
+import json
+
+import pytest
+from support import ROOT
+
+import hflow
+from hflow.record.flag import Flag
+from hflow.record.take import SIDECAR, Take, new_folder
+from hflow.store import locate
+from hflow.ui.collect.attempts import earlier_attempts
+from hflow.ui.collect.plan import Settings, read_plan, trials_of
+from hflow.ui.collect.session import Session
+
+
+class Bench:
+    """A rig that writes a take's folder and sidecar, and answers when time next passes."""
+
+    def __init__(self, folder, plan=(), **settings):
+        given = {"dataset": "day 1", "task": "fold", "episodes": 2, "length_s": 10, "rest_s": 5}
+        settings = Settings(**given | settings, follows_plan=bool(plan))
+        self.folder, self.now_s, self.fault, self.judged = folder, 0, None, []
+        self._has_stopped = False
+        trials = trials_of(settings, plan)
+        earlier = earlier_attempts(folder, settings.dataset, trials)
+        self.session = Session(settings, trials, earlier, self, self.judged.append, self._clock)
+
+    def _clock(self):
+        return self.now_s
+
+    def is_ready(self):
+        return True
+
+    def obstacle(self):
+        return self.fault
+
+    def start(self, metadata):
+        self.take = Take(new_folder(self.folder, metadata) / "episode.mcap")
+        self.take.path.touch()
+        self.take.describe(**metadata)
+        self.session.on_started(self.take.path)
+
+    def stop(self, metadata):
+        self.take.describe(**metadata)
+        self._has_stopped = True
+
+    def wait(self, seconds=0):
+        for _ in range(seconds):
+            self.now_s += 1
+            self.session.tick()
+        if self._has_stopped:
+            self._has_stopped = False
+            self.session.on_stopped()
+        return self.session.phase
+
+    def into_a_take(self):
+        while self.session.phase != "recording":
+            self.wait(1)
+        self.wait(1)
+
+    def record(self):
+        self.into_a_take()
+        self.session.advance()
+        self.wait()
+        return self.session.latest
+
+    def on_disk(self, *names):
+        paths = (each.take.path.with_name(SIDECAR) for each in self.session.attempts)
+        return [tuple(map(json.loads(path.read_text()).get, names)) for path in paths]
+
+
+@pytest.fixture
+def bench(tmp_path):
+    return Bench(tmp_path)
+
+
+def quarantine(attempt):
+    attempt.verdict = {"episode_id": "a", "status": "quarantined", "reasons": ["frozen_video"]}
+
+
+def test_it_runs_to_its_end_with_no_key_and_no_outcome(bench):
+    phases = [bench.wait(seconds) for seconds in (2, 1, 9, 1, 4, 1, 3, 10, 100)]
+    assert " ".join(phases) == (
+        "countdown recording recording rest rest countdown recording done done"
+    )
+    assert bench.on_disk("dataset", "task", "trial", "success") == [
+        ("day 1", "fold", 1, None),
+        ("day 1", "fold", 2, None),
+    ]
+    assert bench.judged == bench.session.attempts
+
+
+def test_the_right_arrow_ends_a_take_and_skips_the_rest_but_not_by_a_slip(bench):
+    bench.wait(3)
+    for phase, after in ("recording", "rest"), ("rest", "countdown"):
+        bench.session.advance()
+        assert bench.wait(1) == phase
+        bench.session.advance()
+        assert bench.wait() == after
+
+
+def test_the_left_arrow_discards_a_take_and_its_trial_comes_again(bench):
+    bench.into_a_take()
+    bench.session.rerecord()
+    assert bench.wait() == "rest"
+    bench.record()
+    bench.wait(4)
+    bench.session.rerecord()
+    assert bench.wait(4) == "rest"
+    bench.record()
+    assert bench.on_disk("trial", "discarded") == [(1, True), (1, True), (1, None)]
+
+
+def test_the_last_take_can_be_redone_and_a_second_press_harms_no_other(bench):
+    bench.record()
+    last = bench.record()
+    assert bench.wait() == "done"
+    bench.session.rerecord()
+    bench.session.rerecord()
+    assert bench.wait() == "rest"
+    assert bench.on_disk("discarded") == [(None,), (True,)]
+    bench.session.keep(last)
+    assert bench.wait() == "done"
+    assert bench.on_disk("discarded") == [(None,), (None,)]
+
+
+def test_esc_keeps_a_running_take_as_discarded(bench):
+    bench.into_a_take()
+    bench.session.stop()
+    bench.wait()
+    assert bench.wait(100) == "stopped"
+    bench.session.resume()
+    bench.record()
+    assert bench.on_disk("trial", "discarded") == [(1, True), (1, None)]
+
+
+def test_an_outcome_goes_to_the_take_that_was_meant(bench):
+    first = bench.record()
+    bench.session.set_outcome(True)
+    bench.into_a_take()
+    bench.session.set_outcome(False)
+    bench.session.advance()
+    bench.session.set_outcome(False)  # while it is being saved
+    bench.wait()
+    assert bench.on_disk("success") == [(True,), (False,)]
+    bench.session.set_outcome(None, first)
+    assert bench.on_disk("success") == [(None,), (False,)]
+    assert bench.judged[-1] is first
+
+
+def test_a_late_verdict_is_offered_and_its_redo_waits_for_the_running_take(tmp_path):
+    bench = Bench(tmp_path, episodes=3)
+    first = bench.record()
+    bench.into_a_take()
+    quarantine(first)
+    bench.session.discard(bench.session.offer)
+    assert (bench.wait(1), bench.session.offer) == ("recording", None)
+    for _ in range(3):
+        bench.record()
+    assert bench.on_disk("trial", "discarded") == [(1, True), (2, None), (1, None), (3, None)]
+
+
+def test_a_faulty_camera_holds_the_countdown_until_it_recovers_or_is_overruled(bench):
+    bench.fault = "/camera/wrist is frozen"
+    assert bench.wait(60) == "countdown"
+    bench.fault = None
+    assert [bench.wait(2), bench.wait(1)] == ["countdown", "recording"]
+    bench.record()
+    bench.fault = "/camera/wrist is black"
+    bench.wait(60)
+    bench.session.advance()
+    assert bench.wait() == "recording"
+
+
+def test_a_failure_stops_the_session_and_keeps_what_there_is(bench):
+    bench.into_a_take()
+    bench.session.on_failure("the disk is full")
+    assert (bench.wait(100), bench.session.notice) == ("stopped", "the disk is full")
+    assert bench.on_disk("discarded", "interrupted") == [(True, True)]
+
+
+def test_a_shuffled_plan_goes_on_the_next_day_where_the_power_failed(tmp_path):
+    plan = read_plan(locate(ROOT / "quickstart/hiveboard.csv"))
+    first = Bench(tmp_path, plan, shuffles=True, operator="op-1")
+    trials = first.session.trials
+    assert len({trial.key for trial in trials}) == 65
+    assert len({trial.condition for trial in trials[:5]}) > 1
+    first.record()
+    first.record()
+    first.into_a_take()
+    assert first.session.limit_s == trials[2].condition.length_s >= 60
+    Flag(first.take.path.parent)._file.close()  # as when its process dies
+    second = Bench(tmp_path, plan, shuffles=True, operator="op-2")
+    assert second.session.remaining() == trials[2:]
+    assert [each.is_discarded for each in second.judged].count(True) == 1
+    assert second.record().take.metadata["family"] == trials[2].condition.fields["family"]
+    assert len(Bench(tmp_path, plan, dataset="day/1").session.remaining()) == 65
+
+
+def test_a_plan_may_be_as_a_spreadsheet_saved_it(tmp_path):
+    text = (
+        "Plan for May\r\nCondition;Task;Trials;Length (s)\r\ndim;fold;2;7,5\r\n;;;\r\n;wipe;1;\r\n"
+    )
+    (tmp_path / "plan.csv").write_text(text, "utf-16")
+    dim, wipe = read_plan(locate(tmp_path / "plan.csv"))
+    assert (dim.trials, dim.length_s, dim.fields) == (2, 7.5, {"task": "fold", "condition": "dim"})
+    assert (wipe.name, wipe.length_s) == ("wipe", None)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("task,trials\nfold,many", "line 2: trials is 'many'"),
+        ("task,trials\nfold,1\nfold,2", "line 3: 'fold' is there twice"),
+        ("task,trials,length_s\nfold,1,1:30", "line 2: length_s is '1:30'"),
+        ("task,trials,success\nfold,1,yes", "sets success itself"),
+        ("task,trials\n,3", "names no condition"),
+        ("task,trials\n", "has no trials"),
+        ("name,count\nfold,1", "a column called condition or task"),
+    ],
+)
+def test_a_faulty_plan_is_refused_before_anything_is_made(tmp_path, text, words):
+    (tmp_path / "plan.csv").write_text(text)
+    with pytest.raises(hflow.HflowError, match=words):
+        hflow.ui.serve(
+            tmp_path / "w", collect=ROOT / "quickstart/rig.py", plan=tmp_path / "plan.csv"
+        )
+    assert not (tmp_path / "w").exists()
