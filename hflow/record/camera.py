@@ -1,5 +1,6 @@
 """A camera's stream, and the thread that measures and encodes its frames."""
 
+import math
 import queue
 import threading
 import time
@@ -13,6 +14,7 @@ from numpy.typing import ArrayLike
 from hflow.container import Channel
 from hflow.episode.sinks import VIDEO_SCHEMA
 from hflow.errors import DecodeError
+from hflow.record.cores import Cores
 from hflow.record.film import Film
 from hflow.record.health import Alert, Pulse, log
 from hflow.record.sight import FAULTS, Sight
@@ -28,8 +30,9 @@ from hflow.video.thumbnails import to_jpeg
 
 GLANCE_EVERY_NS = SECOND // 12
 """Between takes, most frames are only counted."""
+BEHIND_NS = SECOND // 2
+"""Once frames wait longer, one is let in for each that is done. The rest are not even copied."""
 LONGEST_WAIT_NS = 2 * SECOND
-"""A frame that has waited longer for the encoder is dropped, which thins the video evenly."""
 IDLE_S = 0.1
 PREVIEW_WIDTH = 640
 OVERLOADED = "the encoder does not keep up"
@@ -46,11 +49,13 @@ class Shot(NamedTuple):
 class CameraStream(Stream):
     """Colour or grey pictures, stored as H.264, or depth, stored exactly."""
 
-    def __init__(self, topic: str, rate_hz: float | None, bgr: bool, encoding: Encoding) -> None:
+    def __init__(
+        self, topic: str, rate_hz: float | None, bgr: bool, encoding: Encoding, cores: Cores
+    ) -> None:
         super().__init__(Channel(topic, "protobuf", VIDEO_SCHEMA), "camera", rate_hz)
         self._bgr = bool(bgr)
         self._latest: Shot | None = None
-        self._developer = _Developer(self._pulse, encoding)
+        self._developer = _Developer(self._pulse, encoding, cores)
 
     def log(self, frame: ArrayLike | bytes, *, stamp_ns: int | None = None) -> None:
         """An array, or the bytes of a JPEG or PNG. `stamp_ns` is of capture."""
@@ -58,17 +63,18 @@ class CameraStream(Stream):
         track, now_ns = self._track, self._pulse.beat()
         if not track and self._latest and now_ns - self._latest.monotonic_ns < GLANCE_EVERY_NS:
             return
-        if self._developer.inbox.qsize() * array.nbytes < MOST_WAITING_BYTES:
-            snapshot = Snapshot.of(array, bgr=self._bgr)
+        if self._developer.has_room(array.nbytes):
+            joins_backlog = not self._developer.inbox.empty()
+            snapshot = Snapshot.of(array, bgr=self._bgr, joins_backlog=joins_backlog)
             shot = self._latest = Shot(snapshot, track, now_ns, self._pulse.logged, stamp)
             self._developer.inbox.put(shot)
         elif track:
             track.drop(OVERLOADED)
 
     def _end(self) -> None:
-        track, self._track = self._track, None
-        if track:
-            self._developer.inbox.put(track)
+        self._track = None
+        if self._last_track:
+            self._developer.inbox.put(self._last_track)
 
     def _close(self) -> None:
         self._developer.inbox.put(None)
@@ -89,16 +95,21 @@ class CameraStream(Stream):
 class _Developer:
     """Whatever goes wrong with a frame costs that frame, and the thread goes on."""
 
-    def __init__(self, pulse: Pulse, encoding: Encoding) -> None:
+    def __init__(self, pulse: Pulse, encoding: Encoding, cores: Cores) -> None:
         self.inbox: queue.SimpleQueue[Shot | Track | None] = queue.SimpleQueue()
         """Frames, a track when its take has ended, and at last None."""
         self.sight = Sight()
         self.thread = threading.Thread(target=self._run, name=f"hflow {pulse.topic}", daemon=True)
-        self._pulse, self._encoding = pulse, encoding
+        self._pulse, self._encoding, self._cores = pulse, encoding, cores
         self._decoder, self._converter = StillDecoder(), Converter()
         self._film: Film | None = None
         self._has_failed = False
+        self._most_waiting = math.inf
         self.thread.start()
+
+    def has_room(self, size_bytes: int) -> bool:
+        waiting = self.inbox.qsize()
+        return waiting < self._most_waiting and waiting * size_bytes < MOST_WAITING_BYTES
 
     def _run(self) -> None:
         while True:
@@ -118,12 +129,15 @@ class _Developer:
         track = shot.track if shot.track and not shot.track.ended.is_set() else None
         if track and not self._film:
             self._film = Film(track, self._encoding)
-        if time.monotonic_ns() - shot.monotonic_ns > LONGEST_WAIT_NS:
+        waited_ns = time.monotonic_ns() - shot.monotonic_ns
+        self._most_waiting = self.inbox.qsize() + 1 if waited_ns > BEHIND_NS else math.inf
+        if waited_ns > LONGEST_WAIT_NS:
             if track:
                 track.drop(OVERLOADED)
             return
         try:
-            self._see(shot, self._film if track else None)
+            with self._cores:
+                self._see(shot, self._film if track else None)
         except Exception as error:
             why = str(error) if isinstance(error, DecodeError) else self._recover_from(error)
             if track:
@@ -133,7 +147,8 @@ class _Developer:
 
     def _see(self, shot: Shot, film: Film | None) -> None:
         time_ns = shot.monotonic_ns + (film.track.epoch_ns if film else 0)
-        at = Envelope(time_ns, time_ns, shot.sequence, shot.stamp_ns or time_ns, "")
+        stamp_ns = time_ns if shot.stamp_ns is None else shot.stamp_ns
+        at = Envelope(time_ns, time_ns, shot.sequence, stamp_ns, "")
         pixels = shot.snapshot.pixels(self._decoder)
         if isinstance(pixels, np.ndarray):
             self.sight.see_depth(shot.monotonic_ns, pixels)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Self, TypeVar
 from hflow.errors import NotFoundError, StoreError, UsageError, choices
 from hflow.record.alerts import Lookout, disk_alerts
 from hflow.record.camera import CameraStream
+from hflow.record.cores import Cores
 from hflow.record.health import Alert, Diagnostics
 from hflow.record.streams import JointStream, Stream, ValueStream
 from hflow.record.take import Take, cannot_write, merged, new_folder, time_name
@@ -42,7 +43,7 @@ class Recorder:
     ) -> None:
         self.folder = local_path(folder)
         self._metadata = {"session": time_name(), **merged(metadata or {})}
-        self._encoding = encoding or Encoding()
+        self._encoding, self._cores = encoding or Encoding(), Cores()
         self._streams: dict[str, Stream] = {}
         self._writer: TakeWriter | None = None
         self._stopping: TakeWriter | None = None
@@ -62,7 +63,9 @@ class Recorder:
 
     def camera(self, topic: str, *, rate_hz: float | None, bgr: bool = False) -> CameraStream:
         """Declare a colour, grey or depth camera. `bgr` is for arrays in OpenCV's order."""
-        return self._declare(topic, lambda: CameraStream(topic, rate_hz, bgr, self._encoding))
+        return self._declare(
+            topic, lambda: CameraStream(topic, rate_hz, bgr, self._encoding, self._cores)
+        )
 
     def joints(self, topic: str, names: Iterable[str], *, rate_hz: float | None) -> JointStream:
         """Declare joint states, or commands if the topic says so, as "/joint_commands" does."""
@@ -100,10 +103,10 @@ class Recorder:
         with self._lock:
             if not (writer := self._writer):
                 raise UsageError("no episode is being recorded. Call start() first.")
-            self._writer, self._stopping = None, writer
             for stream in self._streams.values():
                 stream._end()
             writer.stop(metadata)
+            self._writer, self._stopping = None, writer  # before this, `close` would stop it again
             writer.wait()
         if writer.failure:
             raise writer.failure

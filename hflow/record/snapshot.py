@@ -16,31 +16,30 @@ NO_ENVELOPE = Envelope(0, 0, 0, 0, "")
 
 
 class Snapshot(NamedTuple):
-    """A copy as bytes, since NumPy lets go of the GIL to copy and may wait long to get it back."""
-
-    data: bytes
-    shape: tuple[int, ...] = ()
-    """Empty for an image file."""
-    dtype: np.dtype[Any] = np.dtype(np.uint8)
-    bgr: bool = False
+    array: NDArray[Any]
+    """A copy of what `as_array` gave."""
+    bgr: bool
 
     @classmethod
-    def of(cls, array: NDArray[Any], *, bgr: bool) -> "Snapshot":
-        """`array` is what `as_array` gave."""
-        if array.ndim == 1:
-            return cls(array.tobytes())
-        if array.shape[2] == 3 and array.strides[2] < 0:  # frame[..., ::-1] is slow to copy
+    def of(cls, array: NDArray[Any], *, bgr: bool, joins_backlog: bool) -> "Snapshot":
+        """A quick copy keeps the GIL, since getting it back can take longer than the copy.
+
+        One that joins a backlog needs fresh memory and is slow, so other threads run meanwhile.
+        """
+        if array.shape[2:] == (3,) and array.strides[2] < 0:  # frame[..., ::-1] is slow to copy
             array, bgr = array[..., ::-1], not bgr
-        return cls(np.ascontiguousarray(array).tobytes(), array.shape, array.dtype, bgr)
+        if joins_backlog or not array.flags.c_contiguous:
+            return cls(array.copy(), bgr)
+        return cls(np.ndarray(array.shape, array.dtype, array.tobytes()), bgr)
 
     def pixels(self, decoder: StillDecoder) -> Pixels:
         """Raises DecodeError."""
-        if not self.shape:
-            return decoder.decode(Packet(NO_ENVELOPE, self.data, ""))
-        height, width, channels = self.shape
+        if self.array.ndim == 1:
+            return decoder.decode(Packet(NO_ENVELOPE, self.array.tobytes(), ""))
+        height, width, channels = self.array.shape
         require_size(width, height)
-        rows = np.frombuffer(self.data, self.dtype).reshape(height, -1)
-        if self.dtype != np.uint8:
+        rows = self.array.reshape(height, -1)
+        if rows.dtype != np.uint8:
             return rows
         return frame_from_planes([rows], width, height, FORMATS[channels][self.bgr])
 

@@ -48,9 +48,9 @@ class Stream:
         self._track = self._last_track = writer.add_track(self._pulse, self._channel)
 
     def _end(self) -> None:
-        track, self._track = self._track, None
-        if track:
-            track.ended.set()
+        self._track = None
+        if self._last_track:
+            self._last_track.ended.set()
 
     def _close(self) -> None:
         """Nothing more will be recorded."""
@@ -102,7 +102,9 @@ class JointStream(Stream):
         """Each has a number for every joint, in order or by name. `stamp_ns` is of capture."""
         columns = [self._column(values) for values in (position, velocity, effort)]
         stamp = self._checked_stamp(stamp_ns)
-        self._log(lambda time_ns: cdr.joint_state(stamp or time_ns, self._listed, columns))
+        self._log(
+            lambda now: cdr.joint_state(now if stamp is None else stamp, self._listed, columns)
+        )
 
     def _column(self, values: JointValues | None) -> NDArray[Any]:
         if values is None:

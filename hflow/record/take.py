@@ -16,6 +16,7 @@ from hflow.errors import StoreError
 from hflow.record.health import Alert, log
 from hflow.record.plain import as_json
 from hflow.store.disk import make_folder, sync
+from hflow.text import decode_text
 
 SIDECAR = "episode_meta.json"
 FOLDER_FIELDS = ("session", "operator", "task")
@@ -48,9 +49,7 @@ class Take:
         sidecar = self.path.with_name(SIDECAR)
         draft = sidecar.with_name(f".{SIDECAR}.{os.getpid()}")
         with self._lock:
-            with suppress(OSError, ValueError, TypeError):  # to keep what others have written
-                self.metadata = dict(json.loads(sidecar.read_bytes()))
-            described = merged(self.metadata, metadata)
+            described = merged(_read(sidecar) or self.metadata, metadata)
             try:
                 draft.write_text(
                     json.dumps(described, ensure_ascii=False, indent=2) + "\n", "utf-8"
@@ -75,6 +74,16 @@ class Take:
         own = alert.copy()
         if self._alerts.setdefault((alert["topic"], alert["code"]), own) is own:
             log.warning("%s", alert["message"])
+
+
+def _read(sidecar: Path) -> dict[str, Any]:
+    """What is there now, since a person or another process may have added to it."""
+    try:
+        return {**json.loads(decode_text(sidecar.read_bytes()))}
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValueError, TypeError) as error:
+        raise StoreError(f"{sidecar} cannot be read: {error}. Mend it, or delete it.") from error
 
 
 def merged(*layers: Mapping[str, object]) -> dict[str, Any]:
@@ -106,7 +115,7 @@ def time_name() -> str:
 
 def cannot_write(path: Path, error: BaseException) -> StoreError:
     cause = error.strerror if isinstance(error, OSError) else repr(error)
-    return StoreError(f"{path} cannot be written: {cause}. Make room, or record to another disk.")
+    return StoreError(f"{path} cannot be written: {cause}. Make room, or record somewhere else.")
 
 
 def folder_name(value: object) -> str:

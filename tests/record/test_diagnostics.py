@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 import pytest
 from PIL import Image
-from record.bench import (
+from record.rig import (
     CAMERA,
     ORANGE,
     STATES,

@@ -6,7 +6,7 @@ import threading
 
 import numpy as np
 import pytest
-from record.bench import CAMERA, alerts_of, counts, picture, stream_of, wait_for
+from record.rig import CAMERA, alerts_of, counts, picture, stream_of, wait_for
 from support import rows
 
 import hflow
@@ -49,13 +49,25 @@ def test_an_encoder_that_falls_behind_drops_frames_and_blocks_nobody(
     wait_for(lambda: (CAMERA, "dropping") in alerts_of(recorder))
     released.set()
     take = recorder.stop()
-    assert take.dropped[CAMERA] >= 15
+    assert take.dropped == {CAMERA: 15}
     assert caplog.messages == [f"{CAMERA} is dropping messages: the encoder does not keep up"]
 
     workspace.run(recorder.folder, pipeline, workers=0)
     (row,) = rows(workspace, "FROM episodes")
     assert (row["corrupt_frames"], row["recorder_alerts"]) == (0, f"dropping {CAMERA}")
     assert row["messages"] + int(row["recorder_drops"]) == 21
+
+
+def test_once_the_encoder_is_behind_its_queue_stops_growing(recorder, hold, monkeypatch):
+    monkeypatch.setattr(cameras, "BEHIND_NS", 0)
+    reached, released = hold(Encoder, "encode")
+    camera = recorder.camera(CAMERA, rate_hz=None)
+    recorder.start("pick")
+    camera.log(picture(0)), reached.wait(60)
+    for number in range(10):
+        camera.log(picture(number))
+    assert stream_of(recorder, CAMERA)["dropped"] == 9
+    released.set()
 
 
 def test_frames_that_have_waited_too_long_are_dropped(recorder, hold, monkeypatch):

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from record.bench import CAMERA, picture, running_rig, stream_of, wait_for
+from record.rig import CAMERA, picture, running_rig, stream_of, wait_for
 from support import rows
 
 import hflow

@@ -6,7 +6,7 @@ import sys
 from contextlib import contextmanager
 
 import pytest
-from record.bench import CAMERA, COMMANDS, STATES, wait_for
+from record.rig import CAMERA, COMMANDS, STATES, wait_for
 from support import ROOT, rows
 
 import hflow
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.durability
 SCRIPT = """
 import resource, signal, sys, time
 import hflow
-from record.bench import running_rig
+from record.rig import running_rig
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 recorder = hflow.Recorder(sys.argv[1], metadata={"operator": "operator-7"})

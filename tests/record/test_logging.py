@@ -13,7 +13,7 @@ from mcap.reader import make_reader
 from mcap_protobuf.decoder import DecoderFactory as Protobuf
 from mcap_ros2.decoder import DecoderFactory as Ros2
 from PIL import Image
-from record.bench import CAMERA, ORANGE, STATES, counts, picture
+from record.rig import CAMERA, ORANGE, STATES, counts, picture
 from support import program
 
 import hflow
@@ -103,14 +103,14 @@ def test_a_caller_may_reuse_its_buffers(recorder):
 def test_joints_go_by_order_or_by_name_with_their_own_stamps(recorder):
     joints = recorder.joints(STATES, ["pan", "lift"], rate_hz=100)
     recorder.start("pick")
-    joints.log([0.1, np.nan], effort=(3, 4), stamp_ns=5)
+    joints.log([0.1, np.nan], effort=(3, 4), stamp_ns=0)
     joints.log({"lift": 2, "pan": 1 / 3, "other": 9}, stamp_ns=np.int64(10**18))
     with hflow.Episode.open(recorder.stop().path) as episode:
         position = episode.series(STATES, "position")
         assert position.names == ("pan", "lift")
         np.testing.assert_array_equal(position.values, [[0.1, np.nan], [1 / 3, 2]])
         assert episode.series(STATES, "effort").values[0].tolist() == [3, 4]
-        assert episode.stamps(STATES).tolist() == [5, 10**18]
+        assert episode.stamps(STATES).tolist() == [0, 10**18]
 
 
 def test_values_of_any_shape_are_strict_json(recorder):

@@ -5,11 +5,11 @@ import re
 import shutil
 
 import pytest
-from record.bench import counts
+from record.rig import counts
 from support import rows
 
 import hflow
-from hflow.errors import UsageError
+from hflow.errors import StoreError, UsageError
 
 TIME = r"\d{4}_\d\d_\d\d-\d\d_\d\d_\d\d"
 
@@ -47,6 +47,15 @@ def test_the_sidecar_follows_the_take_from_its_start(recorder):
     take.discard()
     later = {"success": False, "recorder_drops": 0, "by": "hand", "discarded": True}
     assert sidecar_of(take) == take.metadata == at_start | later
+
+
+def test_a_sidecar_that_was_edited_badly_is_not_overwritten(recorder):
+    recorder.start("fold")
+    sidecar = (take := recorder.stop()).path.with_name("episode_meta.json")
+    sidecar.write_text('{"note": "half typed')
+    with pytest.raises(StoreError, match=r"episode_meta\.json cannot be read"):
+        take.discard()
+    assert sidecar.read_text() == '{"note": "half typed'
 
 
 NAMES = ["../../up", "a/b\\c", ".hidden", "..", "  ", "叠毛巾", "x" * 300, "nul\0", "data"]
