@@ -1,5 +1,6 @@
 """An open MCAP file: its contents, and its messages in any order with flat memory."""
 
+import threading
 from collections.abc import Collection, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -39,7 +40,8 @@ class McapFile:
         """
         self._blob = blob
         self._contents = contents or (None if check_all else read_summary(blob)) or scan(blob)
-        self._last_block = (-1, b"")
+        self._last_blocks: dict[int, tuple[int, bytes]] = {}
+        """For each thread that reads."""
         self.uri = blob.uri
         self.channels = self._contents.channels
         self.metadata = self._contents.metadata
@@ -109,9 +111,10 @@ class McapFile:
         return Batch(heads, payloads.tolist())
 
     def _messages(self, block: int, rows: Rows) -> tuple[np.ndarray, list[bytes]]:
-        if self._last_block[0] != block:
-            self._last_block = block, self._contents.blocks[block].load(self._blob)
-        records = self._last_block[1]
+        last, records = self._last_blocks.get(threading.get_ident(), (-1, b""))
+        if last != block:
+            records = self._contents.blocks[block].load(self._blob)
+            self._last_blocks[threading.get_ident()] = block, records
         heads = heads_at(records, rows["offset"])
         if any((heads[name] != rows[name]).any() for name in ("channel", "log_time")):
             raise DecodeError("its index disagrees with it")

@@ -83,7 +83,16 @@ class Camera:
     def is_canonical(self) -> bool:
         return self.canonical_layout is not None
 
-    @property
+    @cached_property
+    def first_size(self) -> tuple[int, int] | None:
+        """Of the first sound image in a camera of stills."""
+        for row in range(len(self.stream.all_rows)):
+            for found in self.decode(self.packets(self.stream.all_rows[row : row + 1])):
+                if isinstance(found, Picture) and not isinstance(found.pixels, np.ndarray):
+                    return found.pixels.width, found.pixels.height
+        return None
+
+    @cached_property
     def period_ns(self) -> float:
         return max(typical_period_ns(self.stream.all_rows["log_time"]), 0) or ASSUMED_PERIOD_NS
 

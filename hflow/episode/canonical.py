@@ -1,12 +1,14 @@
-"""Write an episode in canonical form, in one streaming pass over its still images and state.
+"""Write an episode in canonical form, streaming, so that memory does not grow with its length.
 
 The bytes depend only on the episode, the provenance given and the encoder's settings and build.
 """
 
 import heapq
 import itertools
+import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,8 +21,11 @@ from hflow.episode.clock import find_clock_steps
 from hflow.episode.episode import Episode
 from hflow.episode.ledger import REMOVED, Ledger
 from hflow.episode.metadata import EPISODE_RECORD, PROVENANCE_RECORD
-from hflow.episode.sinks import CopySink, VideoSink
+from hflow.episode.segments import stretches
+from hflow.episode.sinks import CopySink
 from hflow.episode.stream import Stream, by_log_time, streams_of
+from hflow.episode.threads import Cores, in_order
+from hflow.episode.video_sink import Piece, Spool, VideoSink, transcode
 from hflow.messages.foxglove import compressed_video
 from hflow.video.encoder import encoder_build
 from hflow.video.settings import Encoding
@@ -39,30 +44,35 @@ class Conversion:
 
 
 def write_canonical(
-    episode: Episode, target: Path, encoding: Encoding, provenance: Mapping[str, str]
+    episode: Episode,
+    target: Path,
+    encoding: Encoding,
+    provenance: Mapping[str, str],
+    cores: Cores | None = None,
 ) -> Conversion:
     source, streams = episode._file, episode._streams
     ledgers = {topic: _ledger(topic, stream, source) for topic, stream in streams.items()}
-    with target.open("wb") as file:
-        writer = McapWriter(file)
+    with target.open("wb") as file, tempfile.TemporaryFile(dir=target.parent) as scratch:
+        writer, spool = McapWriter(file), Spool(scratch)
         _write_metadata(writer, episode, encoding, provenance)
         copies: dict[Stream, CopySink] = {}
         videos: dict[Stream, VideoSink] = {}
         for topic, stream in streams.items():
             camera = Camera.of(stream)
             if camera and not camera.is_exact:
-                videos[stream] = VideoSink(camera, encoding, ledgers[topic], target.parent)
+                videos[stream] = VideoSink(camera, ledgers[topic], spool)
             else:
                 copies[stream] = CopySink(stream, camera, writer, ledgers[topic])
-        for origin in dict.fromkeys(stream.file for stream in streams.values()):
-            _stream_through(origin, copies, videos, writer)
-        for copy in copies.values():
-            copy.finish()
+        tasks = [partial(_copy, copies, writer)] + [
+            partial(transcode, stretch, encoding, spool)
+            for stretch in stretches([video.camera for video in videos.values()], encoding)
+        ]
+        is_thread_safe = not any(stream.calls_user_code for stream in videos)
+        for pieces in in_order(tasks, cores if is_thread_safe else None):
+            for piece in pieces:
+                videos[piece.camera.stream].add(piece)
         for video in videos.values():
-            if video.camera.syntax:  # video has its own decoding order, and so its own pass
-                video.feed(video.camera.packets())
             video.finish()
-        writer.flush()
         _write_videos(writer, list(videos.values()))
         writer.finish()
     accounts = [*ledgers.values(), *_removed(source, streams)]
@@ -72,10 +82,7 @@ def write_canonical(
     return Conversion(
         accounts,
         [*source.damage, *steps, *(damage for ledger in accounts for damage in ledger.damage)],
-        {
-            video.ledger.topic: prefer_carried(video.camera, video.transcoder.meter.signals())
-            for video in videos.values()
-        },
+        {v.ledger.topic: prefer_carried(v.camera, v.signals()) for v in videos.values()},
     )
 
 
@@ -120,29 +127,22 @@ def _write_metadata(
         writer.add_attachment(attachment)
 
 
-def _stream_through(
-    file: McapFile,
-    copies: Mapping[Stream, CopySink],
-    videos: Mapping[Stream, VideoSink],
-    writer: McapWriter,
-) -> None:
-    """Read the file once in time order, copying some topics and encoding still images."""
-    copied = {stream: sink for stream, sink in copies.items() if stream.file is file}
-    encoded = [s for stream, s in videos.items() if stream.file is file and not s.camera.syntax]
-    copy_of = {number: sink for stream, sink in copied.items() for number in stream.channel_ids}
-    parts = [sink.rows for sink in copied.values()] + [s.camera.stream.all_rows for s in encoded]
-    for batch in file.read(by_log_time(np.concatenate([file.rows[:0], *parts]))):
-        for video in encoded:
-            mine = np.isin(batch.heads["channel"], video.camera.stream.channel_ids)
-            video.feed(video.camera.unwrap(batch.take(np.flatnonzero(mine))))
-        groups = np.full(len(batch), -1)
-        for number, positions in batch.by_channel():
-            if sink := copy_of.get(number):
-                batch.heads[positions] = sink.relabel(number, batch.take(positions)).heads
-                groups[positions] = sink.is_bulk
-        for is_bulk, group in enumerate(("state", "bulk")):
-            writer.add_messages(group, batch.take(np.flatnonzero(groups == is_bulk)))
-    writer.flush()
+def _copy(copies: Mapping[Stream, CopySink], writer: McapWriter) -> list[Piece]:
+    """Write all that is not video. That leaves no pieces for later."""
+    for file in dict.fromkeys(stream.file for stream in copies):
+        own = {stream: sink for stream, sink in copies.items() if stream.file is file}
+        sinks = {number: sink for stream, sink in own.items() for number in stream.channel_ids}
+        for batch in file.read(by_log_time(np.concatenate([sink.rows for sink in own.values()]))):
+            is_bulk = np.zeros(len(batch), bool)
+            for number, positions in batch.by_channel():
+                batch.heads[positions] = sinks[number].relabel(number, batch.take(positions)).heads
+                is_bulk[positions] = sinks[number].is_bulk
+            writer.add_messages("state", batch.take(np.flatnonzero(~is_bulk)))
+            writer.add_messages("bulk", batch.take(np.flatnonzero(is_bulk)))
+        writer.flush()
+    for sink in copies.values():
+        sink.finish()
+    return []
 
 
 def _write_videos(writer: McapWriter, videos: list[VideoSink]) -> None:

@@ -1,7 +1,9 @@
 """The account of one topic: messages in equal messages out plus those dropped, with reasons."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from hflow.container import Damage
 from hflow.container.records import span_end
@@ -12,6 +14,13 @@ REMOVED = "removed"
 """A transform dropped the whole topic."""
 
 MOST_DAMAGE_LISTED = 100
+
+
+class Sighting(NamedTuple):
+    """A sound frame. It stands for those of its size that follow it directly."""
+
+    size: tuple[int, int]
+    time_ns: int
 
 
 @dataclass
@@ -40,10 +49,20 @@ class Ledger:
         if count:
             self.dropped[reason] += count
 
-    def drop_frame(self, dropped: Dropped) -> None:
-        self.drop(dropped.reason)
-        if dropped.is_damage:
-            self.damaged_frame(dropped)
+    @property
+    def has_seen_a_frame(self) -> bool:
+        return self._size is not None
+
+    def enter(self, outcomes: Iterable[Sighting | Dropped]) -> None:
+        """Take what became of a camera's next frames."""
+        for outcome in outcomes:
+            if isinstance(outcome, Sighting):
+                self.sound_frame()
+                self.frame_size(*outcome)
+                continue
+            self.drop(outcome.reason)
+            if outcome.is_damage:
+                self.damaged_frame(outcome)
 
     def damaged_frame(self, dropped: Dropped) -> None:
         """Consecutive damaged frames make one span."""

@@ -15,7 +15,6 @@ from hflow.episode import fields, frames
 from hflow.episode.camera import Camera
 from hflow.episode.carried import prefer_carried
 from hflow.episode.clock import extent
-from hflow.episode.ledger import Ledger
 from hflow.episode.metadata import IMPORT_RECORD, fields_of_records
 from hflow.episode.series import Method, Series, as_times
 from hflow.episode.stream import WHOLE, Stream, streams_of
@@ -146,7 +145,7 @@ class ReadableEpisode:
         """A camera's per-frame signals: those stored at ingest, or else taken now by decoding."""
         if topic not in self._signals:
             camera = self._video_camera(topic)
-            transcoder = Transcoder(camera, None, Ledger(topic))
+            transcoder = Transcoder(camera, None)
             list(transcoder.feed(camera.packets()))
             list(transcoder.flush())
             self._signals[topic] = prefer_carried(camera, transcoder.meter.signals())

@@ -1,22 +1,14 @@
-"""Where a topic's messages go on their way into a canonical file."""
+"""A topic's messages on their way into a canonical file, unchanged."""
 
-import pickle
-import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
-from hflow.container import Batch, Channel, McapWriter, Rows, Schema
-from hflow.episode.camera import HEIGHT, LONGEST_GOP, WIDTH, Camera, holds_images
+from hflow.container import Batch, McapWriter, Rows, Schema
+from hflow.episode.camera import Camera, holds_images
 from hflow.episode.ledger import TRIMMED, Ledger
-from hflow.episode.stream import FROM, ROTATION, UNTIL, Stream
-from hflow.episode.transcode import Transcoder
+from hflow.episode.stream import Stream
 from hflow.errors import DecodeError, LimitError
 from hflow.messages.foxglove import COMPRESSED_VIDEO_SCHEMA
-from hflow.video.encoder import AccessUnit
-from hflow.video.records import OVER_LIMIT, Dropped, Packet
-from hflow.video.settings import Encoding
+from hflow.video.records import OVER_LIMIT, Dropped
 from hflow.video.stills import verified_size
 
 VIDEO_SCHEMA = Schema("foxglove.CompressedVideo", "protobuf", COMPRESSED_VIDEO_SCHEMA)
@@ -98,43 +90,3 @@ class CopySink:
             self._ledger.sound_frame()
             if not self._stream.lossless:  # masks and crops may come in any size
                 self._ledger.frame_size(size, packet.envelope.log_time_ns)
-
-
-class VideoSink:
-    """Transcodes a camera into a spool file, to be merged by time with the other cameras."""
-
-    def __init__(self, camera: Camera, encoding: Encoding, ledger: Ledger, scratch: Path) -> None:
-        self.camera, self.ledger = camera, ledger
-        self.transcoder = Transcoder(camera, encoding, ledger)
-        self._spool = tempfile.TemporaryFile(dir=scratch)  # noqa: SIM115 - `units` closes it
-        self._run = self._longest_run = 0
-        ledger.treatment = "rewrapped" if self.transcoder.rewraps else "encoded"
-
-    def feed(self, packets: Iterable[Packet | Dropped]) -> None:
-        self._keep(self.transcoder.feed(packets))
-
-    def finish(self) -> None:
-        self._keep(self.transcoder.flush())
-
-    def channel(self) -> Channel:
-        width, height = self.transcoder.size or (0, 0)
-        layout = {WIDTH: width, HEIGHT: height, LONGEST_GOP: self._longest_run}
-        stated = self.camera.stream.channels[0].metadata
-        metadata = {
-            **{k: v for k, v in stated.items() if k not in (FROM, UNTIL, ROTATION)},
-            **{k: str(v) for k, v in layout.items()},
-        }
-        return Channel(self.ledger.topic, "protobuf", VIDEO_SCHEMA, metadata)
-
-    def units(self) -> Iterator[AccessUnit]:
-        with self._spool, suppress(EOFError):
-            self._spool.seek(0)
-            while True:
-                yield AccessUnit(*pickle.load(self._spool))
-                self.ledger.messages_out += 1
-
-    def _keep(self, units: Iterable[AccessUnit]) -> None:
-        for unit in units:
-            self._run = 1 if unit.keyframe else self._run + 1
-            self._longest_run = max(self._longest_run, self._run)
-            pickle.dump((unit.envelope, unit.data, unit.keyframe), self._spool)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from hflow.container import Batch, Channel, McapFile, Rows
 from hflow.episode.images import ImageFields
-from hflow.episode.picture_edits import PictureEdit, Rotate
+from hflow.episode.picture_edits import MapFrames, PictureEdit, Rotate
 from hflow.messages import Decoder, decoder_for, short_name
 
 EARLIEST, LATEST = -(2**63), 2**63 - 1
@@ -58,6 +58,10 @@ class Stream:
     @property
     def schema(self) -> str:
         return short_name(self.channels[0].schema.name)
+
+    @property
+    def calls_user_code(self) -> bool:
+        return any(isinstance(edit, MapFrames) for edit in self.picture_edits)
 
     @cached_property
     def all_rows(self) -> Rows:

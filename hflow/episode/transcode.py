@@ -7,7 +7,7 @@ import numpy as np
 
 from hflow.episode.camera import Camera
 from hflow.episode.frames import editor_for
-from hflow.episode.ledger import TRIMMED, Ledger
+from hflow.episode.ledger import TRIMMED, Sighting
 from hflow.episode.stream import WHOLE
 from hflow.errors import DecodeError
 from hflow.units import nanoseconds
@@ -23,24 +23,33 @@ LONGEST_REWRAPPED_GOP = 2.1
 
 
 class Transcoder:
-    """Takes a camera's packets in decoding order. With no `encoding` it only takes signals."""
+    """Takes a camera's packets in decoding order. With no `encoding` it only takes signals.
 
-    def __init__(self, camera: Camera, encoding: Encoding | None, ledger: Ledger) -> None:
+    One that starts in the middle of still images gets a `lead_in`: so many packets of which
+    nothing is kept.
+    """
+
+    def __init__(self, camera: Camera, encoding: Encoding | None, lead_in: int = 0) -> None:
         self.meter = SignalMeter()
+        self.outcomes: list[Sighting | Dropped] = []
         self.rewraps = encoding is not None and fits(camera, encoding)
         self.size: tuple[int, int] | None = None
         """Of the output, before any padding."""
-        self._camera, self._encoding, self._ledger = camera, encoding, ledger
+        self._camera, self._encoding = camera, encoding
+        self._first_size, self._lead_in = camera.first_size if lead_in else None, lead_in
         self._decoder = camera.new_decoder()
         self._editor = editor_for(camera)
         self._restorer, self._converter = Converter(), Converter()
         self._encoder: Encoder | None = None
-        self._first_size: tuple[int, int] | None = None
 
     def feed(self, packets: Iterable[Packet | Dropped]) -> Iterator[AccessUnit]:
         for packet in packets:
             for found in self._decoder.feed(packet):
-                yield from self._take(found)
+                if self._lead_in:
+                    self._lead_in -= 1
+                    self._look_at(found)
+                else:
+                    yield from self._take(found)
 
     def flush(self) -> Iterator[AccessUnit]:
         for found in self._decoder.flush():
@@ -48,29 +57,39 @@ class Transcoder:
         if self._encoder:
             yield from self._encoder.flush()
             self._encoder = None
-        if self._first_size is None and not self._ledger.damage:
-            self._ledger.report(CORRUPT_FRAME, "the video has no keyframe, so none of it decodes")
+
+    def _look_at(self, found: Picture | Dropped) -> None:
+        is_kept = found.envelope.log_time_ns in self._camera.stream.span
+        if is_kept and isinstance(found, Picture) and isinstance(found.pixels, av.VideoFrame):
+            self.meter.follow(self._edited(self._at_first_size(found.pixels), found.envelope))
 
     def _take(self, found: Picture | Dropped) -> list[AccessUnit]:
         at = found.envelope
         if isinstance(found, Dropped):
-            self._ledger.drop_frame(found)
+            self.outcomes.append(found)
             return []
         if isinstance(found.pixels, np.ndarray):
-            self._ledger.drop_frame(Dropped(at, CORRUPT_FRAME, "it is depth, unlike the others"))
+            self.outcomes.append(Dropped(at, CORRUPT_FRAME, "it is depth, unlike the others"))
             return []
-        frame = self._at_first_size(found.pixels, at)
-        self._ledger.sound_frame()
+        size = found.pixels.width, found.pixels.height
+        last = self.outcomes[-1] if self.outcomes else None
+        if not isinstance(last, Sighting) or last.size != size:
+            self.outcomes.append(Sighting(size, at.log_time_ns))
+        frame = self._at_first_size(found.pixels)
         if at.log_time_ns not in self._camera.stream.span:
-            self._ledger.drop(TRIMMED)
+            self.outcomes.append(Dropped(at, TRIMMED))
             return []
         return [self._rewrap(found, frame)] if self.rewraps else self._encode(found, frame)
 
-    def _at_first_size(self, frame: av.VideoFrame, at: Envelope) -> av.VideoFrame:
+    def _at_first_size(self, frame: av.VideoFrame) -> av.VideoFrame:
         size = frame.width, frame.height
         first = self._first_size = self._first_size or size
-        self._ledger.frame_size(size, at.log_time_ns)
         return frame if size == first else self._restorer.to_yuv420(frame, *first)
+
+    def _edited(self, frame: av.VideoFrame, at: Envelope) -> av.VideoFrame:
+        frame = self._editor.apply(frame, at)
+        self.size = self.size or (frame.width, frame.height)
+        return padded_to_even(self._converter.to_yuv420(frame, *self.size))
 
     def _rewrap(self, picture: Picture, frame: av.VideoFrame) -> AccessUnit:
         self.size = (self._camera.canonical_layout or (frame.width, frame.height))[:2]
@@ -82,9 +101,7 @@ class Transcoder:
 
     def _encode(self, picture: Picture, frame: av.VideoFrame) -> list[AccessUnit]:
         at = picture.envelope
-        frame = self._editor.apply(frame, at)
-        self.size = self.size or (frame.width, frame.height)
-        frame = padded_to_even(self._converter.to_yuv420(frame, *self.size))
+        frame = self._edited(frame, at)
         self.meter.add(at.log_time_ns, frame, predicted=picture.is_predicted)
         if self._encoding is None:
             return []
@@ -118,6 +135,6 @@ def access_units(camera: Camera) -> Iterator[AccessUnit]:
             if isinstance(packet, Packet):
                 yield AccessUnit(packet.envelope, packet.data, h264.is_keyframe(packet.data))
         return
-    transcoder = Transcoder(camera, Encoding(), Ledger(""))
+    transcoder = Transcoder(camera, Encoding())
     yield from transcoder.feed(camera.packets())
     yield from transcoder.flush()

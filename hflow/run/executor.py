@@ -12,6 +12,7 @@ from hflow.catalog.definition import INGEST
 from hflow.catalog.records import Result
 from hflow.episode import Episode
 from hflow.episode.metadata import WatchedMetadata
+from hflow.episode.threads import Cores
 from hflow.errors import HflowError, PipelineError, StoreError
 from hflow.pipeline import Pipeline, define
 from hflow.run import stored_evidence
@@ -30,10 +31,11 @@ class Executor:
         pipeline: Pipeline,
         store: Store,
         on_error: Callable[[BaseException], None] = lambda error: None,
+        cores: Cores | None = None,
     ) -> None:
         self.definition = define(pipeline)
         self._steps, self._encoding = pipeline.steps, pipeline.encoding
-        self._store, self._on_error = store, on_error
+        self._store, self._on_error, self._cores = store, on_error, cores
         self._resources: dict[Callable[[], Any], Any] = {}
         self._used = {name for step in self.definition.steps for name in step.uses}
 
@@ -91,8 +93,7 @@ class Executor:
         start = time.perf_counter()
         try:
             if step is None:
-                definition = self.definition.ingest
-                ingest(job, result, definition, self._transform, self._encoding, self._store)
+                self._ingest(job, result)
             else:
                 resources = self._set_up(step)
                 if step.timeout_s:  # a slow set-up does not count against it
@@ -105,6 +106,10 @@ class Executor:
             result.error = _describe(error)
             self._on_error(error)
         result.seconds = time.perf_counter() - start
+
+    def _ingest(self, job: Job, result: Result) -> None:
+        definition = self.definition.ingest
+        ingest(job, result, definition, self._transform, self._encoding, self._store, self._cores)
 
     def _call(
         self, step: Step, job: Job, episode: Episode, resources: dict[str, Any], result: Result

@@ -12,6 +12,7 @@ from hflow.episode import Episode
 from hflow.episode.canonical import Conversion, write_canonical
 from hflow.episode.ledger import Ledger
 from hflow.episode.signal_table import signals_to_parquet
+from hflow.episode.threads import Cores
 from hflow.errors import EpisodeError
 from hflow.importers.origin import UNREADABLE
 from hflow.importers.stamp import open_mcap
@@ -39,6 +40,7 @@ def ingest(
     transform: Callable[[Episode], Episode],
     encoding: Encoding,
     store: Store,
+    cores: Cores | None,
 ) -> None:
     """Fill in `result`. A damaged source is no error: its damage is the evidence."""
     if job.source is None:
@@ -57,7 +59,7 @@ def ingest(
                 "source_sha256": job.source_sha256,
                 "transforms": json.dumps(definition.parameters["transforms"], sort_keys=True),
             }
-            conversion = write_canonical(episode, scratch, encoding, provenance)
+            conversion = write_canonical(episode, scratch, encoding, provenance, cores)
             row["metadata"] = dict(episode.metadata)
         if not job.source.is_unchanged():
             remedy = "Run again when it is finished, or use --settle."

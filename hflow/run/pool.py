@@ -12,6 +12,7 @@ import sys
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.machinery import PathFinder
 from multiprocessing.connection import Connection, wait
@@ -79,6 +80,7 @@ class _Worker:
         self.connection.send(greeting)
         self.is_ready = False
         self.job: Job | None = None
+        self.cores = 1
         self.timeout_s: float | None = None
         self.since = time.monotonic()
 
@@ -102,6 +104,7 @@ class Pool:
         waiting = deque(jobs)
         while waiting or any(worker.job for worker in self._workers):
             self._place(waiting)
+            self._share_cores(len(waiting))
             ready = wait([worker.connection for worker in self._workers], TICK_S)
             for worker in list(self._workers):
                 if worker.connection in ready:
@@ -125,6 +128,16 @@ class Pool:
         starting = sum(not worker.is_ready for worker in self._workers)
         for _ in range(min(self._size - len(self._workers), len(waiting) - starting)):
             self._workers.append(_Worker(self._greeting()))
+
+    def _share_cores(self, waiting: int) -> None:
+        """With fewer jobs left than cores, those at work get the cores of the rest."""
+        busy = [worker for worker in self._workers if worker.job]
+        for rank, worker in enumerate(busy):
+            each, spare = divmod(self._size, len(busy) + waiting)
+            if (cores := max(each + (rank < spare), 1)) != worker.cores:
+                with suppress(OSError):  # it has died, which reading from it will show
+                    worker.connection.send(cores)
+                worker.cores = cores
 
     def _receive(self, worker: _Worker, waiting: deque[Job]) -> Iterator[Event]:
         try:

@@ -8,8 +8,29 @@ import threading
 import time
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+if TYPE_CHECKING:
+    from hflow.run.jobs import Job
 
 PARENT_CHECK_INTERVAL_S = 0.5
+
+
+class _Orders:
+    """The parent sends jobs and, at any time, the number of cores that this worker may use."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection, self._cores = connection, 1
+
+    def next_job(self) -> "Job":
+        while isinstance(order := self._connection.recv(), int):
+            self._cores = order
+        return cast("Job", order)
+
+    def cores(self) -> int:
+        while self._connection.poll():
+            self._cores = self._connection.recv()
+        return self._cores
 
 
 def main(descriptor: int, parent: int) -> None:
@@ -24,15 +45,16 @@ def main(descriptor: int, parent: int) -> None:
     from hflow.run.executor import Executor
     from hflow.store import Store
 
+    orders = _Orders(connection)
     try:
         loaded = load_pipeline(pipeline) if isinstance(pipeline, Path) else pickle.loads(pipeline)
-        executor = Executor(loaded, Store(root))
+        executor = Executor(loaded, Store(root), cores=orders.cores)
         same = [step.key for step in executor.definition.steps] == keys
         connection.send(None if same else "its steps or their parameters are not the same twice")
     except Exception as error:
         connection.send(str(error))
         return
-    while job := connection.recv():
+    while job := orders.next_job():
         try:
             for event in executor.run(job):
                 connection.send(event)

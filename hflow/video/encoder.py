@@ -1,8 +1,9 @@
 """The H.264 encoder. For one build of x264, the same frames give the same bytes on any machine."""
 
 from collections import deque
-from dataclasses import dataclass
+from collections.abc import Iterable
 from fractions import Fraction
+from typing import NamedTuple
 
 import av
 from av.video.frame import PictureType
@@ -17,8 +18,7 @@ BT709_PRIMARIES = BT709_TRANSFER = 1
 FIXED_PARAMETERS = "aud=1:bframes=0:scenecut=0:repeat-headers=1:cpu-independent=1"
 
 
-@dataclass(frozen=True, slots=True)
-class AccessUnit:
+class AccessUnit(NamedTuple):
     """One picture of canonical H.264."""
 
     envelope: Envelope
@@ -30,18 +30,36 @@ def encoder_build() -> str:
     return f"libx264 in PyAV {av.__version__}, FFmpeg {av.ffmpeg_version_info}"
 
 
+class _KeyframeClock:
+    def __init__(self, encoding: Encoding, period_ns: float) -> None:
+        self._gap_ns = nanoseconds(encoding.keyframe_interval_s) - period_ns / 2
+        self._last_ns: int | None = None
+
+    def is_due(self, time_ns: int) -> bool:
+        due = self._last_ns is None or time_ns - self._last_ns >= self._gap_ns
+        if due:
+            self._last_ns = time_ns
+        return due
+
+
+def keyframes_due(times_ns: Iterable[int], encoding: Encoding, period_ns: float) -> list[int]:
+    """The positions at which an `Encoder` would put keyframes."""
+    clock = _KeyframeClock(encoding, period_ns)
+    return [at for at, time_ns in enumerate(times_ns) if clock.is_due(time_ns)]
+
+
 class Encoder:
     """Takes limited-range 4:2:0 frames of one even size."""
 
     def __init__(self, first: av.VideoFrame, encoding: Encoding, period_ns: float) -> None:
         rate = min(max(round(SECOND / period_ns), 1), 1000)
-        self._keyframe_gap_ns = nanoseconds(encoding.keyframe_interval_s) - period_ns / 2
-        self._keyframe_time_ns = 0
+        self._clock = _KeyframeClock(encoding, period_ns)
+        self._time_base = Fraction(1, rate)
         self._count = 0
         self._waiting: deque[Envelope] = deque()
         self._codec = codec = av.CodecContext.create("libx264", "w")
         codec.width, codec.height, codec.pix_fmt = first.width, first.height, "yuv420p"
-        codec.time_base, codec.framerate = Fraction(1, rate), Fraction(rate)
+        codec.time_base, codec.framerate = self._time_base, Fraction(rate)
         codec.color_range, codec.colorspace = ColorRange.MPEG, matrix_of(first)
         codec.color_primaries, codec.color_trc = BT709_PRIMARIES, BT709_TRANSFER
         codec.thread_count = 1
@@ -52,12 +70,9 @@ class Encoder:
         codec.options = {**options, "forced-idr": "1"}
 
     def encode(self, envelope: Envelope, frame: av.VideoFrame) -> list[AccessUnit]:
-        elapsed_ns = envelope.log_time_ns - self._keyframe_time_ns
-        keyframe = self._count == 0 or elapsed_ns >= self._keyframe_gap_ns
-        if keyframe:
-            self._keyframe_time_ns = envelope.log_time_ns
+        keyframe = self._clock.is_due(envelope.log_time_ns)
         frame.pict_type = PictureType.I if keyframe else PictureType.NONE
-        frame.pts, frame.time_base = self._count, self._codec.time_base
+        frame.pts, frame.time_base = self._count, self._time_base
         self._count += 1
         self._waiting.append(envelope)
         return self._units(self._codec.encode(frame))

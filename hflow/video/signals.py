@@ -4,6 +4,7 @@ Levels are on a scale of 0 (black) to 255 (white), whatever the range of the sou
 of whole numbers and exact in its type, so every processor gives the same signals.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import lru_cache
 from typing import Any
@@ -52,6 +53,11 @@ class Signals:
 
     def __len__(self) -> int:
         return len(self.times_ns)
+
+    @staticmethod
+    def joined(parts: "Sequence[Signals]") -> "Signals":
+        tables = [part.columns() for part in parts]
+        return Signals(**{name: np.concatenate([t[name] for t in tables]) for name in tables[0]})
 
     def columns(self) -> dict[str, NDArray[Any]]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -102,6 +108,12 @@ class SignalMeter:
             np.minimum(np.maximum(grid, 0), 255).ravel(),
         )
         self._rows += np.array(row, _ROW).tobytes()
+
+    def follow(self, frame: av.VideoFrame) -> None:
+        """Compare the next frame with this still image, which is measured elsewhere."""
+        self._standalone_luma = planes_of(frame)[0]
+        self._previous_sample = _sample(self._standalone_luma)
+        self._standalone_sample = self._previous_sample.tobytes()
 
     def signals(self) -> Signals:
         rows = np.frombuffer(self._rows, _ROW)
