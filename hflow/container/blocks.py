@@ -24,7 +24,7 @@ from hflow.store import Blob
 
 CHUNK_HEAD_BYTES = 256
 """Enough to hold a Chunk record up to its data."""
-STEP_BYTES = 1 << 17
+STEP_BYTES, LONGEST_STEP_BYTES = 1 << 17, 1 << 23
 
 
 @dataclass(frozen=True)
@@ -106,16 +106,16 @@ def heads_at(records: bytes, offsets: NDArray[np.integer]) -> NDArray[np.void]:
     return heads[:, 0]
 
 
-def inflate(stream: IO[bytes], compression: str) -> Iterator[bytes]:
+def inflate(stream: IO[bytes], compression: str, step: int = STEP_BYTES) -> Iterator[bytes]:
     """Decompress piece by piece, so that what precedes a break is not lost with it."""
     if compression == "zstd":
-        reader = zstandard.ZstdDecompressor().stream_reader(stream, read_across_frames=True)
+        reader = zstandard.ZstdDecompressor().stream_reader(stream, step, read_across_frames=True)
     elif compression == "lz4":
         reader = lz4.frame.LZ4FrameFile(stream)
     else:
         raise DecodeError(f"its compression, {compression!r}, is neither zstd nor lz4")
     try:
-        while piece := reader.read1(STEP_BYTES):
+        while piece := reader.read1(step):
             yield piece
     except (zstandard.ZstdError, RuntimeError, EOFError) as error:  # lz4 raises the last two
         raise DecodeError(f"it does not decompress ({error})") from error
@@ -123,13 +123,14 @@ def inflate(stream: IO[bytes], compression: str) -> Iterator[bytes]:
 
 def decompress(data: bytes, compression: str, at_most: int, *, partial: bool = False) -> bytes:
     """Stops soon after `at_most` bytes. With `partial`, a break is where the data ends."""
-    plain = io.BytesIO()
+    step = STEP_BYTES if partial else min(max(at_most, len(data)) + 1, LONGEST_STEP_BYTES)
+    pieces, size = [], 0
     try:
-        for piece in inflate(io.BytesIO(data), compression):
-            plain.write(piece)
-            if plain.tell() > at_most:
+        for piece in inflate(io.BytesIO(data), compression, step):
+            pieces.append(piece)
+            if (size := size + len(piece)) > at_most:
                 break
     except DecodeError:
         if not partial:
             raise
-    return plain.getvalue()
+    return b"".join(pieces)

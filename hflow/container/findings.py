@@ -33,7 +33,7 @@ class Findings:
             rows["offset"], rows["block"] = found.messages, len(self._rows)
             heads = heads_at(records, rows["offset"])
             rows["log_time"], rows["channel"] = heads["log_time"], heads["channel"]
-            self.contents.blocks.append(block)
+            self.contents.blocks.append(replace(block, crc=0))  # once checked is enough
             self._rows.append(rows)
         return rows
 

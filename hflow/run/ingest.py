@@ -18,7 +18,7 @@ from hflow.importers.origin import UNREADABLE
 from hflow.importers.stamp import open_mcap
 from hflow.run.jobs import Job
 from hflow.run.sources.discovery import SourceFile
-from hflow.run.sources.originals import keep
+from hflow.run.sources.keeping import keep
 from hflow.run.stored_evidence import evidence_rows
 from hflow.steps import Evidence
 from hflow.steps.identity import digest

@@ -17,12 +17,21 @@ BT601 = 6  # matrices are numbered as in ITU-T H.273
 YUV_MATRICES = (1, 4, 5, BT601, 7, 9)
 AS_420 = ("yuvj420p", "yuv420p", "gray")
 BLACK, WHITE, NEUTRAL = 16, 235, 128
+NARROWING = ((220, 4208), (225, 4096), (225, 4096))
+"""Gain and offset in 256ths: 219/255 from 16 for luma, and 224/255 about 128 for chroma."""
+BAND_PIXELS = 160 << 10
+"""Few enough for the processor's cache, and more than the widest row."""
 EXACT = Interpolation.BITEXACT | Interpolation.ACCURATE_RND
 
 
 def planes_of(frame: av.VideoFrame) -> list[Plane]:
     """Views of the planes of a frame that has one byte a sample."""
     return [_rows(plane)[:, : plane.width] for plane in frame.planes]
+
+
+def luma_of(frame: av.VideoFrame) -> Plane:
+    plane = frame.planes[0]
+    return _rows(plane)[:, : plane.width]
 
 
 def frame_from_planes(planes: Sequence[Plane], width: int, height: int, name: str) -> av.VideoFrame:
@@ -56,6 +65,9 @@ class Converter:
 
     def __init__(self) -> None:
         self._scaler = VideoReformatter()
+        band = np.empty(2 * BAND_PIXELS + 1, np.uint8)
+        self._products, self._high_bytes = band[:-1].view("<u2"), band[1:].view("<u2")
+        """One byte apart, so that the low byte of each of the second is a product over 256."""
 
     def to_rgb(self, frame: av.VideoFrame) -> NDArray[np.uint8]:
         rgb = self._convert(frame, "rgb24", frame.width, frame.height, ColorRange.JPEG)
@@ -65,8 +77,28 @@ class Converter:
         """Limited-range 4:2:0 of the given size, in the frame's own matrix."""
         has_shape = (frame.width, frame.height) == (width, height) and frame.format.name in AS_420
         if has_shape and is_full_range(frame):
-            return _narrowed(frame)
+            return self._narrowed(frame)
         return self._convert(frame, "yuv420p", width, height, ColorRange.MPEG)
+
+    def _narrowed(self, frame: av.VideoFrame) -> av.VideoFrame:
+        """Full range to limited. Every JPEG comes this way, and the scaler is much slower."""
+        narrow = av.VideoFrame(frame.width, frame.height, "yuv420p")
+        narrow.colorspace, narrow.color_range = matrix_of(frame), ColorRange.MPEG
+        sources, targets = planes_of(frame), planes_of(narrow)
+        for source, target, scale in zip(sources, targets, NARROWING, strict=False):
+            step = BAND_PIXELS // source.shape[1]
+            for top in range(0, len(source), step):
+                self._scale(source[top : top + step], target[top : top + step], *scale)
+        for target in targets[len(sources) :]:
+            target[:] = NEUTRAL
+        return narrow
+
+    def _scale(self, source: Plane, target: Plane, gain: int, offset: int) -> None:
+        products = self._products[: source.size].reshape(source.shape)
+        products[:] = source
+        products *= gain
+        products += offset
+        target[:] = self._high_bytes[: source.size].reshape(source.shape)
 
     def _convert(
         self, frame: av.VideoFrame, name: str, width: int, height: int, color_range: ColorRange
@@ -112,23 +144,6 @@ def exact_array(frame: av.VideoFrame) -> NDArray[Any]:
     stored = _rows(plane).view(dtype.newbyteorder(">" if layout.is_big_endian else "<"))
     values = stored[:, : frame.width * channels].astype(dtype)
     return values.reshape(frame.height, frame.width, channels) if channels > 1 else values
-
-
-def _narrowed(frame: av.VideoFrame) -> av.VideoFrame:
-    """Full range to limited. Every JPEG comes this way, and NumPy takes half the scaler's time."""
-    narrow = av.VideoFrame(frame.width, frame.height, "yuv420p")
-    narrow.colorspace, narrow.color_range = matrix_of(frame), ColorRange.MPEG
-    sources, targets = planes_of(frame), planes_of(narrow)
-    # In 256ths: 219/255 from 16 for luma, 224/255 about 128 for chroma, each rounded.
-    scales = ((220, 4208), (225, 4096), (225, 4096))
-    for source, target, (gain, offset) in zip(sources, targets, scales, strict=False):
-        wide = np.multiply(source, gain, dtype=np.uint16)
-        wide += offset
-        wide >>= 8
-        target[:] = wide
-    for target in targets[len(sources) :]:
-        target[:] = NEUTRAL
-    return narrow
 
 
 def _rows(plane: av.video.plane.VideoPlane) -> Plane:

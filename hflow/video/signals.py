@@ -7,13 +7,13 @@ of whole numbers and exact in its type, so every processor gives the same signal
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
 from numpy.typing import NDArray
 
-from hflow.video.pixels import BLACK, WHITE, Plane, is_full_range, planes_of
+from hflow.video.pixels import BLACK, WHITE, Plane, is_full_range, luma_of
 
 VERSION = 2
 """Raised whenever a signal's meaning changes, so that stored signals are taken again."""
@@ -25,6 +25,9 @@ VISIBLE_CHANGE = 5
 EDGE_ROWS, EDGE_SAMPLES_ACROSS = 20, 320
 FAINTEST_EDGES = 4.0
 """A mean squared difference. Under it, sharpness would measure nothing but noise."""
+FRAMES_AT_ONCE = 16
+
+Numbers = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -79,58 +82,87 @@ _ROW = np.dtype(
 )
 
 
+class _Glance(NamedTuple):
+    """The little that is kept of a frame until it is measured."""
+
+    time_ns: int
+    predicted: bool
+    repeat: bool
+    sample: Plane
+    edge_rows: Plane
+
+
 class SignalMeter:
-    """Takes the signals of one camera's frames, which come as 8-bit planar YUV."""
+    """Takes the signals of one camera's frames, which come as 8-bit planar YUV.
+
+    Frames are measured a few at a time, since NumPy's cost for each call outweighs its sums here.
+    """
 
     def __init__(self) -> None:
         self._rows = bytearray()
+        self._waiting: list[_Glance] = []
+        self._look: tuple[tuple[int, ...], bool] = ((), False)
+        """The shape of the waiting frames, and whether they have full range."""
         self._previous_sample: Plane = np.zeros((0, 0), np.uint8)
         self._standalone_luma: Plane = np.zeros((0, 0), np.uint8)
         self._standalone_sample = b""
 
     def add(self, time_ns: int, frame: av.VideoFrame, *, predicted: bool) -> None:
-        black, white = (0, 255) if is_full_range(frame) else (BLACK, WHITE)
-        gain = 255 / (white - black)
-        luma = planes_of(frame)[0]
-        sample = _sample(luma)
-        change, changed_share = self._change(sample, int(VISIBLE_CHANGE / gain))
-        grid = ((_cell_means(sample) - black) * gain).round()
-        row = (
-            time_ns,
-            grid.sum() / grid.size,
-            np.count_nonzero(sample <= black + int(DARK_LEVEL / gain)) / sample.size,
-            np.count_nonzero(sample >= black + int(BRIGHT_LEVEL / gain)) / sample.size,
-            _sharpness(luma),
-            change * gain,
-            changed_share,
-            predicted,
-            not predicted and self._repeats(luma, sample.tobytes()),
-            np.minimum(np.maximum(grid, 0), 255).ravel(),
-        )
-        self._rows += np.array(row, _ROW).tobytes()
+        luma = luma_of(frame)
+        look = luma.shape, is_full_range(frame)
+        if look != self._look or len(self._waiting) == FRAMES_AT_ONCE:
+            self._measure_waiting()
+        self._look, sample = look, _sample(luma)
+        repeat = not predicted and self._repeats(luma, sample.tobytes())
+        self._waiting.append(_Glance(time_ns, predicted, repeat, sample, _edge_rows(luma)))
 
     def follow(self, frame: av.VideoFrame) -> None:
-        """Compare the next frame with this still image, which is measured elsewhere."""
-        self._standalone_luma = planes_of(frame)[0]
+        """Compare the first frame with this still image, which is measured elsewhere."""
+        self._standalone_luma = luma_of(frame)
         self._previous_sample = _sample(self._standalone_luma)
         self._standalone_sample = self._previous_sample.tobytes()
 
     def signals(self) -> Signals:
+        self._measure_waiting()
         rows = np.frombuffer(self._rows, _ROW)
         return Signals(**{name: rows[name].copy() for name in _ROW.names or ()})
-
-    def _change(self, sample: Plane, visible: int) -> tuple[float, float]:
-        previous, self._previous_sample = self._previous_sample, sample
-        if sample.shape != previous.shape:
-            return np.nan, 1.0
-        difference = np.maximum(sample, previous) - np.minimum(sample, previous)
-        total, changed = difference.sum(dtype=np.uint32), np.count_nonzero(difference > visible)
-        return int(total) / sample.size, int(changed) / sample.size
 
     def _repeats(self, luma: Plane, sample: bytes) -> bool:
         same = sample == self._standalone_sample and np.array_equal(luma, self._standalone_luma)
         self._standalone_luma, self._standalone_sample = luma, sample
         return same
+
+    def _measure_waiting(self) -> None:
+        if not self._waiting:
+            return
+        black, white = (0, 255) if self._look[1] else (BLACK, WHITE)
+        gain = 255 / (white - black)
+        times_ns, predicted, repeat, samples, edge_rows = map(
+            np.array, zip(*self._waiting, strict=True)
+        )
+        grids = ((_cell_means(samples) - black) * gain).round().reshape(len(samples), -1)
+        change, changed_share = self._change(samples, int(VISIBLE_CHANGE / gain))
+        rows = np.empty(len(samples), _ROW)
+        rows["times_ns"], rows["predicted"], rows["repeat"] = times_ns, predicted, repeat
+        rows["brightness"], rows["grid"] = grids.mean(axis=1), grids.clip(0, 255)
+        rows["dark_share"] = _shares(samples <= black + int(DARK_LEVEL / gain))
+        rows["bright_share"] = _shares(samples >= black + int(BRIGHT_LEVEL / gain))
+        rows["sharpness"] = _sharpness(edge_rows)
+        rows["change"], rows["changed_share"] = change * gain, changed_share
+        self._rows += rows.tobytes()
+        self._waiting.clear()
+
+    def _change(self, samples: Plane, visible: int) -> tuple[Numbers, Numbers]:
+        follows = self._previous_sample.shape == samples.shape[1:]
+        before = np.concatenate([[self._previous_sample if follows else samples[0]], samples[:-1]])
+        self._previous_sample = samples[-1]
+        differences = np.maximum(samples, before)
+        differences -= np.minimum(samples, before, out=before)
+        change = differences.sum(axis=(1, 2), dtype=np.uint32) / samples[0].size
+        changed_share = _shares(differences > visible)
+        if not follows:
+            change[0], changed_share[0] = np.nan, 1
+        return change, changed_share
 
 
 def _sample(luma: Plane) -> Plane:
@@ -141,9 +173,20 @@ def _sample(luma: Plane) -> Plane:
     return luma[step // 2 :: step, step // 2 :: step].copy()
 
 
-def _cell_means(sample: Plane) -> NDArray[np.float32]:
-    rows, columns, areas = _cells(*sample.shape)
-    return rows @ sample.astype(np.float32) @ columns.T / areas
+def _edge_rows(luma: Plane) -> Plane:
+    """Some rows, stood on end so that shifting along them leaves whole stretches of memory."""
+    height, width = luma.shape
+    down, across = max(height // EDGE_ROWS, 1), max(round(width / EDGE_SAMPLES_ACROSS), 1)
+    return luma[down // 2 :: down, ::across].T.copy()
+
+
+def _shares(marked: NDArray[np.bool_]) -> Numbers:
+    return np.array([np.count_nonzero(frame) / frame.size for frame in marked])
+
+
+def _cell_means(samples: Plane) -> NDArray[np.float32]:
+    rows, columns, areas = _cells(*samples.shape[1:])
+    return np.array([rows @ sample.astype(np.float32) for sample in samples]) @ columns.T / areas
 
 
 @lru_cache
@@ -156,21 +199,21 @@ def _cells(height: int, width: int) -> tuple[NDArray[np.float32], ...]:
     return rows, columns, np.outer(rows.sum(1), columns.sum(1))
 
 
-def _sharpness(luma: Plane) -> float:
+def _sharpness(edge_rows: Plane) -> Numbers:
     """How the squared difference between pixels of a row grows from near ones to far ones.
 
     Across crisp edges it grows with the distance, and across blurred ones with its square. Noise
     adds as much at every distance and contrast scales them all, so neither moves the result.
     """
-    height, width = luma.shape
-    down, across = max(height // EDGE_ROWS, 1), max(round(width / EDGE_SAMPLES_ACROSS), 1)
-    columns = luma[down // 2 :: down, ::across].T.astype(np.float64, order="C")
-    if len(columns) <= 8:
-        return np.nan
-    near, middle, far = (_mean_square(columns[gap:] - columns[:-gap]) for gap in (1, 2, 8))
-    return 7 * (middle - near) / (far - near) if far - near >= FAINTEST_EDGES else np.nan
+    sharpness = np.full(len(edge_rows), np.nan)
+    if edge_rows.shape[1] > 8:
+        wide = edge_rows.astype(np.int16)
+        near, middle, far = (_mean_squares(wide[:, gap:] - wide[:, :-gap]) for gap in (1, 2, 8))
+        np.divide(7 * (middle - near), far - near, sharpness, where=far - near >= FAINTEST_EDGES)
+    return sharpness
 
 
-def _mean_square(values: NDArray[np.float64]) -> float:
-    flat = values.ravel()
-    return float(flat.dot(flat)) / len(flat)
+def _mean_squares(differences: NDArray[np.int16]) -> Numbers:
+    squares = np.multiply(differences, differences, out=differences).view(np.uint16)
+    means: Numbers = squares.sum(axis=(1, 2), dtype=np.uint32) / squares[0].size
+    return means

@@ -101,7 +101,7 @@ class Footage:
                     yield from self._patch(run)
 
         period_ns = SECOND / fps
-        timed = (replace(unit, envelope=_at(k * period_ns)) for k, unit in enumerate(units()))
+        timed = (unit._replace(envelope=_at(k * period_ns)) for k, unit in enumerate(units()))
         write_mp4(timed, period_ns, path)
         return self.encoded
 

@@ -1,34 +1,17 @@
-"""Keep an episode's original files in the workspace, and read it from there when they are gone."""
+"""The originals that a workspace keeps, which stand in for sources that are gone."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import PurePosixPath
 
 from hflow.catalog.reader import Reader
 from hflow.catalog.records import Row
 from hflow.importers.origin import Origin
 from hflow.run.sources.discovery import SourceFile
 from hflow.run.sources.intake import Intake, SourceOptions, take_in
+from hflow.run.sources.keeping import keep
 from hflow.store import Location, Store, locate
-
-
-def keep(file: SourceFile, store: Store) -> list[Row]:
-    """Returns rows of `originals`. A file that several episodes share is copied once."""
-    if not (origin := file.origin):
-        with file.location.on_disk() as path:
-            return [{"object": store.put(path, ".mcap").key}]
-    rows, source = [], origin.source()
-    for name in (name for name in origin.stats if origin.stats[name] and source.has(name)):
-        extension = re.sub(r"[^.\w]", "", PurePosixPath(name).suffix, flags=re.ASCII)[:16]
-        key = store.key_of(origin.hashes[name], extension) if name in origin.hashes else None
-        if not (key and (store / key).is_file()):
-            with source.on_disk(name) as path:
-                key = store.put(path, extension).key
-        rows.append({"object": key, "name": name})
-    return rows
 
 
 def keep_all(reader: Reader, store: Store, intake: Intake, run_id: str) -> list[Row]:
