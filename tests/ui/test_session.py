@@ -199,10 +199,8 @@ def test_a_shuffled_plan_goes_on_the_next_day_where_the_power_failed(tmp_path):
 
 
 def test_a_plan_may_be_as_a_spreadsheet_saved_it(tmp_path):
-    text = (
-        "Plan for May\r\nCondition;Task;Trials;Length (s)\r\ndim;fold;2;7,5\r\n;;;\r\n;wipe;1;\r\n"
-    )
-    (tmp_path / "plan.csv").write_text(text, "utf-16")
+    lines = "May", "Condition;Task;Trials;Length (s)", "dim;fold;2;7,5", ";;;", ";wipe;1", "Sum;;3"
+    (tmp_path / "plan.csv").write_text("\r\n".join(lines), "utf-16")
     dim, wipe = read_plan(locate(tmp_path / "plan.csv"))
     assert (dim.trials, dim.length_s, dim.fields) == (2, 7.5, {"task": "fold", "condition": "dim"})
     assert (wipe.name, wipe.length_s) == ("wipe", None)

@@ -54,12 +54,14 @@ class Attachment:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> bool:
+        """Ctrl-C ends the block quietly, as the server's stopping does."""
         if isinstance(error, Exception):
             self._link.send("crashed", error=f"{type(error).__name__}: {error}")
         self._orders.put(None)
         self._obeying.join()
         self._link.close()
+        return isinstance(error, KeyboardInterrupt)
 
     def _listen(self) -> None:
         for order in self._link.messages():

@@ -3,7 +3,6 @@
 import os
 import signal
 import sys
-from dataclasses import asdict
 from pathlib import Path
 
 from hflow.errors import HflowError
@@ -23,9 +22,8 @@ def main(location: str, pipeline: str | None = None) -> None:
 
 def _judge(location: str, pipeline: str | None, paths: list[str]) -> Message:
     """With no paths, it only loads the pipeline, so that trouble shows before the first take."""
-    from hflow.catalog.sql import literals
-    from hflow.run.report import Verdict
-    from hflow.store import locate
+    from hflow.catalog.catalog import Catalog
+    from hflow.store import Store, locate
     from hflow.workspace import Workspace
 
     workspace = Workspace(location)
@@ -34,16 +32,15 @@ def _judge(location: str, pipeline: str | None, paths: list[str]) -> Message:
             workspace.plan([], pipeline)
             return {"verdicts": {}, "trouble": None}
         report = workspace.run(present, pipeline, workers=1)
-        query = f"""
-            SELECT episode_id, sources.uri, status, reasons FROM sources
-            JOIN episodes USING (episode_id) WHERE sources.uri IN {literals(present)}
-            ORDER BY "commit" """
-        verdicts = [Verdict(*row) for row in workspace.sql(query).fetchall()]
+        reader = Catalog(Store(locate(location))).reader()
+        verdicts = reader.fetch(f"""
+            SELECT episode_id, uri, status, reasons FROM sources JOIN stored.statuses
+            USING (episode_id) WHERE {reader.among("uri", present)} ORDER BY "commit" """)
     except (HflowError, OSError) as error:
         return {"verdicts": {}, "trouble": str(error)}
     failures = [f"step {failure.step} failed: {failure.error}" for failure in report.failures]
     return {
-        "verdicts": {present[verdict.source_uri]: asdict(verdict) for verdict in verdicts},
+        "verdicts": {present[verdict["uri"]]: verdict for verdict in verdicts},
         "trouble": next(iter([*failures, *report.errors, *report.deferred.values()]), None),
     }
 

@@ -14,6 +14,7 @@ from hflow.store import Location
 
 MOST_TRIALS, LONGEST_S = 10_000, 86_400
 NAMING = ("condition", "task")
+TOTAL = re.compile(r"(?i)(grand )?(totals?|sum):?")
 OF_THE_SESSION = {"dataset", "session", "operator", "trial", "success", "discarded", "interrupted"}
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, max_length=2000)]
@@ -88,7 +89,9 @@ def read_plan(file: Location) -> list[Condition]:
                 "Give each line a name of its own in the column `condition`."
             )
         trials, length_s = _number(fields.pop("trials")), _number(fields.pop("length_s", ""))
-        conditions[name] = Condition(name, int(trials), {"task": name} | fields, length_s or None)
+        if not (TOTAL.fullmatch(name) and trials == sum(c.trials for c in conditions.values())):
+            fields = {"task": name} | fields
+            conditions[name] = Condition(name, int(trials), fields, length_s or None)
     if not any(each.trials for each in conditions.values()):
         raise UsageError(f"{file}: the plan has no trials. Add a line for each condition.")
     return list(conditions.values())

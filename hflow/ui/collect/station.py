@@ -76,7 +76,9 @@ class Station:
 
     def restart_script(self) -> None:
         with self._restarting:
-            if self.script.is_ready():
+            if not self._moving.is_alive():
+                raise UsageError("hflow ui is stopping.")
+            if not self.script.trouble:
                 raise UsageError(f"{self.script.name} is running.")
             self.script.child.end()
             while self.script.state != "ended":  # until its last messages have been heard

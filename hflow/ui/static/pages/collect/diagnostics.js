@@ -6,7 +6,7 @@ import { count, NONE } from "../../format.js";
 import { button, card, table } from "../../parts/blocks.js";
 import { region } from "./region.js";
 
-const MOST_ALERTS = 3;
+const MOST_ALERTS = 2;
 const TALLEST = 3; // in periods
 const WORDS = { stalled: "has stalled", resized: "changed size", dropping: "is dropping data" };
 
@@ -28,7 +28,6 @@ export function troubles(act) {
     cutOff: state.cut_off,
     script: state.script.trouble,
     lines: [state.session?.notice, ...alertsOf(state).map(inBrief)].filter(Boolean),
-    pipeline: state.pipeline_trouble,
   });
   const alarm = (...content) => h(".alarm", { role: "alert" }, content);
 
@@ -38,17 +37,24 @@ export function troubles(act) {
   }
 
   return region(pick, (state) => {
-    const { cutOff, script, lines, pipeline } = pick(state);
+    const { cutOff, script, lines } = pick(state);
     if (cutOff) return alarm(cutOff);
-    const more = lines.length > MOST_ALERTS && h("div", `and ${lines.length - MOST_ALERTS} more`);
+    const shown = lines.slice(0, MOST_ALERTS).map((line) => h("div", line));
+    const more = lines.length > MOST_ALERTS && h("small", `and ${lines.length - MOST_ALERTS} more`);
     const advice = h("small", "The terminal of hflow ui has its output.");
     return [
       script && alarm(h("div", script, advice), button("Restart the script", restart)),
-      lines.length > 0 && alarm(h("div", lines.slice(0, MOST_ALERTS).map((l) => h("div", l)), more)),
-      pipeline && h(".banner", h("strong", "Takes are recorded, but the pipeline fails: "), pipeline),
+      lines.length > 0 && alarm(h("div", shown, more)),
     ];
   });
 }
+
+export const pipeline = () =>
+  region(
+    (state) => state.pipeline_trouble,
+    ({ pipeline_trouble: why }) =>
+      why && h(".banner", h("strong", "Takes are kept, but the pipeline fails: "), why),
+  );
 
 export function cameras() {
   const element = h(".monitors");
@@ -98,7 +104,8 @@ export function streams() {
     const alertOf = (stream) => alerts.find(({ topic }) => topic === stream.topic);
     const name = (stream) => {
       const fault = alertOf(stream) && h("span.badge.bad", alertOf(stream).code);
-      return [h(".topic", h("strong", { title: stream.topic }, stream.topic), fault), timing(stream)];
+      const topic = h("strong", { title: stream.topic }, stream.topic);
+      return [h(".topic", topic, fault), timing(stream)];
     };
     const rate = ({ rate_hz, target_hz }) => [
       hertz(rate_hz),

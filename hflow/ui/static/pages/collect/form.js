@@ -3,8 +3,35 @@
 import { h } from "../../dom.js";
 import { count, plural } from "../../format.js";
 import { card, segments, table } from "../../parts/blocks.js";
+import { region } from "./region.js";
 
-export function form({ settings, plan, script }, act) {
+const KINDS = [[true, "The plan"], [false, "One task"]];
+
+export function form(act) {
+  const [advice, start] = [h("span.muted"), h("button.primary", "Start")];
+  const sheet = region(
+    ({ session, settings }) => !session && settings,
+    (state) => !state.session && blank(state, h("footer", advice, start), act),
+  );
+  let isTypedIn = false;
+  sheet.element.oninput = () => (isTypedIn = true);
+
+  /** The last session's settings come once the script is up, and must not replace what is typed. */
+  function update(state) {
+    const { name, folder, is_ready } = state.script;
+    isTypedIn &&= !state.session;
+    if (!isTypedIn) sheet.update(state);
+    start.disabled = !is_ready;
+    const text = is_ready
+      ? `Takes go to ${folder}. Those that the dataset already has count.`
+      : `Waiting for ${name} to attach its recorder…`;
+    if (advice.textContent !== text) advice.textContent = text;
+  }
+
+  return { element: sheet.element, update };
+}
+
+function blank({ settings, plan }, footer, act) {
   const values = { ...settings };
 
   function field(label, name, more = {}) {
@@ -29,7 +56,8 @@ export function form({ settings, plan, script }, act) {
     [plural(plan.length, "condition"), (row) => row.name],
     [plural(trials, "trial"), (row) => count(row.trials), "number"],
   ];
-  const shuffle = field("In random order", "shuffles", { type: "checkbox", checked: values.shuffles });
+  const tick = { type: "checkbox", checked: values.shuffles };
+  const shuffle = field("In random order", "shuffles", tick);
   const planned = h("fieldset.plan", table(columns, plan), shuffle);
   const choice = h("div");
 
@@ -37,9 +65,7 @@ export function form({ settings, plan, script }, act) {
     values.follows_plan = followsPlan;
     oneTask.hidden = oneTask.disabled = followsPlan;
     planned.hidden = !followsPlan;
-    if (plan.length) {
-      choice.replaceChildren(segments([[true, "The plan"], [false, "One task"]], followsPlan, choose));
-    }
+    if (plan.length) choice.replaceChildren(segments(KINDS, followsPlan, choose));
   }
 
   function onsubmit(event) {
@@ -50,9 +76,6 @@ export function form({ settings, plan, script }, act) {
   }
 
   choose(values.follows_plan);
-  const advice = script.folder
-    ? `Takes go to ${script.folder}. Those that the dataset already has count.`
-    : `Waiting for ${script.name} to attach its recorder…`;
   const body = h(
     "form",
     { onsubmit },
@@ -68,7 +91,7 @@ export function form({ settings, plan, script }, act) {
       number("Episode length, in seconds", "length_s", 1),
       number("Rest, in seconds", "rest_s", 0),
     ),
-    h("footer", h("span.muted", advice), h("button.primary", "Start")),
+    footer,
   );
   return card("New session", body, choice);
 }

@@ -5,7 +5,7 @@ import { h } from "../../dom.js";
 import { empty } from "../../parts/blocks.js";
 import { toast } from "../../parts/dialogs.js";
 import { listen } from "../episode/keys.js";
-import { cameras, streams, troubles } from "./diagnostics.js";
+import { cameras, pipeline, streams, troubles } from "./diagnostics.js";
 import { form } from "./form.js";
 import { region } from "./region.js";
 import { sounds } from "./sounds.js";
@@ -36,36 +36,27 @@ export async function collect({ signal }) {
   }
 
   const sound = sounds();
-  const desk = region(
-    ({ session, script }) => [Boolean(session), script.folder],
-    ({ session }) => !session && form(state, act),
-  );
   const parts = {
     troubles: troubles(act),
+    form: form(act),
     stage: stage(act, sound.button),
     lastTake: lastTake(act),
+    pipeline: pipeline(),
     cameras: cameras(),
     streams: streams(),
     takes: takes(act),
   };
-  const page = h(
-    ".collect",
-    h(
-      ".floor",
-      h(".front", parts.troubles.element, desk.element, parts.stage.element, parts.lastTake.element),
-      h(".side", parts.cameras.element, parts.streams.element),
-    ),
-    parts.takes.element,
-  );
+  const placed = (...names) => names.map((name) => parts[name].element);
+  const front = h(".front", placed("troubles", "form", "stage", "lastTake"));
+  const side = h(".side", placed("pipeline", "cameras", "streams"));
+  const page = h(".collect", h(".floor", front, side), placed("takes"));
 
   function show(next) {
     state = next;
-    for (const part of [desk, sound, ...Object.values(parts)]) part.update(state);
+    for (const part of [sound, ...Object.values(parts)]) part.update(state);
     page.classList.toggle("in-session", Boolean(state.session));
     page.classList.toggle("cut-off", Boolean(state.cut_off));
     page.classList.toggle("unheard", Boolean(state.script.trouble));
-    const start = page.querySelector("form .primary");
-    if (start) start.disabled = !state.script.is_ready;
   }
 
   async function poll() {

@@ -13,20 +13,21 @@ function play(notes) {
   if (localStorage.getItem(SETTING) || !navigator.userActivation?.hasBeenActive) return;
   audio ??= new AudioContext();
   const tone = new OscillatorNode(audio, { type: "triangle" });
-  notes.forEach((hertz, at) => tone.frequency.setValueAtTime(hertz, audio.currentTime + at * NOTE_S));
+  const timeOf = (note) => audio.currentTime + note * NOTE_S;
+  notes.forEach((hertz, note) => tone.frequency.setValueAtTime(hertz, timeOf(note)));
   tone.connect(new GainNode(audio, { gain: 0.25 })).connect(audio.destination);
   tone.start();
-  tone.stop(audio.currentTime + notes.length * NOTE_S);
+  tone.stop(timeOf(notes.length));
 }
 
 function cuesOf(state) {
   const { phase, elapsed_s, obstacle, offer } = state.session ?? {};
-  const troubles = [state.cut_off, state.script.trouble, offer?.number];
+  const alerts = alertsOf(state).map(({ topic, code }) => topic + code);
   return {
     tick: phase === "countdown" && !obstacle ? [Math.floor(elapsed_s)] : [],
     start: phase === "recording" ? [phase] : [],
     end: ["saving", "rest", "done", "stopped"].includes(phase) ? ["over"] : [],
-    trouble: [...troubles, ...alertsOf(state).map(({ topic, code }) => topic + code)].filter(Boolean),
+    trouble: [state.cut_off, state.script.trouble, offer?.number, ...alerts].filter(Boolean),
   };
 }
 

@@ -6,6 +6,7 @@ import { button } from "../../parts/blocks.js";
 import { keyName } from "../episode/keys.js";
 import { region } from "./region.js";
 
+const FULL_SIZE_LETTERS = 30;
 const TITLES = {
   countdown: "Get ready",
   recording: "Recording",
@@ -53,7 +54,9 @@ function brief({ phase, trial, obstacle, done, total, ...session }) {
   const place = trial.of < total && `trial ${trial.number} of ${trial.of}`;
   const aside = [trial.instruction && trial.condition, place].filter(Boolean).join(" · ");
   const order = trial.instruction || trial.condition;
-  return [h("p.order", phase === "rest" && h("span.muted", "Next: "), order), h("p.aside", aside)];
+  const style = { "--shrink": Math.min(Math.sqrt(FULL_SIZE_LETTERS / order.length), 1) };
+  const lead = phase === "rest" && h("span.muted", "Next: ");
+  return [h("p.order", { style }, lead, order), h("p.aside", aside)];
 }
 
 export function stage(act, soundButton) {
