@@ -67,7 +67,7 @@ $(VENV)/.ui: pyproject.toml constraints.txt | $(BIN)/python
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[dev]'
-	@touch $@ $(VENV)/.core
+	@touch $@ $(VENV)/.ui $(VENV)/.core
 
 $(VENV)/.airflow: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[dev,celery]'
