@@ -217,3 +217,11 @@ def test_a_forked_process_is_told_why_it_cannot_use_a_bucket(bucket):
     """
     parent, child = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()
     assert "no workspace" in parent and '"spawn"' in child
+
+
+def test_a_prefix_can_be_watched(takes, steps, bucket, tmp_path, monkeypatch):
+    monkeypatch.setattr("hflow.run.watching.PAUSE_IN_A_BUCKET_S", 0.5)
+    sources = upload(takes, f"{bucket}/{AWKWARD}")
+    report = next(hflow.Workspace(tmp_path / "workspace").watch(sources, steps, workers=0))
+    statuses = {locate(verdict.source_uri).name: verdict.status for verdict in report.verdicts}
+    assert statuses == {"a.mcap": "ok", "b.mcap": "ok", "short.mcap": "quarantined"}  # not the cut
