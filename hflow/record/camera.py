@@ -33,6 +33,7 @@ GLANCE_EVERY_NS = SECOND // 12
 BEHIND_NS = SECOND // 2
 """Once frames wait longer, one is let in for each that is done. The rest are not even copied."""
 LONGEST_WAIT_NS = 2 * SECOND
+BACKLOG_FRAMES = 3
 IDLE_S = 0.1
 PREVIEW_WIDTH = 640
 OVERLOADED = "the encoder does not keep up"
@@ -64,7 +65,7 @@ class CameraStream(Stream):
         if not track and self._latest and now_ns - self._latest.monotonic_ns < GLANCE_EVERY_NS:
             return
         if self._developer.has_room(array.nbytes):
-            joins_backlog = not self._developer.inbox.empty()
+            joins_backlog = self._developer.inbox.qsize() >= BACKLOG_FRAMES
             snapshot = Snapshot.of(array, bgr=self._bgr, joins_backlog=joins_backlog)
             shot = self._latest = Shot(snapshot, track, now_ns, self._pulse.logged, stamp)
             self._developer.inbox.put(shot)

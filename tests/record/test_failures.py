@@ -3,6 +3,7 @@
 import errno
 import os
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -176,3 +177,21 @@ def test_a_power_cut_spares_the_frames_of_a_camera_that_has_stopped(
     assert rows(workspace, "SELECT treatment, messages_out FROM topics") == [
         {"treatment": "rewrapped", "messages_out": 2}
     ]
+
+
+def test_cameras_leave_a_core_for_the_control_loop(monkeypatch, tmp_path):
+    encode, encoding, at_once = Encoder.encode, set(), []
+
+    def slow(self, *arguments):
+        encoding.add(self), time.sleep(0.005), at_once.append(len(encoding)), encoding.remove(self)
+        return encode(self, *arguments)
+
+    monkeypatch.setattr(Encoder, "encode", slow)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1, 2}, raising=False)
+    with hflow.Recorder(tmp_path) as recorder:
+        streams = [recorder.camera(f"/camera/{number}", rate_hz=None) for number in range(5)]
+        recorder.start("pick")
+        for camera in streams * 4:
+            camera.log(picture(0))
+        assert list(counts(recorder.stop()).values()) == [4] * 5
+    assert max(at_once) <= 2
