@@ -186,7 +186,8 @@ def _shares(marked: NDArray[np.bool_]) -> Numbers:
 
 def _cell_means(samples: Plane) -> NDArray[np.float32]:
     rows, columns, areas = _cells(*samples.shape[1:])
-    return np.array([rows @ sample.astype(np.float32) for sample in samples]) @ columns.T / areas
+    bands: NDArray[np.float32] = np.array([rows @ each.astype(np.float32) for each in samples])
+    return bands @ columns.T / areas
 
 
 @lru_cache
