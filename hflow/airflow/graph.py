@@ -42,7 +42,7 @@ def nodes_of(pipeline: Pipeline) -> list[Node]:
 
 
 def _is_cheap(step: Step) -> bool:
-    return step.is_built_in and step.kind == "check" and not (step.setup or _placement([step]))
+    return step._is_built_in and step.kind == "check" and not (step.setup or _placement([step]))
 
 
 def _placement(steps: list[Step]) -> dict[str, str]:

@@ -24,7 +24,7 @@ Unmeasurable = Literal["pending", "pass", "fail"]
 class Gate:
     name: str
     """The reason that an episode is quarantined for when it fails."""
-    expression: str
+    condition: str
     if_unmeasurable: Unmeasurable = "pending"
 
 

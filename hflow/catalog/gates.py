@@ -28,18 +28,18 @@ class BoundGate:
     def step_keys(self) -> set[str]:
         return {column.step.key for column in self.columns}
 
-    def conditions(self) -> Iterator["Condition"]:
+    def clauses(self) -> Iterator["Clause"]:
         """Each side of an AND stands alone, so one can be about cameras and one about joints."""
-        parts = conjuncts_of(self.gate.expression)
-        for part in parts if all(map(names_in, parts)) else [self.gate.expression]:
-            yield Condition(
-                part, tuple(c for c in self.columns if c.name.lower() in names_in(part))
-            )
+        parts = conjuncts_of(self.gate.condition)
+        for part in parts if all(map(names_in, parts)) else [self.gate.condition]:
+            yield Clause(part, tuple(c for c in self.columns if c.name.lower() in names_in(part)))
 
 
 @dataclass(frozen=True)
-class Condition:
-    expression: str
+class Clause:
+    """A gate's condition, or one side of its AND."""
+
+    sql: str
     columns: tuple[Column, ...]
 
     @property
@@ -48,7 +48,7 @@ class Condition:
 
     def objections(self, values: str, if_unmeasurable: str) -> str:
         """Rows of episode_id, topic and verdict, where the evidence is in and does not pass."""
-        holds = f"TRY(({self.expression}\n))::BOOLEAN"
+        holds = f"TRY(({self.sql}\n))::BOOLEAN"
         # NULL from values that are all there is an error, such as text that is no number.
         is_measured = " AND ".join(f"{identifier(c.name)} IS NOT NULL" for c in self.columns)
         otherwise = OUTCOMES.get(if_unmeasurable, "passed")
@@ -100,14 +100,14 @@ def with_results_of(step_keys: set[str]) -> str:
 
 def names_of(gate: Gate) -> tuple[str, ...]:
     try:
-        names = names_in(gate.expression)
+        names = names_in(gate.condition)
     except QueryError as error:
         raise PipelineError(
-            f"gate {gate.name}: {gate.expression!r} is not a SQL condition: {error}. "
+            f"gate {gate.name}: {gate.condition!r} is not a SQL condition: {error}. "
             'Write one such as "reach_rad > 0.1 AND NOT blurry".'
         ) from None
     if not names:
-        raise PipelineError(f"gate {gate.name}: {gate.expression!r} names no measurement")
+        raise PipelineError(f"gate {gate.name}: {gate.condition!r} names no measurement")
     return names
 
 
@@ -119,7 +119,7 @@ def bind(gate: Gate, known: dict[str, Column]) -> BoundGate:
         problem = f"no step measures {unknown[0]!r}. {choices(unknown[0], spelled)}"
         return BoundGate(gate, columns, unknown, f"gate {gate.name}: {problem}")
     try:
-        kind = type_of(gate.expression, tuple((column.name, column.type) for column in columns))
+        kind = type_of(gate.condition, tuple((column.name, column.type) for column in columns))
     except QueryError as error:
         problem = str(error).splitlines()[0]
         for column in (c for c in columns if c.type == "VARCHAR" and len(c.stored_in) > 1):
@@ -131,7 +131,7 @@ def bind(gate: Gate, known: dict[str, Column]) -> BoundGate:
         if kind == "BOOLEAN" or not all(column.type for column in columns):
             return BoundGate(gate, columns)
         problem = f"it gives {kind}, not true or false. Compare it with something"
-    return BoundGate(gate, columns, (), f"gate {gate.name}: {gate.expression!r}: {problem}")
+    return BoundGate(gate, columns, (), f"gate {gate.name}: {gate.condition!r}: {problem}")
 
 
 def objections_sql(gates: list[BoundGate]) -> str:
@@ -145,9 +145,9 @@ def objections_sql(gates: list[BoundGate]) -> str:
         if bound.problem:
             parts.append(f"{select}, NULL, 'pending' FROM stored.episodes")
             continue
-        for condition in bound.conditions():
-            values = readings.setdefault(condition.values(), f"values_{len(readings)}")
-            objections = condition.objections(values, bound.gate.if_unmeasurable)
+        for clause in bound.clauses():
+            values = readings.setdefault(clause.values(), f"values_{len(readings)}")
+            objections = clause.objections(values, bound.gate.if_unmeasurable)
             parts.append(f"{select}, topic, verdict FROM ({objections})")
     shared = ", ".join(f"{name} AS ({query})" for query, name in readings.items())
     return (f"WITH {shared}\n" if shared else "") + "\nUNION ALL ".join(parts)

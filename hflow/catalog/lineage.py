@@ -31,7 +31,9 @@ class Lineage:
     start_ns: int | None
     metadata: dict[str, str]
     tags: list[str]
-    pipeline: Definition
+    pipeline: str
+    """The name of the active one."""
+    _definition: Definition
     sources: list[Row]
     topics: list[Row]
     verdicts: list[Row]
@@ -62,7 +64,7 @@ class Lineage:
         """The active steps whose latest attempt failed."""
         latest = {row["step_key"]: row for row in self.step_runs}
         current = {row["step_key"] for row in self.step_runs if row["current"]}
-        keys = [step.key for step in self.pipeline.steps if step.key not in current]
+        keys = [step.key for step in self._definition.steps if step.key not in current]
         return [latest[key] for key in keys if key in latest and latest[key]["error"]]
 
     def __repr__(self) -> str:
@@ -89,11 +91,12 @@ def lineage_by_id(catalog: Catalog, episode_id: str) -> Lineage:
     return Lineage(
         **episode,
         start_ns=next((row["start_ns"] for row in rows("stored.current_ingests", "1")), None),
-        pipeline=pipeline,
+        pipeline=pipeline.name,
+        _definition=pipeline,
         sources=rows("sources", '"commit", uri'),
         topics=rows("topics", "topic"),
         verdicts=[
-            row | {"measures": list(names_in(row["expression"]))}
+            row | {"measures": list(names_in(row["condition"]))}
             for row in sorted(rows("verdicts", "1"), key=lambda row: places.index(row["gate"]))
         ],
         step_runs=rows(RUNS_WITH_CODE, '"commit", started_at'),

@@ -131,7 +131,7 @@ def _decide(
 
 
 def _signature(author: str | None) -> Row:
-    return {"author": author_or_default(author), "time": now()}
+    return {"author": author_or_default(author), "created_at": now()}
 
 
 def _new_id() -> str:

@@ -63,19 +63,19 @@ def statuses_sql(
 
 def verdicts_sql(gates: list[BoundGate]) -> str:
     if not gates:
-        return "SELECT '' episode_id, '' gate, '' expression, '' verdict, [''] topics LIMIT 0"
+        return "SELECT '' episode_id, '' gate, '' condition, '' verdict, [''] topics LIMIT 0"
     judged = " UNION ALL ".join(
         f"SELECT episode_id, {literal(bound.gate.name)} AS gate "
         f"FROM ({with_results_of(bound.step_keys)})"
         for bound in gates
     )
-    listed = ", ".join(f"({literal(b.gate.name)}, {literal(b.gate.expression)})" for b in gates)
+    listed = ", ".join(f"({literal(b.gate.name)}, {literal(b.gate.condition)})" for b in gates)
     return f"""
-        SELECT episode_id, gate, expression,
+        SELECT episode_id, gate, condition,
             CASE WHEN verdict = 'failed' AND is_released THEN 'released'
                  ELSE coalesce(verdict, if(is_judged, 'passed', 'pending')) END AS verdict,
             coalesce(topics, []) AS topics
-        FROM stored.episodes CROSS JOIN (VALUES {listed}) AS gates(gate, expression)
+        FROM stored.episodes CROSS JOIN (VALUES {listed}) AS gates(gate, condition)
         LEFT JOIN (SELECT *, true AS is_judged FROM ({judged})) USING (episode_id, gate)
         LEFT JOIN (SELECT *, true AS is_released FROM {RELEASED}) USING (episode_id, gate)
         LEFT JOIN (

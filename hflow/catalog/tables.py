@@ -19,7 +19,7 @@ FIELDS, COUNTS, TEXTS, HASHES, VECTOR = (
 _LINK = {"episode_id": TEXT, "step_key": TEXT, "run_id": TEXT}
 """Names one result."""
 
-_SIGNED = {"author": TEXT, "time": TIME}
+_SIGNED = {"author": TEXT, "created_at": TIME}
 
 _COLUMNS: dict[str, dict[str, str]] = {
     "runs": {

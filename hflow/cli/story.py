@@ -19,7 +19,7 @@ def story(episode: Lineage, *, recorded: bool = True, code: bool = False) -> str
         "Why": list(_why(episode)),
         "People": _people(episode),
         "Topics": _topics(episode),
-        f"Steps of pipeline {episode.pipeline.name}": list(_steps(episode, recorded)),
+        f"Steps of pipeline {episode.pipeline}": list(_steps(episode, recorded)),
         "Airflow logs": _logs(episode),
         "Earlier results": _history(episode),
         "Code": _code(episode) if code else [],
@@ -58,7 +58,9 @@ def _why(episode: Lineage) -> Iterator[str]:
         yield from (f"    {line}" for line in (run["traceback"] or "").splitlines())
     ran = {run["step_key"] for run in episode.step_runs if run["current"] or run["error"]}
     waiting = [
-        s.name for s in episode.pipeline.steps if s.key not in ran and s.kind in (INGEST, "check")
+        s.name
+        for s in episode._definition.steps
+        if s.key not in ran and s.kind in (INGEST, "check")
     ]
     if waiting and episode.status == "pending":
         yield f"  still to run: {', '.join(waiting)}"
@@ -68,7 +70,7 @@ def _explain(verdict: Row, episode: Lineage) -> Iterator[str]:
     failed = verdict["verdict"] == "failed"
     damage = [i for i in episode.intervals if i["step"] == INGEST and i["name"] == verdict["gate"]]
     outcome = "fails" if failed else "cannot yet judge"
-    yield f"  {verdict['gate']}: {outcome} {verdict['expression']}"
+    yield f"  {verdict['gate']}: {outcome} {verdict['condition']}"
     if damage:
         yield from _intervals(damage, episode, "    ")
         return
@@ -106,7 +108,7 @@ def _people(episode: Lineage) -> list[str]:
         said.append((row, f"{act} {row['name']}, {row['duration_s']:.2f} s long"))
     said.sort(key=lambda pair: pair[0]["commit"])
     return aligned(
-        [(f"{r['time']:%Y-%m-%d %H:%M} UTC", r["author"], text) for r, text in said], "  "
+        [(f"{r['created_at']:%Y-%m-%d %H:%M} UTC", r["author"], text) for r, text in said], "  "
     )
 
 
@@ -128,9 +130,9 @@ def _topics(episode: Lineage) -> list[str]:
 def _steps(episode: Lineage, recorded: bool) -> Iterator[str]:
     current = {run["step_key"]: run for run in episode.step_runs if run["current"]}
     failed = {run["step_key"] for run in episode.failures}
-    for step in episode.pipeline.transforms:
+    for step in episode._definition.transforms:
         yield f"  {_title(step)}: {'applied in ingest' if episode.sha256 else 'not applied'}"
-    for step in episode.pipeline.steps:
+    for step in episode._definition.steps:
         if not (run := current.get(step.key)):
             yield f"  {_title(step)}: {'failed' if step.key in failed else 'not run'}"
             continue

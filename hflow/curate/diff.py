@@ -155,7 +155,7 @@ def _settings(manifest: Manifest) -> Iterator[tuple[str, str]]:
         yield from _leaves(f"Step {step['name']}", step["parameters"])
     for gate in manifest.pipeline["gates"]:
         unmeasurable = f"{gate['if_unmeasurable']} if unmeasurable"
-        yield f"Gate {gate['name']}", f"{gate['expression']} ({unmeasurable})"
+        yield f"Gate {gate['name']}", f"{gate['condition']} ({unmeasurable})"
 
 
 def _leaves(name: str, value: Any) -> Iterator[tuple[str, str]]:

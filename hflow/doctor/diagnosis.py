@@ -34,7 +34,7 @@ class Diagnosis:
     """Whether the leftovers were removed."""
 
     @property
-    def is_sound(self) -> bool:
+    def succeeded(self) -> bool:
         return not self.findings
 
     def __repr__(self) -> str:

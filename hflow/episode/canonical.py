@@ -28,7 +28,7 @@ from hflow.episode.threads import Cores, in_order
 from hflow.episode.video_sink import Piece, Spool, VideoSink, transcode
 from hflow.messages.foxglove import compressed_video
 from hflow.video.encoder import encoder_build
-from hflow.video.settings import Encoding
+from hflow.video.settings import Encoding, spelled_out
 from hflow.video.signals import Signals
 
 SCHEMA_VERSION = "1"
@@ -106,7 +106,7 @@ def _removed(source: McapFile, kept: Mapping[str, Stream]) -> list[Ledger]:
 def _write_metadata(
     writer: McapWriter, episode: Episode, encoding: Encoding, provenance: Mapping[str, str]
 ) -> None:
-    settings = " ".join(f"{name}={value}" for name, value in encoding.describe().items())
+    settings = " ".join(f"{name}={value}" for name, value in spelled_out(encoding).items())
     ours = {
         EPISODE_RECORD: dict(sorted(episode.metadata.items())),
         PROVENANCE_RECORD: {

@@ -18,7 +18,7 @@ from hflow.episode.transcode import Transcoder
 from hflow.video.encoder import AccessUnit
 from hflow.video.records import CORRUPT_FRAME, Dropped
 from hflow.video.settings import Encoding
-from hflow.video.signals import Signals
+from hflow.video.signals import Signals, joined
 
 UNITS_PER_PLACE = 64
 
@@ -99,7 +99,7 @@ class VideoSink:
             self.ledger.report(CORRUPT_FRAME, "the video has no keyframe, so none of it decodes")
 
     def signals(self) -> Signals:
-        return Signals.joined(self._signals)
+        return joined(self._signals)
 
     def channel(self) -> Channel:
         width, height = self._size or (0, 0)

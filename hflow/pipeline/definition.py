@@ -16,6 +16,7 @@ from hflow.pipeline.pipeline import Pipeline
 from hflow.steps.identity import code_hash, digest, source_of
 from hflow.steps.step import Step
 from hflow.video import signals
+from hflow.video.settings import spelled_out
 
 INGEST_VERSION = 1
 """Raised whenever ingest would read or write some recording differently."""
@@ -57,9 +58,9 @@ def define(pipeline: Pipeline) -> Definition:
 
 
 def _define(step: Step, builds_on: list[str]) -> StepDefinition:
-    parameters, version = step.key_parameters(), str(step.version)
-    verdict = (step.verdict_name,)
-    functions = [] if step.is_built_in else [step.function, *step.setup.values()]
+    parameters, version = step._key_parameters(), str(step.version)
+    verdict = (step._verdict_name,)
+    functions = [] if step._is_built_in else [step.function, *step.setup.values()]
     sources = [source_of(function) for function in functions]
     return StepDefinition(
         name=step.name,
@@ -85,7 +86,7 @@ def _define_ingest(pipeline: Pipeline, transforms: tuple[StepDefinition, ...]) -
             {"name": step.name, "version": step.version, "parameters": step.parameters}
             for step in transforms
         ],
-        "encoding": pipeline.encoding.describe(),
+        "encoding": spelled_out(pipeline.encoding),
     }
     version = f"{INGEST_VERSION}.{signals.VERSION}"
     ingest = StepDefinition(INGEST, INGEST, version, digest([INGEST, version, parameters]))

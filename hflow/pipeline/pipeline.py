@@ -39,7 +39,7 @@ class Pipeline:
     @property
     def gates(self) -> Mapping[str, str]:
         """Each gate's condition, by name."""
-        return {name: gate.expression for name, gate in self._gates.items()}
+        return {name: gate.condition for name, gate in self._gates.items()}
 
     def transform(self, *, version: int | str, **options: Unpack[Options]) -> Callable[[F], F]:
         """Register a function that returns the episode with lazy edits, applied at ingest."""
@@ -100,7 +100,7 @@ class Pipeline:
         self._default_steps.discard(name)
         if removed := self._steps.pop(name, None):
             for gate in list(self._default_gates):
-                if set(removed.measures) & set(NAME.findall(self._gates[gate].expression)):
+                if set(removed.measures) & set(NAME.findall(self._gates[gate].condition)):
                     self.remove(gate)
 
     def __repr__(self) -> str:
@@ -116,7 +116,7 @@ class Pipeline:
         return register
 
     def _register(self, new: Step) -> None:
-        new.require_all_parameters()
+        new._require_all_parameters()
         old = self._steps.get(new.name)
         reconfigures = old and new.name in self._default_steps and old.function is new.function
         if (old and not reconfigures) or new.name == INGEST:
@@ -126,6 +126,6 @@ class Pipeline:
                 f"yours, add it with a prefix, or first call pipeline.remove({new.name!r})."
             )
         if new.critical:
-            self.gate(new.name, new.verdict_name)
+            self.gate(new.name, new._verdict_name)
         self._default_steps.discard(new.name)
         self._steps[new.name] = new

@@ -89,13 +89,13 @@ def _values(part: Part, names: list[str]) -> pa.Table:
 
 
 def _rules(subject: Subject, name: str) -> list[str]:
-    def expressions() -> Iterator[str]:
+    def clauses() -> Iterator[str]:
         for bound in (bound for part in subject.parts for bound in part.gates if not bound.problem):
-            for condition in bound.conditions():
-                if any(column.name == name for column in condition.columns):
-                    yield condition.expression
+            for clause in bound.clauses():
+                if any(column.name == name for column in clause.columns):
+                    yield clause.sql
 
-    return list(dict.fromkeys(expressions()))
+    return list(dict.fromkeys(clauses()))
 
 
 def _distribution(

@@ -12,7 +12,7 @@ from hflow.report.subject import Part, Subject
 
 TEXTS = pa.list_(pa.utf8())
 GATES = pa.schema(
-    {"place": pa.int64(), "gate": pa.utf8(), "expression": pa.utf8()}
+    {"place": pa.int64(), "gate": pa.utf8(), "condition": pa.utf8()}
     | {"measures": TEXTS, "steps": TEXTS}
 )
 OBJECTIONS = "SELECT episode_id, gate, verdict, topics FROM verdicts WHERE verdict <> 'passed'"
@@ -26,7 +26,7 @@ def add_gates(census: Census, subject: Subject) -> None:
             {
                 "place": place,
                 "gate": bound.gate.name,
-                "expression": subject.sql(bound.gate.expression),
+                "condition": subject.sql(bound.gate.condition),
                 "measures": [column.name for column in bound.columns],
                 "steps": sorted({column.step.name for column in bound.columns}),
             }
@@ -42,18 +42,18 @@ def gate_tallies(census: Census) -> list[Row]:
     """Those that objected most come first. People's reasons count as gates with no rule."""
     return census.run(f"""
         WITH judged AS (
-            SELECT place, gate, expression, verdict FROM gates JOIN episodes USING (part)
+            SELECT place, gate, condition, verdict FROM gates JOIN episodes USING (part)
             LEFT JOIN objections USING (episode_id, gate)
             UNION ALL SELECT NULL, reason, NULL, 'failed'
             FROM (SELECT unnest(reasons) AS reason FROM episodes)
             WHERE reason IN {literals([REJECTED, DISCARDED])}
         )
-        SELECT gate, expression, count(*) FILTER (verdict IS NULL) AS passed,
+        SELECT gate, condition, count(*) FILTER (verdict IS NULL) AS passed,
             count(*) FILTER (verdict = 'failed') AS failed,
             count(*) FILTER (verdict = 'released') AS released,
             count(*) FILTER (verdict = 'pending') AS pending
-        FROM judged GROUP BY gate, expression
-        ORDER BY failed DESC, released DESC, pending DESC, min(place), gate, expression""")
+        FROM judged GROUP BY gate, condition
+        ORDER BY failed DESC, released DESC, pending DESC, min(place), gate, condition""")
 
 
 def grounds(census: Census, subject: Subject, episode_ids: list[str]) -> dict[str, list[Row]]:

@@ -93,9 +93,9 @@ def _gate_changes(prepared: Preparation) -> list[str]:
     changes = [f"{name} is removed" for name in old if name not in new]
     for name, gate in new.items():
         if name not in old:
-            changes.append(f"{name} is added: {gate.expression}")
-        elif gate.expression != old[name].expression:
-            changes.append(f"{name} changes from {old[name].expression} to {gate.expression}")
+            changes.append(f"{name} is added: {gate.condition}")
+        elif gate.condition != old[name].condition:
+            changes.append(f"{name} changes from {old[name].condition} to {gate.condition}")
         elif gate != old[name]:
             changes.append(f"{name} changes to if_unmeasurable={gate.if_unmeasurable!r}")
     return changes

@@ -23,7 +23,7 @@ def record(result: Result, evidence: Evidence, step: Step, store: Store) -> None
     _require_what_was_declared(evidence, step)
     rows = evidence_rows(evidence, store, step.prefix)
     if evidence.verdict is not None:
-        rows["measurements"].append({"name": step.verdict_name, "flag": bool(evidence.verdict)})
+        rows["measurements"].append({"name": step._verdict_name, "flag": bool(evidence.verdict)})
     result.evidence, result.note, result.tags = rows, evidence.why_not, evidence.tags
 
 

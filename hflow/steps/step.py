@@ -70,7 +70,7 @@ class Step:
             checked_name(self.name)
             self._check_options()
             self._check_signature()
-            self.key_parameters()
+            self._key_parameters()
         except PipelineError as error:
             raise PipelineError(f"step {self.name}: {error}") from None
 
@@ -78,14 +78,14 @@ class Step:
         return self.function(episode, **{**self.parameters, **arguments})
 
     @property
-    def verdict_name(self) -> str:
+    def _verdict_name(self) -> str:
         return f"{self.name}_passed"
 
     @property
-    def is_built_in(self) -> bool:
+    def _is_built_in(self) -> bool:
         return getattr(self.function, "__module__", "").startswith("hflow.")
 
-    def key_parameters(self) -> dict[str, object]:
+    def _key_parameters(self) -> dict[str, object]:
         """Every parameter's value, defaults included, as plain data."""
         _, *others = inspect.signature(self.function).parameters.values()
         defaults = {p.name: p.default for p in others if p.default is not p.empty}
@@ -101,7 +101,7 @@ class Step:
                 ) from None
         return plain
 
-    def require_all_parameters(self) -> None:
+    def _require_all_parameters(self) -> None:
         """A ready-made step may leave some for the pipeline that adds it."""
         _, *others = inspect.signature(self.function).parameters.values()
         given = {*self.parameters, *self.uses, *self.setup}

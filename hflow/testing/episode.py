@@ -54,13 +54,13 @@ def make_episode(
     path.parent.mkdir(parents=True, exist_ok=True)
     write_mcap(path, rig, start_ns, record, messages)
     for fault in fitted:
-        fault.on_file(path)
+        fault._on_file(path)
     return path
 
 
 def _fit(fault: Fault, rig: Rig) -> Fault:
     try:
-        return fault.fit(rig)
+        return fault._fit(rig)
     except UsageError as error:
         raise UsageError(f"Cannot plant {fault}: {error}") from None
 

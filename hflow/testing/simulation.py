@@ -32,11 +32,11 @@ class Simulation:
             streams += [self._joints(COMMANDS, self._commands())]
         messages: Iterable[ros.Message] = heapq.merge(*streams, key=lambda sent: sent.arrival_ns)
         for fault in self._faults:
-            messages = fault.on_messages(messages)
+            messages = fault._on_messages(messages)
         return messages
 
     def _pose(self, time_ns: int) -> Vector:
-        return self._take.pose(time_ns - sum(fault.rested_ns(time_ns) for fault in self._faults))
+        return self._take.pose(time_ns - sum(fault._rested_ns(time_ns) for fault in self._faults))
 
     def _camera(self, camera: str) -> Iterator[ros.Message]:
         captures = ((time_ns, ros.image_fields(jpeg)) for time_ns, jpeg in self._jpegs(camera))
@@ -48,13 +48,13 @@ class Simulation:
         for time_ns in self._rig.capture_times(camera_topic(camera)):
             shown_ns = time_ns
             for fault in self._faults:
-                shown_ns = fault.on_shutter(camera, time_ns, shown_ns)
+                shown_ns = fault._on_shutter(camera, time_ns, shown_ns)
             picture = view.render(self._pose(shown_ns))
             for fault in self._faults:
-                fault.on_picture(camera, time_ns, picture)
+                fault._on_picture(camera, time_ns, picture)
             jpeg = sensor.expose(picture, shown_ns)
             for fault in self._faults:
-                jpeg = fault.on_jpeg(camera, time_ns, jpeg)
+                jpeg = fault._on_jpeg(camera, time_ns, jpeg)
             yield time_ns, jpeg
 
     def _view(self, camera: str) -> FixedView | WristView:
@@ -73,7 +73,7 @@ class Simulation:
             sensors.measure(self._pose, time_ns, rng) for time_ns in self._rig.capture_times(STATES)
         )
         for fault in self._faults:
-            readings = fault.on_readings(readings)
+            readings = fault._on_readings(readings)
         return readings
 
     def _commands(self) -> Iterable[sensors.Reading]:

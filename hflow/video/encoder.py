@@ -12,7 +12,7 @@ from av.video.reformatter import ColorRange
 from hflow.units import SECOND, nanoseconds
 from hflow.video.pixels import matrix_of
 from hflow.video.records import Envelope
-from hflow.video.settings import Encoding
+from hflow.video.settings import Encoding, x264_options
 
 BT709_PRIMARIES = BT709_TRANSFER = 1
 FIXED_PARAMETERS = "aud=1:bframes=0:scenecut=0:repeat-headers=1:cpu-independent=1"
@@ -65,7 +65,7 @@ class Encoder:
         codec.thread_count = 1
         # Keyframes go by log time. The count is a backstop for clocks that stand still.
         codec.gop_size = max(round(2 * rate * encoding.keyframe_interval_s), 1)
-        options = encoding.x264_options()
+        options = x264_options(encoding)
         options["x264-params"] += f":{FIXED_PARAMETERS}"
         codec.options = {**options, "forced-idr": "1"}
 

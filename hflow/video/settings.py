@@ -28,10 +28,12 @@ class Encoding:
         if not self.keyframe_interval_s > 0:
             raise PipelineError("keyframe_interval_s must be more than zero")
 
-    def x264_options(self) -> dict[str, str]:
-        preset, crf, parameters = PRESETS[self.preset]
-        return {"preset": preset, "crf": f"{self.crf or crf:g}", "x264-params": parameters}
 
-    def describe(self) -> dict[str, str]:
-        """Everything that decides the encoder's output, spelled out."""
-        return {**self.x264_options(), "keyframe_interval_s": f"{self.keyframe_interval_s:g}"}
+def x264_options(encoding: Encoding) -> dict[str, str]:
+    preset, crf, parameters = PRESETS[encoding.preset]
+    return {"preset": preset, "crf": f"{encoding.crf or crf:g}", "x264-params": parameters}
+
+
+def spelled_out(encoding: Encoding) -> dict[str, str]:
+    """Everything that decides the encoder's output."""
+    return {**x264_options(encoding), "keyframe_interval_s": f"{encoding.keyframe_interval_s:g}"}

@@ -57,13 +57,13 @@ class Signals:
     def __len__(self) -> int:
         return len(self.times_ns)
 
-    @staticmethod
-    def joined(parts: "Sequence[Signals]") -> "Signals":
-        tables = [part.columns() for part in parts]
-        return Signals(**{name: np.concatenate([t[name] for t in tables]) for name in tables[0]})
-
     def columns(self) -> dict[str, NDArray[Any]]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+def joined(parts: Sequence[Signals]) -> Signals:
+    tables = [part.columns() for part in parts]
+    return Signals(**{name: np.concatenate([each[name] for each in tables]) for name in tables[0]})
 
 
 _ROW = np.dtype(

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from hflow.workspace.base import WorkspaceBase
 
 if TYPE_CHECKING:
-    from hflow.doctor import Diagnosis
+    from hflow.doctor.diagnosis import Diagnosis
 
 
 class Upkeep(WorkspaceBase):

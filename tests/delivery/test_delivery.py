@@ -76,7 +76,7 @@ def test_every_check_has_its_evidence_version_and_gate(delivery):
     for name, path in select("SELECT name, path FROM '@artifacts.parquet'"):
         assert (delivery / path).is_file() if name == "still.png" else path is None
     pipeline = json.loads((delivery / "delivery.json").read_text())["manifest"]["pipeline"]
-    assert "reach_rad > 0.1" in [gate["expression"] for gate in pipeline["gates"]]
+    assert "reach_rad > 0.1" in [gate["condition"] for gate in pipeline["gates"]]
 
 
 def test_nothing_says_where_the_vendor_keeps_things(vendor, delivery):

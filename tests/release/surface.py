@@ -61,7 +61,9 @@ def members(kind):
 def classes_in(annotation, home):
     """Ours among those that an annotation names, even if they are imported only for typing."""
     source = inspect.getsource(sys.modules[home])
-    homes = {n: module for module, names in IMPORT.findall(source) for n in re.findall(r"\w+", names)}
+    homes = {
+        n: module for module, names in IMPORT.findall(source) for n in re.findall(r"\w+", names)
+    }
     text = annotation.__name__ if type(annotation) is type else str(annotation)
     for name in re.findall(r"\b[A-Z]\w+", text):
         kind = getattr(__import__(homes.get(name, home), fromlist=[name]), name, None)

@@ -53,8 +53,8 @@ def test_a_bucket_gives_what_a_disk_gives(takes, steps, bucket, expected, cache)
     assert len(times[0]) > 10
     assert times[0] == times[1] == times[2]
     assert row["uri"] in workspace.curate("all", "FROM episodes").table()["uri"].to_pylist()
-    assert workspace.doctor().is_sound
-    assert hflow.doctor.examine_file(row["uri"]).is_sound
+    assert workspace.doctor().succeeded
+    assert hflow.doctor.examine_file(row["uri"]).succeeded
 
 
 def test_sidecars_paths_and_recording_flags(takes, pipeline, bucket, workspace):

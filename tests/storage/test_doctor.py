@@ -147,7 +147,7 @@ def test_a_flipped_bit_anywhere_in_a_file_is_found(canonical, tmp_path):
     for at in [*range(0, size, size // 40), *range(size - 40, size, 5)]:
         shutil.copy(canonical, tmp_path / "copy.mcap")
         flip_a_bit(str(tmp_path), "copy.mcap", at)
-        assert not examine_file(tmp_path / "copy.mcap").is_sound, at
+        assert not examine_file(tmp_path / "copy.mcap").succeeded, at
 
 
 def test_the_command_on_files(canonical, takes):
@@ -166,7 +166,7 @@ def test_the_command_on_a_workspace(copy):
     assert finding.startswith(f"{row['uri']}: {cause}. Restore")
     assert summary.endswith("without rehashing: 1 problem.")
     copy.run(force=True, workers=0)
-    assert copy.doctor().is_sound
+    assert copy.doctor().succeeded
 
 
 def test_every_file_of_a_workspace_is_missed_or_checked(sound, place):
@@ -214,7 +214,7 @@ def test_manifests_still_name_their_files_when_the_catalog_is_lost(copy):
 def test_quick_sees_a_wrong_size_but_not_a_flipped_bit(copy):
     key = key_of(copy, "SELECT uri AS key FROM episodes WHERE status = 'ok'")
     flip_a_bit(copy.uri, key)
-    assert (copy.doctor(quick=True).is_sound, copy.doctor().is_sound) == (True, False)
+    assert (copy.doctor(quick=True).succeeded, copy.doctor().is_sound) == (True, False)
     os.truncate(Path(copy.uri, key), 100)
     assert "has 100 bytes, not" in causes(copy.doctor(quick=True))[0]
 
@@ -254,7 +254,7 @@ def test_clean_removes_only_what_no_writer_can_come_back_for(copy):
         plant(copy, in_use, EIGHT_DAYS_S)
         before = files_in(copy.uri)
         diagnosis = copy.doctor()
-        assert diagnosis.is_sound
+        assert diagnosis.succeeded
         assert {Path(leftover.uri) for leftover in diagnosis.leftovers} == abandoned
         assert files_in(copy.uri) == before
         assert "Removed 3 abandoned files" in cli("doctor", "-w", copy.uri, "--clean").stdout
@@ -266,7 +266,7 @@ def test_clean_keeps_the_files_of_a_commit_that_cannot_be_read(copy):
         os.utime(path, (time.time() - EIGHT_DAYS_S,) * 2)
     Path(copy.uri, "catalog/log/000000000002.json").write_text("")
     before = files_in(copy.uri)
-    assert not copy.doctor(clean=True).is_sound
+    assert not copy.doctor(clean=True).succeeded
     assert files_in(copy.uri) == before
 
 

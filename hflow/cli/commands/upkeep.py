@@ -34,4 +34,4 @@ def doctor(
     else:
         raise UsageError("give a canonical file alone, or a workspace with -w and any options")
     print(printable(str(diagnosis)))
-    raise typer.Exit(0 if diagnosis.is_sound else 1)
+    raise typer.Exit(0 if diagnosis.succeeded else 1)

@@ -33,11 +33,13 @@ TABLES = {
     },
     "verdicts": "FROM verdicts",
     "topics": "FROM topics",
-    "labels": "SELECT episode_id, field, value, author, time FROM labels WHERE current",
+    "labels": "SELECT episode_id, field, value, author, created_at FROM labels WHERE current",
     "decisions": """
-        SELECT episode_id, reason, released, why, author, time FROM decisions WHERE current""",
+        SELECT episode_id, reason, released, why, author, created_at
+        FROM decisions WHERE current""",
     "marks": """
-        SELECT episode_id, name, start_ns, end_ns, note, author, time FROM marks WHERE current""",
+        SELECT episode_id, name, start_ns, end_ns, note, author, created_at
+        FROM marks WHERE current""",
 }
 NAMED_VALUES = {"labels": ("field", "value"), "measurements": ("name", "text")}
 """Tables in which one column says what the text in another is."""
@@ -73,9 +75,9 @@ def _read(reader: Reader, query: str, scope: str) -> Iterator[pa.Table]:
 
 def _without_names(name: str, table: pa.Table, pseudonyms: Pseudonyms) -> pa.Table:
     if name == "verdicts":
-        expressions = table["expression"].to_pylist()
-        rewritten = {expression: pseudonyms.sql(expression) for expression in set(expressions)}
-        table = _replacing(table, "expression", [rewritten[each] for each in expressions])
+        conditions = table["condition"].to_pylist()
+        rewritten = {condition: pseudonyms.sql(condition) for condition in set(conditions)}
+        table = _replacing(table, "condition", [rewritten[each] for each in conditions])
     if name in NAMED_VALUES:
         field, text = NAMED_VALUES[name]
         values = map(pseudonyms.value, table[text].to_pylist(), table[field].to_pylist())

@@ -62,8 +62,6 @@ def _describe(manifest: Manifest, pseudonyms: Pseudonyms) -> dict[str, Any]:
     values["recipe"] = asdict(manifest.recipe)
     if isinstance(manifest.recipe, Selection):
         values["recipe"]["sql"] = pseudonyms.sql(manifest.recipe.sql)
-    gates = [
-        g | {"expression": pseudonyms.sql(g["expression"])} for g in values["pipeline"]["gates"]
-    ]
+    gates = [g | {"condition": pseudonyms.sql(g["condition"])} for g in values["pipeline"]["gates"]]
     values["pipeline"] = values["pipeline"] | {"gates": gates}
     return {**pseudonyms.value(values), **{name: getattr(manifest, name) for name in facts}}

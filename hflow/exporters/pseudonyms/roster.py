@@ -96,5 +96,5 @@ def _checked(fields: Collection[str], known: set[str]) -> set[str]:
 
 
 def _queries_of(manifest: Manifest) -> list[str]:
-    gates = [gate["expression"] for gate in manifest.pipeline["gates"]]
+    gates = [gate["condition"] for gate in manifest.pipeline["gates"]]
     return [*gates, manifest.recipe.sql] if isinstance(manifest.recipe, Selection) else gates

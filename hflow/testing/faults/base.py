@@ -20,34 +20,34 @@ class Fault:
     spoils. Their times are nanoseconds from the episode's start.
     """
 
-    def fit(self, rig: Rig) -> Self:
+    def _fit(self, rig: Rig) -> Self:
         """Settle what depends on the rig, or raise `UsageError` if the fault cannot apply."""
         return self
 
-    def rested_ns(self, time_ns: int) -> int:
+    def _rested_ns(self, time_ns: int) -> int:
         """How long the arm has been kept from its task so far."""
         return 0
 
-    def on_shutter(self, camera: str, time_ns: int, shown_ns: int) -> int:
+    def _on_shutter(self, camera: str, time_ns: int, shown_ns: int) -> int:
         """The moment that the frame captured at `time_ns` shows."""
         return shown_ns
 
-    def on_picture(self, camera: str, time_ns: int, picture: Picture) -> None:
+    def _on_picture(self, camera: str, time_ns: int, picture: Picture) -> None:
         """Change, in place, the light that reaches the sensor."""
 
-    def on_jpeg(self, camera: str, time_ns: int, jpeg: bytes) -> bytes:
+    def _on_jpeg(self, camera: str, time_ns: int, jpeg: bytes) -> bytes:
         """The bytes that the camera sends."""
         return jpeg
 
-    def on_readings(self, readings: Iterable[Reading]) -> Iterable[Reading]:
+    def _on_readings(self, readings: Iterable[Reading]) -> Iterable[Reading]:
         """What the joint encoders report."""
         return readings
 
-    def on_messages(self, messages: Iterable[Message]) -> Iterable[Message]:
+    def _on_messages(self, messages: Iterable[Message]) -> Iterable[Message]:
         """What the recorder writes, in order of arrival."""
         return messages
 
-    def on_file(self, path: Path) -> None:
+    def _on_file(self, path: Path) -> None:
         """Damage the finished file."""
 
 
@@ -59,16 +59,16 @@ class Span(Fault):
     duration_s: float = 2.0
 
     @property
-    def start_ns(self) -> int:
+    def _start_ns(self) -> int:
         return nanoseconds(self.start_s)
 
     @property
-    def end_ns(self) -> int:
+    def _end_ns(self) -> int:
         return nanoseconds(self.start_s + self.duration_s)
 
-    def covers(self, time_ns: int) -> bool:
-        return self.start_ns <= time_ns < self.end_ns
+    def _covers(self, time_ns: int) -> bool:
+        return self._start_ns <= time_ns < self._end_ns
 
-    def require_messages(self, rig: Rig, topic: str) -> None:
-        rig.require_span(self.start_ns, self.end_ns)
-        rig.require_capture(topic, self.start_ns, self.end_ns)
+    def _require_messages(self, rig: Rig, topic: str) -> None:
+        rig.require_span(self._start_ns, self._end_ns)
+        rig.require_capture(topic, self._start_ns, self._end_ns)

@@ -16,29 +16,29 @@ from hflow.units import SECOND, nanoseconds
 class CameraSpan(Span):
     camera: str | None = None
 
-    def fit(self, rig: Rig) -> Self:
+    def _fit(self, rig: Rig) -> Self:
         camera = rig.require_camera(self.camera)
-        self.require_messages(rig, camera_topic(camera))
+        self._require_messages(rig, camera_topic(camera))
         return replace(self, camera=camera)
 
-    def hits(self, camera: str, time_ns: int) -> bool:
-        return camera == self.camera and self.covers(time_ns)
+    def _hits(self, camera: str, time_ns: int) -> bool:
+        return camera == self.camera and self._covers(time_ns)
 
 
 @dataclass(frozen=True)
 class Frozen(CameraSpan):
     """The camera sends the same JPEG again and again, under fresh stamps."""
 
-    def on_shutter(self, camera: str, time_ns: int, shown_ns: int) -> int:
-        return self.start_ns if self.hits(camera, time_ns) else shown_ns
+    def _on_shutter(self, camera: str, time_ns: int, shown_ns: int) -> int:
+        return self._start_ns if self._hits(camera, time_ns) else shown_ns
 
 
 @dataclass(frozen=True)
 class Black(CameraSpan):
     """The lens is covered, and only sensor noise remains."""
 
-    def on_picture(self, camera: str, time_ns: int, picture: Picture) -> None:
-        if self.hits(camera, time_ns):
+    def _on_picture(self, camera: str, time_ns: int, picture: Picture) -> None:
+        if self._hits(camera, time_ns):
             picture[0], picture[1:] = 2, 128
 
 
@@ -46,8 +46,8 @@ class Black(CameraSpan):
 class OverExposed(CameraSpan):
     """Most of the picture burns out to white."""
 
-    def on_picture(self, camera: str, time_ns: int, picture: Picture) -> None:
-        if self.hits(camera, time_ns):
+    def _on_picture(self, camera: str, time_ns: int, picture: Picture) -> None:
+        if self._hits(camera, time_ns):
             picture[0] = np.minimum(picture[0], 63) * 4 + 3
             picture[1:, picture[0] == 255] = 128
 
@@ -56,8 +56,8 @@ class OverExposed(CameraSpan):
 class Blurred(CameraSpan):
     """The lens is out of focus, smearing each point over a thirtieth of the picture's width."""
 
-    def on_picture(self, camera: str, time_ns: int, picture: Picture) -> None:
-        if self.hits(camera, time_ns):
+    def _on_picture(self, camera: str, time_ns: int, picture: Picture) -> None:
+        if self._hits(camera, time_ns):
             radius = max(picture.shape[2] // 60, 1)
             for plane in picture:
                 _blur_columns(plane, radius)
@@ -71,12 +71,12 @@ class CorruptFrame(Fault):
     at_s: float = 1.0
     camera: str | None = None
 
-    def fit(self, rig: Rig) -> Self:
+    def _fit(self, rig: Rig) -> Self:
         camera = rig.require_camera(self.camera)
         frame_ns = rig.require_capture(camera_topic(camera), nanoseconds(self.at_s))
         return replace(self, at_s=frame_ns / SECOND, camera=camera)
 
-    def on_jpeg(self, camera: str, time_ns: int, jpeg: bytes) -> bytes:
+    def _on_jpeg(self, camera: str, time_ns: int, jpeg: bytes) -> bytes:
         hit = camera == self.camera and time_ns == nanoseconds(self.at_s)
         return jpeg[: len(jpeg) // 2] if hit else jpeg
 
@@ -88,12 +88,12 @@ class CameraLag(Fault):
     lag_s: float = 0.2
     camera: str | None = None
 
-    def fit(self, rig: Rig) -> Self:
+    def _fit(self, rig: Rig) -> Self:
         if not abs(self.lag_s) < rig.duration_s:
             raise UsageError(f"the episode lasts {rig.duration_s:g} s. Give a shorter lag.")
         return replace(self, camera=rig.require_camera(self.camera))
 
-    def on_shutter(self, camera: str, time_ns: int, shown_ns: int) -> int:
+    def _on_shutter(self, camera: str, time_ns: int, shown_ns: int) -> int:
         return shown_ns - nanoseconds(self.lag_s) if camera == self.camera else shown_ns
 
 

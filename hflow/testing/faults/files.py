@@ -26,12 +26,12 @@ class Truncated(Fault):
 
     share: float = 0.6
 
-    def fit(self, rig: Rig) -> Self:
+    def _fit(self, rig: Rig) -> Self:
         if not 0 <= self.share < 1:
             raise UsageError("share is the part of the file to keep. Give 0 or more, below 1.")
         return self
 
-    def on_file(self, path: Path) -> None:
+    def _on_file(self, path: Path) -> None:
         os.truncate(path, int(path.stat().st_size * self.share))
 
 
@@ -39,7 +39,7 @@ class Truncated(Fault):
 class BadCrc(Fault):
     """A bit flips in the middle chunk, which still decompresses: only its CRC tells."""
 
-    def on_file(self, path: Path) -> None:
+    def _on_file(self, path: Path) -> None:
         with path.open("r+b") as file:
             chunks = list(_chunk_data(file))
             if not chunks:

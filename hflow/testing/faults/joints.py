@@ -17,21 +17,21 @@ BRAKING_NS = 200 * MILLISECOND
 class Idle(Span):
     """The arm rests, in pictures and joints alike. It slows before the span and resumes after."""
 
-    def fit(self, rig: Rig) -> Self:
-        rig.require_span(self.start_ns, self.end_ns)
+    def _fit(self, rig: Rig) -> Self:
+        rig.require_span(self._start_ns, self._end_ns)
         return self
 
-    def rested_ns(self, time_ns: int) -> int:
-        return _eased(time_ns - self.start_ns + BRAKING_NS) - _eased(time_ns - self.end_ns)
+    def _rested_ns(self, time_ns: int) -> int:
+        return _eased(time_ns - self._start_ns + BRAKING_NS) - _eased(time_ns - self._end_ns)
 
 
 @dataclass(frozen=True)
 class JointSpan(Span):
     joint: str = "elbow"
 
-    def fit(self, rig: Rig) -> Self:
+    def _fit(self, rig: Rig) -> Self:
         rig.require_joint(self.joint)
-        self.require_messages(rig, STATES)
+        self._require_messages(rig, STATES)
         return self
 
 
@@ -39,9 +39,9 @@ class JointSpan(Span):
 class NonFinite(JointSpan):
     """The joint's position reads NaN."""
 
-    def on_readings(self, readings: Iterable[Reading]) -> Iterable[Reading]:
+    def _on_readings(self, readings: Iterable[Reading]) -> Iterable[Reading]:
         for reading in readings:
-            if self.covers(reading.time_ns):
+            if self._covers(reading.time_ns):
                 reading.position[JOINTS.index(self.joint)] = math.nan
             yield reading
 
@@ -50,10 +50,10 @@ class NonFinite(JointSpan):
 class StuckJoint(JointSpan):
     """The joint reports one position and no velocity, while the arm moves on."""
 
-    def on_readings(self, readings: Iterable[Reading]) -> Iterable[Reading]:
+    def _on_readings(self, readings: Iterable[Reading]) -> Iterable[Reading]:
         joint, first = JOINTS.index(self.joint), None
         for reading in readings:
-            if self.covers(reading.time_ns):
+            if self._covers(reading.time_ns):
                 first = first or reading
                 reading.position[joint], reading.velocity[joint] = first.position[joint], 0
             yield reading
@@ -67,13 +67,13 @@ class JointJump(Fault):
     size_rad: float = 1.0
     joint: str = "elbow"
 
-    def fit(self, rig: Rig) -> Self:
+    def _fit(self, rig: Rig) -> Self:
         rig.require_joint(self.joint)
         rig.require_moment(self.at_s)
         rig.require_capture(STATES, nanoseconds(self.at_s))
         return self
 
-    def on_readings(self, readings: Iterable[Reading]) -> Iterable[Reading]:
+    def _on_readings(self, readings: Iterable[Reading]) -> Iterable[Reading]:
         for reading in readings:
             if reading.time_ns >= nanoseconds(self.at_s):
                 reading.position[JOINTS.index(self.joint)] += self.size_rad

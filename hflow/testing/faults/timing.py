@@ -16,13 +16,13 @@ class Gap(Span):
 
     topic: str = STATES
 
-    def fit(self, rig: Rig) -> Self:
-        self.require_messages(rig, self.topic)
+    def _fit(self, rig: Rig) -> Self:
+        self._require_messages(rig, self.topic)
         return self
 
-    def on_messages(self, messages: Iterable[Message]) -> Iterable[Message]:
+    def _on_messages(self, messages: Iterable[Message]) -> Iterable[Message]:
         for message in messages:
-            if message.topic != self.topic or not self.covers(message.capture_ns):
+            if message.topic != self.topic or not self._covers(message.capture_ns):
                 yield message
 
 
@@ -33,11 +33,11 @@ class ClockStep(Fault):
     at_s: float = 1.5
     step_s: float = -1.0
 
-    def fit(self, rig: Rig) -> Self:
+    def _fit(self, rig: Rig) -> Self:
         rig.require_moment(self.at_s)
         return self
 
-    def on_messages(self, messages: Iterable[Message]) -> Iterable[Message]:
+    def _on_messages(self, messages: Iterable[Message]) -> Iterable[Message]:
         for message in messages:
             if message.arrival_ns >= nanoseconds(self.at_s):
                 message.stamp_error_ns += nanoseconds(self.step_s)
@@ -52,11 +52,11 @@ class ClockDrift(Fault):
     ppm: float = 1000.0
     topic: str = STATES
 
-    def fit(self, rig: Rig) -> Self:
+    def _fit(self, rig: Rig) -> Self:
         rig.require_topic(self.topic)
         return self
 
-    def on_messages(self, messages: Iterable[Message]) -> Iterable[Message]:
+    def _on_messages(self, messages: Iterable[Message]) -> Iterable[Message]:
         for message in messages:
             if message.topic == self.topic:
                 message.stamp_error_ns += round(message.capture_ns * self.ppm / 1e6)

@@ -1,7 +1,5 @@
 """One episode: its story, what to play, its duplicates, and episodes that look like it."""
 
-from dataclasses import asdict
-
 from fastapi import APIRouter, Response
 
 from hflow.catalog.lineage import Lineage, lineage_by_id
@@ -62,10 +60,10 @@ def similar(desk: TheDesk, episode_id: str) -> Response:
 def story_of(desk: Desk, episode_id: str) -> Row:
     listed = desk.episode(episode_id)
     lineage = lineage_by_id(desk.catalog(), episode_id)
-    story = listed | asdict(lineage) | {"pipeline": lineage.pipeline.name}
+    story = listed | {name: value for name, value in vars(lineage).items() if name[0] != "_"}
     story["failures"] = lineage.failures
     story["has_embedding"] = bool(embedded_topics(desk.catalog().reader_of(episode_id), episode_id))
-    faults = {*FAULTS, *(gate.name for gate in lineage.pipeline.gates)}
+    faults = {*FAULTS, *(gate.name for gate in lineage._definition.gates)}
     story["intervals"] = [
         row | {"is_fault": row["name"] in faults}
         for row in lineage.intervals

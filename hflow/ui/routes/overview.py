@@ -46,7 +46,7 @@ def overview(
     desk: TheDesk, recent: Recent, by: Literal["task", "operator", "robot", "protocol"] = "task"
 ) -> Response:
     pipeline = desk.catalog().snapshot.pipeline
-    gated = [names_in(gate.expression)[0] for gate in (pipeline.gates if pipeline else ())]
+    gated = [names_in(gate.condition)[0] for gate in (pipeline.gates if pipeline else ())]
     with desk.listing() as listing:
         worked = listing.keep(_worked(listing, recent, listing.groupings.get(by, "NULL")))
         groups = listing.rows(f"""

@@ -11,7 +11,7 @@ const fold = (title, size, body) =>
 const reading = (row) => (row.why_not ? `not measurable: ${row.why_not}` : format.value(row.value));
 
 export function gates({ verdicts, measurements }) {
-  function gate({ gate, expression, verdict, measures, topics }) {
+  function gate({ gate, condition, verdict, measures, topics }) {
     const evidence = measurements.filter((row) => measures.includes(row.name.toLowerCase()));
     const line = (row) =>
       h(
@@ -23,7 +23,7 @@ export function gates({ verdicts, measurements }) {
       "details.gate",
       { open: verdict !== "passed" && evidence.length > 0 },
       h("summary", h("span", gate), badge(verdict)),
-      h("code", expression),
+      h("code", condition),
       evidence.length ? evidence.map(line) : h("p.muted", "Nothing has been measured for it."),
     );
   }
@@ -114,7 +114,7 @@ export function lineage(story) {
   ];
   const said = saidOf(story);
   const people = [
-    ["When", (row) => format.time(row.time)],
+    ["When", (row) => format.time(row.created_at)],
     ["Who", (row) => row.author],
     ["What", (row) => row.what, "text"],
   ];
