@@ -43,7 +43,9 @@ def test_a_label_beats_all_else_and_outlives_reprocessing(workspace, recordings)
     }
     workspace.label("a.mcap", {"success": None}, author="qa-2")
     assert column(workspace, "success")["a"] is True
-    history = "SELECT value, author, current FROM labels WHERE field = 'success' ORDER BY created_at"
+    history = (
+        "SELECT value, author, current FROM labels WHERE field = 'success' ORDER BY created_at"
+    )
     assert workspace.sql(history).fetchall() == [("false", "qa-1", False), (None, "qa-2", False)]
 
 

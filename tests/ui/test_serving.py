@@ -141,7 +141,9 @@ def test_decisions_and_labels_are_signed_rows_that_the_list_follows(visitor, wor
     visitor.tell("episodes/nobody/labels", 404, fields={"note": "x"})
     assert visitor.names(status="quarantined") == ["two", "blank"]
     assert visitor.names(task="roll", outcome="failure", reviewed="yes") == ["two"]
-    signed = "SELECT author FROM decisions UNION ALL SELECT author FROM labels WHERE time NOTNULL"
+    signed = (
+        "SELECT author FROM decisions UNION ALL SELECT author FROM labels WHERE created_at NOTNULL"
+    )
     assert workspace.sql(signed).fetchall() == [("qa-1",)] * 4
     assert visitor.ask("vocabulary")["used"]["decision"]["reject"] == ["wrong towel"]
 
