@@ -2,10 +2,12 @@
 
     python benchmarks/ingest/frame.py [--footage CLIP...] [--recordings FOLDER]
 
-The run is in this process, with a clock of CPU time around each part. Starting Python and
-importing are left out, as they do not grow with the footage: see startup.py.
+The run is in this process, set up as a worker is, with a clock of CPU time around each part.
+Starting Python and importing are left out, as they do not grow with the footage: see startup.py.
 """
 
+import os
+import sys
 import tempfile
 import time
 from collections import Counter
@@ -17,6 +19,7 @@ import hflow
 import hflow.run.engine
 from hflow.container.blocks import Block
 from hflow.run.executor import Executor
+from hflow.run.pool import WORKER_ENVIRONMENT
 from hflow.video.encoder import Encoder
 from hflow.video.image_codec import ImageCodec
 from hflow.video.pixels import Converter
@@ -50,6 +53,8 @@ def clock(owner: type, name: str, part: str) -> None:
 
 
 def main() -> None:
+    if not WORKER_ENVIRONMENT.keys() <= os.environ.keys():
+        os.execve(sys.executable, sys.orig_argv, {**WORKER_ENVIRONMENT, **os.environ})
     parser = recordings.parser(__doc__)
     parser.add_argument("--recordings", type=Path, help="a folder of MCAP files of your own")
     arguments = parser.parse_args()

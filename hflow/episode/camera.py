@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from hflow.container import Batch, Rows
 from hflow.episode.clock import typical_period_ns
-from hflow.episode.images import KNOWN_IMAGES
+from hflow.episode.images import KNOWN_IMAGES, ImageFields
 from hflow.episode.stream import Stream
 from hflow.errors import DecodeError, LimitError
 from hflow.messages import short_name
@@ -111,15 +111,24 @@ class Camera:
             for packet, time in zip(self.packets(self.decoding_order), times, strict=True)
         )
 
-    def unwrap(self, batch: Batch) -> Iterator[Packet | Dropped]:
+    def unwrap(self, batch: Batch) -> list[Packet | Dropped]:
         heads = batch.heads[["channel", "log_time", "publish_time", "sequence"]].tolist()
-        for (channel_id, *place), payload in zip(heads, batch.payloads, strict=True):
-            schema = self.stream.file.channels[channel_id].schema
-            fields = self.stream.image_fields or KNOWN_IMAGES[short_name(schema.name)]
-            try:
-                yield fields.packet(self.stream.decoder(channel_id).decode(payload), *place)
-            except DecodeError as error:
-                yield Dropped.because(error, Envelope._make((*place, 0, "")))
+        return [self._packet(p, *head) for head, p in zip(heads, batch.payloads, strict=True)]
+
+    def _packet(self, payload: bytes, channel_id: int, *place: int) -> Packet | Dropped:
+        try:
+            return self._fields[channel_id].packet(
+                self.stream.decoder(channel_id).decode(payload), *place
+            )
+        except DecodeError as error:
+            return Dropped.because(error, Envelope._make((*place, 0, "")))
+
+    @cached_property
+    def _fields(self) -> dict[int, ImageFields]:
+        return {
+            number: self.stream.image_fields or KNOWN_IMAGES[short_name(channel.schema.name)]
+            for number, channel in zip(self.stream.channel_ids, self.stream.channels, strict=True)
+        }
 
     def new_decoder(self) -> PictureDecoder:
         if self.syntax is None:

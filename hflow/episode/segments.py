@@ -4,7 +4,7 @@ The cuts depend on log times alone, and so the bytes do not depend on the number
 cut falls where a keyframe was due in any case.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -54,7 +54,7 @@ def stretches(cameras: Sequence[Camera], encoding: Encoding) -> list[list[Segmen
     return alone + [together[slot] for slot in sorted(together)]
 
 
-def packets_of(stretch: Sequence[Segment]) -> Iterator[tuple[Segment, Iterator[Packet | Dropped]]]:
+def packets_of(stretch: Sequence[Segment]) -> Iterator[tuple[Segment, Iterable[Packet | Dropped]]]:
     """The segments' packets by turns, so that the chunks which they share are read once."""
     if stretch[0].camera.syntax:
         yield stretch[0], stretch[0].camera.packets()

@@ -20,6 +20,8 @@ from hflow.video.signals import SignalMeter
 
 LONGEST_REWRAPPED_GOP = 2.1
 """In keyframe intervals. With keyframes further apart, fetching a window would cost too much."""
+PIXELS_AT_ONCE = 16 * 640 * 480
+"""Decoding some frames and then encoding them keeps each codec in the processor's cache."""
 
 
 class Transcoder:
@@ -41,6 +43,8 @@ class Transcoder:
         self._editor = editor_for(camera)
         self._restorer, self._converter = Converter(), Converter()
         self._encoder: Encoder | None = None
+        self._waiting: list[tuple[Envelope, av.VideoFrame]] = []
+        self._waiting_pixels = 0
 
     def feed(self, packets: Iterable[Packet | Dropped]) -> Iterator[AccessUnit]:
         for packet in packets:
@@ -50,10 +54,14 @@ class Transcoder:
                     self._look_at(found)
                 else:
                     yield from self._take(found)
+            if self._waiting_pixels >= PIXELS_AT_ONCE:
+                yield from self._encode_waiting()
+        yield from self._encode_waiting()
 
     def flush(self) -> Iterator[AccessUnit]:
         for found in self._decoder.flush():
             yield from self._take(found)
+        yield from self._encode_waiting()
         if self._encoder:
             yield from self._encoder.flush()
             self._encoder = None
@@ -79,7 +87,13 @@ class Transcoder:
         if at.log_time_ns not in self._camera.stream.span:
             self.outcomes.append(Dropped(at, TRIMMED))
             return []
-        return [self._rewrap(found, frame)] if self.rewraps else self._encode(found, frame)
+        if self.rewraps:
+            return [self._rewrap(found, frame)]
+        frame = self._edited(frame, at)
+        self.meter.add(at.log_time_ns, frame, predicted=found.is_predicted)
+        self._waiting.append((at, frame))
+        self._waiting_pixels += frame.width * frame.height
+        return []
 
     def _at_first_size(self, frame: av.VideoFrame) -> av.VideoFrame:
         size = frame.width, frame.height
@@ -99,14 +113,13 @@ class Transcoder:
             data = h264.with_colours_tagged(data, is_full_range(frame), matrix_of(frame))
         return AccessUnit(picture.envelope, data, keyframe)
 
-    def _encode(self, picture: Picture, frame: av.VideoFrame) -> list[AccessUnit]:
-        at = picture.envelope
-        frame = self._edited(frame, at)
-        self.meter.add(at.log_time_ns, frame, predicted=picture.is_predicted)
-        if self._encoding is None:
+    def _encode_waiting(self) -> list[AccessUnit]:
+        waiting, self._waiting, self._waiting_pixels = self._waiting, [], 0
+        if self._encoding is None or not waiting:
             return []
-        self._encoder = self._encoder or Encoder(frame, self._encoding, self._camera.period_ns)
-        return self._encoder.encode(at, frame)
+        encoder = self._encoder or Encoder(waiting[0][1], self._encoding, self._camera.period_ns)
+        self._encoder = encoder
+        return [unit for at, frame in waiting for unit in encoder.encode(at, frame)]
 
 
 def fits(camera: Camera, encoding: Encoding) -> bool:

@@ -29,6 +29,12 @@ from hflow.store import Store
 
 TICK_S = 0.5
 STANDARD_ERROR = 2
+WORKER_ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",
+    # Else glibc hands each frame's memory back to the kernel, and faults it in again for the next.
+    "MALLOC_MMAP_THRESHOLD_": str(16 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+}
 
 
 @dataclass(frozen=True)
@@ -74,7 +80,7 @@ class _Worker:
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=STANDARD_ERROR,  # a step's prints must not mix with results
-                env={"OPENBLAS_NUM_THREADS": "1", **os.environ, "PYTHONPATH": _python_path()},
+                env={**WORKER_ENVIRONMENT, **os.environ, "PYTHONPATH": _python_path()},
             )
         self.connection = Connection(ours.detach())
         self.connection.send(greeting)

@@ -5,10 +5,15 @@ from typing import Literal
 
 from hflow.errors import PipelineError
 
-# Plain `superfast` turns the macroblock tree off, which nearly doubles the size of robot footage.
+FAST = (
+    "mbtree=1:rc-lookahead=6",  # `superfast` turns it off, which nearly doubles robot footage
+    "aq-strength=0.7",  # without any, dim footage loses 1.3 dB and busy footage doubles
+    "psy=0:deadzone-inter=19:deblock=1,1",  # closeness to the source, more than looks
+    "partitions=none:chroma-me=0:weightp=0",  # these cost more time than they save bytes
+)
 PRESETS = {  # name: x264's preset, CRF, further parameters
-    "fast": ("superfast", 21.5, "mbtree=1:rc-lookahead=10:psy=0:aq-mode=0:weightp=0"),
-    "small": ("faster", 23.0, "rc-lookahead=20"),
+    "fast": ("superfast", 22.0, ":".join(FAST)),
+    "small": ("faster", 23.2, "rc-lookahead=30:psy=0"),
 }
 
 
