@@ -28,7 +28,7 @@ class Failure:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class EpisodeStatus:
     episode_id: str
     source_uri: str
     status: str
@@ -49,8 +49,8 @@ class RunReport:
     canonical_bytes: int = 0
     quarantined: dict[str, list[str]] = field(default_factory=dict)
     """The reasons for each source."""
-    verdicts: list[Verdict] = field(default_factory=list)
-    """On each episode that had steps to run, or whose metadata changed."""
+    episodes: list[EpisodeStatus] = field(default_factory=list)
+    """Those that had steps to run, or whose metadata changed."""
     pending_elsewhere: int = 0
     failures: list[Failure] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
@@ -64,13 +64,8 @@ class RunReport:
         """Quarantining an episode is doing the job."""
         return not self.failures and not self.errors
 
-    def troubles(self) -> list[str]:
-        """The failures, warnings and errors, in words."""
-        notes = [f"Warning: {w}" for w in self.warnings] + [f"Error: {e}" for e in self.errors]
-        return self._failures() + notes
-
     def __str__(self) -> str:
-        return "\n".join([*self._totals(), *self._reasons(), *self._left(), *self.troubles()])
+        return "\n".join([*self._totals(), *self._reasons(), *self._left(), *troubles(self)])
 
     __repr__ = __str__
 
@@ -113,16 +108,20 @@ class RunReport:
             )
         return lines
 
-    def _failures(self) -> list[str]:
-        by_step: dict[str, list[Failure]] = {}
-        for failure in self.failures:
-            by_step.setdefault(failure.step, []).append(failure)
-        return [
-            f"Step {step} failed on {plural(len(own), 'episode')}: "
-            f"{_names([failure.source_uri for failure in own])}\n  {own[0].error}\n"
-            f"  See: hflow show {own[0].episode_id[:12]}"
-            for step, own in by_step.items()
-        ]
+
+def troubles(report: RunReport) -> list[str]:
+    """The failures, warnings and errors, in words."""
+    by_step: dict[str, list[Failure]] = {}
+    for failure in report.failures:
+        by_step.setdefault(failure.step, []).append(failure)
+    lines = [
+        f"Step {step} failed on {plural(len(own), 'episode')}: "
+        f"{_names([failure.source_uri for failure in own])}\n  {own[0].error}\n"
+        f"  See: hflow show {own[0].episode_id[:12]}"
+        for step, own in by_step.items()
+    ]
+    lines += [f"Warning: {warning}" for warning in report.warnings]
+    return lines + [f"Error: {error}" for error in report.errors]
 
 
 def failures_in(results: Iterable[Result], intake: Intake) -> list[Failure]:
@@ -159,7 +158,7 @@ def report_on(
             report.quarantined[intake.name_of(episode_id)] = row["reasons"]
         if episode_id in prepared.work.steps or episode_id in intake.changed_fields:
             name = intake.name_of(episode_id)
-            report.verdicts.append(Verdict(episode_id, name, row["status"], row["reasons"]))
+            report.episodes.append(EpisodeStatus(episode_id, name, row["status"], row["reasons"]))
     report.deferred, report.errors = intake.deferred, list(intake.errors)
     report.warnings = list(prepared.warnings)
     if run_id:

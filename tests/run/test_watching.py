@@ -132,13 +132,13 @@ def test_bad_and_abandoned_files_are_judged_and_the_watch_goes_on(tmp_path, whol
     watched.write("crash/take.mcap", whole[: len(whole) * 3 // 4])
     watched.write("crash/__RECORDING__")
     reports = workspace.watch(watched.folder, workers=0)
-    found = {Path(each.source_uri).stem: each.reasons for each in next(reports).verdicts}
+    found = {Path(each.source_uri).stem: each.reasons for each in next(reports).episodes}
     assert found == {"noise": ["not_mcap"], "take": ["truncated"]}
     assert column(workspace, "duration_s")["take"] > 0
     watched.write("later.mcap", whole)
-    assert [each.status for each in next(reports).verdicts] == ["ok"]
+    assert [each.status for each in next(reports).episodes] == ["ok"]
     watched.write("later.json", json.dumps({"discarded": True}).encode())
-    assert [each.reasons for each in next(reports).verdicts] == [["discarded"]]
+    assert [each.reasons for each in next(reports).episodes] == [["discarded"]]
 
 
 def test_a_wrong_call_is_refused_before_anything_is_awaited(tmp_path):

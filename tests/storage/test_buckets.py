@@ -223,5 +223,5 @@ def test_a_prefix_can_be_watched(takes, steps, bucket, tmp_path, monkeypatch):
     monkeypatch.setattr("hflow.run.watching.PAUSE_IN_A_BUCKET_S", 0.5)
     sources = upload(takes, f"{bucket}/{AWKWARD}")
     report = next(hflow.Workspace(tmp_path / "workspace").watch(sources, steps, workers=0))
-    statuses = {locate(verdict.source_uri).name: verdict.status for verdict in report.verdicts}
+    statuses = {locate(each.source_uri).name: each.status for each in report.episodes}
     assert statuses == {"a.mcap": "ok", "b.mcap": "ok", "short.mcap": "quarantined"}  # not the cut

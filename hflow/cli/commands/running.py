@@ -132,19 +132,21 @@ def run(
 
 
 def _follow(reports: Iterable["RunReport"]) -> bool:
-    """Print each verdict as it comes, until Ctrl-C. Says whether every run succeeded."""
+    """Print each status as it comes, until Ctrl-C. Says whether every run succeeded."""
+    from hflow.run.report import troubles
+
     statuses, succeeded = dict[str, str](), True
     with suppress(KeyboardInterrupt):
         print("Watching for finished recordings. Ctrl-C stops.", file=sys.stderr)
         for report in reports:
             succeeded &= report.succeeded
-            statuses |= {verdict.episode_id: verdict.status for verdict in report.verdicts}
-            for verdict in sorted(report.verdicts, key=lambda each: each.source_uri):
-                reasons = f"  {', '.join(verdict.reasons)}" * bool(verdict.reasons)
-                head = f"{time.strftime('%H:%M:%S')}  {verdict.episode_id[:12]}"
-                line = f"{head}  {verdict.status:11}  {verdict.source_uri}{reasons}"
+            statuses |= {episode.episode_id: episode.status for episode in report.episodes}
+            for episode in sorted(report.episodes, key=lambda each: each.source_uri):
+                reasons = f"  {', '.join(episode.reasons)}" * bool(episode.reasons)
+                head = f"{time.strftime('%H:%M:%S')}  {episode.episode_id[:12]}"
+                line = f"{head}  {episode.status:11}  {episode.source_uri}{reasons}"
                 print(printable(line), flush=True)
-            for line in report.troubles():
+            for line in troubles(report):
                 print(printable(line), file=sys.stderr)
     counts = "".join(
         f", {n:,} {status}" for status, n in sorted(Counter(statuses.values()).items())
