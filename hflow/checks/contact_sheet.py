@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from hflow.checks.cameras.timeline import NO_CAMERA
 from hflow.episode import Episode
+from hflow.episode.clock import SMALLEST_STEP_FORWARD_NS
 from hflow.errors import UsageError
 from hflow.steps import Evidence, step
 
@@ -23,8 +24,7 @@ def contact_sheet(episode: Episode, *, columns: int = 6, tile_px: int = 240) -> 
         raise UsageError("a contact sheet needs columns and tile_px of 1 or more")
     if not episode.cameras:
         return Evidence.not_measurable(NO_CAMERA)
-    start_ns, length_ns = episode.start_ns, episode.end_ns - episode.start_ns
-    times_ns = [start_ns + length_ns * (2 * n + 1) // (2 * columns) for n in range(columns)]
+    times_ns = _column_times(episode, columns)
     evidence = Evidence()
     rows = []
     for row, topic in enumerate(episode.cameras, 1):
@@ -40,6 +40,17 @@ def contact_sheet(episode: Episode, *, columns: int = 6, tile_px: int = 240) -> 
     margins = (MARGIN_PX, 0), (MARGIN_PX, 0), (0, 0)
     sheet = np.pad(np.vstack(rows), margins, constant_values=BACKGROUND)
     return evidence.attach("contact_sheet.jpg", sheet)
+
+
+def _column_times(episode: Episode, columns: int) -> list[int]:
+    """Spread evenly over the time that was recorded, of which a step of the clock is no part."""
+    logged = np.concatenate([episode.log_times(topic) for topic in episode.topics])
+    times_ns = np.sort(np.append(logged.clip(episode.start_ns, episode.end_ns), episode.start_ns))
+    waits_ns = np.diff(times_ns)
+    elapsed_ns = np.append(0, np.where(waits_ns > SMALLEST_STEP_FORWARD_NS, 0, waits_ns).cumsum())
+    wanted_ns = elapsed_ns[-1] * (2 * np.arange(columns) + 1) // (2 * columns)
+    before = np.searchsorted(elapsed_ns, wanted_ns, "right") - 1
+    return list(map(int, times_ns[before] + wanted_ns - elapsed_ns[before]))
 
 
 def _side_by_side(tiles: dict[int, Image], columns: int, width: int) -> Image:

@@ -80,12 +80,22 @@ def _sheet(location: Location, file: Row, clips: list[Span], faults: list[Row]) 
     cameras = {n: c.topic for n, c in outline.channels.items() if LONGEST_GOP in c.metadata}
     topics = sorted(cameras.values())[:MOST_CAMERAS]
     sheet = Sheet({topic: [] for topic in topics}, len(cameras) - len(topics))
+    duration_ns = nanoseconds(file["duration_s"])
+    end_ns = max((chunk.last_ns for chunk in outline.chunks), default=0)
+
+    def elapsed_s(frame: Frame) -> float:
+        """Past a step of the clock that the duration leaves out, it counts back from the end."""
+        elapsed_ns = frame.time_ns - file["start_ns"]
+        if elapsed_ns > duration_ns:
+            elapsed_ns = duration_ns - (end_ns - frame.time_ns)
+        return float(max(elapsed_ns, 0) / SECOND)
+
     chunks = (chunk for chunk in outline.chunks if chunk.counts.keys() & cameras.keys())
-    for stretch in _stretches(clips or _joined(_filmed(chunks, nanoseconds(file["duration_s"])))):
+    for stretch in _stretches(clips or _joined(_filmed(chunks, duration_ns))):
         with open_window(location, stretch, WHOLE, topics) as window:
             for topic in topics:
                 frame = _cheapest_frame(window, topic)
-                tile = _tile(frame, topic, file["start_ns"], faults) if frame else None
+                tile = _tile(frame, topic, elapsed_s(frame), faults) if frame else None
                 sheet.cameras[topic].append(tile)
     return sheet
 
@@ -134,7 +144,7 @@ def _cheapest_frame(window: Episode, topic: str) -> Frame | None:
     return next(window.frames(topic, time_ns, time_ns + 1), None)
 
 
-def _tile(frame: Frame, topic: str, origin_ns: int, faults: list[Row]) -> Tile:
+def _tile(frame: Frame, topic: str, time_s: float, faults: list[Row]) -> Tile:
     height, width = frame.array.shape[:2]
     jpeg = to_jpeg(frame.array, max(TILE_PX * width // max(width, height), 1))
     names = {
@@ -144,5 +154,4 @@ def _tile(frame: Frame, topic: str, origin_ns: int, faults: list[Row]) -> Tile:
         and None not in (span := (fault["start_ns"], fault["end_ns"]))
         and frame.time_ns in Span(*span)
     }
-    time_s = (frame.time_ns - origin_ns) / SECOND
     return Tile(time_s, base64.b64encode(jpeg).decode(), sorted(names))

@@ -7,6 +7,7 @@ import hflow
 from hflow import Episode, testing
 from hflow.checks.contact_sheet import BACKGROUND, MARGIN_PX, contact_sheet
 from hflow.errors import UsageError
+from hflow.testing.episode import START_NS
 
 WRIST = "/camera/wrist/compressed"
 
@@ -38,6 +39,12 @@ def test_a_camera_that_has_stopped_leaves_its_tile_empty(tmp_path):
     sheet, intervals = sheet_of(tmp_path, duration_s=9, faults=[testing.Gap(5, 4, CAMERA)])
     assert np.all(tile(sheet, 0, 2) == BACKGROUND)
     assert len(intervals) == 2
+
+
+def test_a_step_of_the_clock_takes_no_columns(tmp_path):
+    _, intervals = sheet_of(tmp_path, faults=[testing.ClockStep(at_s=1, step_s=3600)])
+    times_s = [(each.start_ns - START_NS) / 1e9 for each in intervals]
+    assert times_s == pytest.approx([0.5, 3601.5, 3602.5], abs=0.1)
 
 
 def test_tiles_can_be_larger_than_frames(tmp_path):

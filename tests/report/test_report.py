@@ -140,7 +140,8 @@ def test_a_step_of_the_clock_leaves_pictures_on_both_sides(workspace, tmp_path, 
     path = record(tmp_path / "step.mcap", faults=[testing.ClockStep(step_s=1e6)])
     workspace.run(path, hflow.Pipeline("bare", defaults=False), workers=0)
     captions = [each.text for each in read(workspace.report(out=out)).all("figcaption")]
-    assert [caption.split()[1] for caption in captions] == ["s"] * 3 + ["h"] * 3
+    times_s = [float(caption.removesuffix(" s")) for caption in captions]
+    assert times_s == sorted(set(times_s)) and times_s[2] < 1.5 < times_s[3] < times_s[5] < 3
 
 
 def test_a_contact_sheet_shows_the_episodes_own_keyframes_and_outlines_faults(kitchen, page):
