@@ -39,4 +39,3 @@ _GROUPS = f"""
     FROM ({least_reachable("SELECT episode_id, other_id FROM duplicate_pairs")})"""
 
 VIEWS = {"duplicate_pairs": _PAIRS, "duplicates": _GROUPS}
-"""In the order in which they must be created, after `fingerprints`."""

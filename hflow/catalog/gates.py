@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from hflow.catalog.columns import PER_TOPIC, WHOLE, Column
 from hflow.catalog.definition import Gate
-from hflow.catalog.sql import conjuncts_of, identifier, literal, literals, names_in, type_of
+from hflow.catalog.sql import identifier, literal, literals
+from hflow.catalog.syntax import conjuncts_of, names_in, type_of
 from hflow.errors import PipelineError, QueryError, choices
 
 OUTCOMES = {"pending": "pending", "fail": "failed"}

@@ -7,7 +7,7 @@ from hflow.catalog.catalog import Catalog
 from hflow.catalog.definition import Definition
 from hflow.catalog.lookup import find_episode
 from hflow.catalog.records import Row
-from hflow.catalog.sql import names_in
+from hflow.catalog.syntax import names_in
 from hflow.errors import NotFoundError, choices
 
 RUNS_WITH_CODE = """

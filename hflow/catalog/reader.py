@@ -14,14 +14,8 @@ import duckdb
 from hflow.catalog.definition import Definition
 from hflow.catalog.log import Snapshot
 from hflow.catalog.records import Row
-from hflow.catalog.sql import (
-    catalog_query,
-    columns_named,
-    literal,
-    new_connection,
-    unpatterned,
-    users_query,
-)
+from hflow.catalog.sql import catalog_query, literal, new_connection, unpatterned, users_query
+from hflow.catalog.syntax import columns_named
 from hflow.catalog.views import MACROS, Views
 from hflow.errors import QueryError
 from hflow.store import Store

@@ -10,9 +10,9 @@ from collections.abc import Iterable, Mapping
 from hflow.catalog.definition import INGEST, Definition
 from hflow.catalog.reader import Reader
 from hflow.catalog.records import Row
+from hflow.catalog.watched import EVERYTHING
 
 METADATA_CHANGED = "metadata changed"
-ALL_FIELDS = "*"
 ChangedFields = Mapping[str, Mapping[str, str | None]]
 """For each episode, the fields' new values. None where a field falls back on another source."""
 
@@ -26,7 +26,7 @@ def readers_of(reader: Reader, changed: ChangedFields) -> list[Row]:
         SELECT episode_id, step_key, run_id, inputs FROM stored.live_results
         WHERE inputs IS NOT NULL AND {reader.among("episode_id", changed)}"""):
         read, fields = json.loads(result["inputs"])["metadata"], changed[result["episode_id"]]
-        if ALL_FIELDS in read or any(
+        if EVERYTHING in read or any(
             name in read and (new is None or new != read[name]) for name, new in fields.items()
         ):
             found.append(result | {"reason": METADATA_CHANGED})

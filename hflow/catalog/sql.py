@@ -1,10 +1,8 @@
-"""Writing SQL in which users' text stays text, and reading the SQL that users wrote."""
+"""Writing SQL in which users' text stays text, and running it."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache
 from typing import Any
 
 import duckdb
@@ -21,11 +19,6 @@ def new_connection() -> duckdb.DuckDBPyConnection:
     with suppress(duckdb.InvalidInputException):  # Jupyter without ipywidgets has none to turn off
         connection.execute("SET enable_progress_bar = false")
     return connection
-
-
-@cache
-def _scratch() -> duckdb.DuckDBPyConnection:
-    return duckdb.connect(config={"enable_external_access": False, "threads": 1})
 
 
 def literal(text: str) -> str:
@@ -111,79 +104,3 @@ def users_query() -> Iterator[None]:
             yield
     except duckdb.Error as error:
         raise QueryError(str(error).strip()) from None
-
-
-def syntax_of(sql: str) -> list[dict[str, Any]]:
-    """Every node of the syntax trees of some SELECT statements, parents first."""
-    tree = json.loads(_call("json_serialize_sql", sql))
-    if tree.get("error"):
-        raise QueryError(tree["error_message"])
-    return list(_nodes(tree))
-
-
-@cache
-def conjuncts_of(expression: str) -> tuple[str, ...]:
-    """The conditions that AND joins at the top of an expression."""
-    tree, *_ = syntax_of(f"SELECT {expression}\n")
-    selected = tree["statements"][0]["node"]["select_list"]
-    if selected[0]["type"] != "CONJUNCTION_AND":
-        return (expression,)
-    parts = []
-    for child in selected[0]["children"]:
-        selected[0] = child
-        parts.append(_call("json_deserialize_sql", json.dumps(tree)).removeprefix("SELECT "))
-    return tuple(parts)
-
-
-def columns_named(query: str) -> set[str] | None:
-    """The words that could name a column, or None if the query may use others too."""
-    try:
-        nodes = syntax_of(query)
-    except QueryError:
-        return None
-    tables = [node for node in nodes if node.get("table_name", "").lower() == "episodes"]
-    whole_rows = {"episodes", *(table["alias"].lower() for table in tables if table["alias"])}
-    for node in nodes:
-        if (
-            node.get("class") in ("STAR", "POSITIONAL_REFERENCE")
-            or node.get("type") in ("PIVOT", "SHOW_REF")
-            or node.get("ref_type") == "NATURAL"
-            or node.get("column_name_alias")
-            or node.get("column_names", [""])[-1].lower() in whole_rows
-        ):
-            return None
-    return set(re.findall(r"\w+", query.lower())) if tables else None
-
-
-@cache
-def names_in(expression: str) -> tuple[str, ...]:
-    """The columns that one scalar expression refers to, in lower case."""
-    # Only a single expression parses both bare and in brackets.
-    nodes = syntax_of(f"SELECT {expression}\n; SELECT ({expression}\n)")
-    if any(node.get("class") in ("SUBQUERY", "WINDOW", "STAR") for node in nodes):
-        raise QueryError("it may look at one episode only, with no subquery or window")
-    references = (node["column_names"] for node in nodes if node.get("class") == "COLUMN_REF")
-    return tuple(dict.fromkeys(".".join(parts).lower() for parts in references))
-
-
-@cache
-def type_of(expression: str, columns: tuple[tuple[str, str | None], ...]) -> str:
-    """The type of a scalar expression over columns of these types, None being any type."""
-    with users_query():
-        typed = ", ".join(
-            f"{f'NULL::{kind}' if kind else 'NULL'} AS {identifier(name)}" for name, kind in columns
-        )
-        query = f"SELECT ({expression}\n) FROM (SELECT {typed}) WHERE ({expression}\n) IS NULL"
-        return str(_scratch().cursor().sql(query).types[0])
-
-
-def _call(function: str, text: str) -> str:
-    return str(_scratch().cursor().execute(f"SELECT {function}({literal(text)})").fetchall()[0][0])
-
-
-def _nodes(tree: object) -> Iterator[dict[str, Any]]:
-    if isinstance(tree, dict):
-        yield tree
-    if isinstance(tree, dict | list):
-        for child in tree.values() if isinstance(tree, dict) else tree:
-            yield from _nodes(child)

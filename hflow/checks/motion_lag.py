@@ -8,11 +8,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from hflow.checks.cameras.timeline import NO_CAMERA
 from hflow.checks.joints.motion import Motion
 from hflow.checks.joints.reading import NO_JOINTS, Floats, robot_joints
-from hflow.checks.topics import Times
 from hflow.episode import Episode
-from hflow.episode.clock import typical_period_ns
+from hflow.episode.clock import Times, typical_period_ns
 from hflow.steps import Evidence, step
 from hflow.units import MILLISECOND, SECOND, nanoseconds
 
@@ -39,7 +39,7 @@ def motion_lag(
 ) -> Evidence:
     """Measure how long each camera's pictures trail the joints. A lead is negative."""
     if not episode.cameras:
-        return Evidence.not_measurable("there is no camera")
+        return Evidence.not_measurable(NO_CAMERA)
     joints = robot_joints(episode, topics)
     if not joints:
         return Evidence.not_measurable(NO_JOINTS)

@@ -6,17 +6,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from hflow.checks.cadence import Cadence, is_sensor, periodic_topics, stamps_or_zeros
 from hflow.checks.findings import Finding, mark, span_of
 from hflow.checks.spans import runs
-from hflow.checks.topics import (
-    Cadence,
-    Times,
-    is_sensor,
-    periodic_topics,
-    stamps_or_zeros,
-)
 from hflow.episode import Episode
-from hflow.episode.clock import typical_period_ns
+from hflow.episode.clock import Times, typical_period_ns
 from hflow.steps import Evidence, step
 from hflow.units import MILLISECOND, SECOND
 

@@ -1,16 +1,13 @@
 """A user's query: its rows, and what about it may not do what was meant."""
 
 from collections.abc import Iterator
-from typing import Any
 
-import duckdb
 import pyarrow as pa
 
 from hflow.catalog.reader import Reader
-from hflow.catalog.sql import syntax_of, users_query
+from hflow.catalog.sql import users_query
+from hflow.catalog.syntax import SELF_CONTAINED_TABLES, Node, is_one_select, syntax_of
 from hflow.errors import QueryError
-
-Node = dict[str, Any]
 
 BY_CHANCE = {"random", "uuid", "uuidv4", "uuidv7", "gen_random_uuid", "reservoir_quantile"}
 BY_THE_CLOCK = {
@@ -18,7 +15,6 @@ BY_THE_CLOCK = {
     *("current_date", "current_time", "current_timestamp", "current_localtimestamp"),
     *("current_localtime", "get_current_time", "get_current_timestamp"),
 }
-SELF_CONTAINED_TABLES = {"unnest", "range", "generate_series", "repeat", "json_each", "json_tree"}
 RANKINGS = {"WINDOW_ROW_NUMBER", "WINDOW_NTILE"}
 ORDERINGS = ("COMPARE_LESSTHAN", "COMPARE_GREATERTHAN", "COMPARE_BETWEEN")
 MINDFUL_OF_NULL = (
@@ -29,9 +25,7 @@ MINDFUL_OF_NULL = (
 
 class Query:
     def __init__(self, sql: str) -> None:
-        with users_query():
-            kinds = [statement.type for statement in duckdb.extract_statements(sql)]
-        if kinds != [duckdb.StatementType.SELECT]:
+        if not is_one_select(sql):
             raise QueryError("the query must be one SELECT, since a rebuild runs it again")
         self._sql, self._nodes = sql, syntax_of(sql)
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hflow.container import MetadataRecord
@@ -87,36 +87,3 @@ def _text(value: object) -> str:
     if isinstance(value, list | tuple | Mapping):
         return json.dumps(value, ensure_ascii=False, default=str)
     return "" if value is None else str(value).strip()
-
-
-class WatchedMetadata(Mapping[str, str]):
-    """Remembers what was read, so that a result is redone only when that changes."""
-
-    EVERYTHING = "*"  # the catalog knows this mark too
-
-    def __init__(self, fields: Mapping[str, str]) -> None:
-        self._fields = dict(fields)
-        self.read: dict[str, str | None] = {}
-
-    def __getitem__(self, name: str) -> str:
-        self.read[name] = self._fields.get(name)
-        return self._fields[name]
-
-    def __iter__(self) -> Iterator[str]:
-        self.read[self.EVERYTHING] = self._value_of(self.EVERYTHING)
-        return iter(self._fields)
-
-    def __len__(self) -> int:
-        return sum(1 for _ in iter(self))
-
-    def __repr__(self) -> str:
-        return repr(dict(self))
-
-    def agrees_with(self, read: Mapping[str, str | None]) -> bool:
-        """Whether a step that once read these values would read the same now."""
-        return all(self._value_of(name) == value for name, value in read.items())
-
-    def _value_of(self, name: str) -> str | None:
-        if name == self.EVERYTHING:
-            return json.dumps(self._fields, sort_keys=True)
-        return self._fields.get(name)

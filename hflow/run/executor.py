@@ -10,8 +10,8 @@ from typing import Any
 
 from hflow.catalog.definition import INGEST
 from hflow.catalog.records import Result
+from hflow.catalog.watched import WatchedMetadata
 from hflow.episode import Episode
-from hflow.episode.metadata import WatchedMetadata
 from hflow.episode.threads import Cores
 from hflow.errors import HflowError, PipelineError, StoreError
 from hflow.pipeline import Pipeline, define

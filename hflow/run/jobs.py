@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from hflow.catalog.records import Row
+from hflow.catalog.watched import WatchedMetadata
 from hflow.episode import Episode
-from hflow.episode.metadata import WatchedMetadata
 from hflow.episode.signal_table import signals_from_parquet
 from hflow.run.sources.discovery import SourceFile
 from hflow.steps import Evidence

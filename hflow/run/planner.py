@@ -12,7 +12,7 @@ from hflow.catalog.reader import Reader
 from hflow.catalog.records import Row
 from hflow.catalog.retraction import METADATA_CHANGED
 from hflow.catalog.sql import literals
-from hflow.episode.metadata import WatchedMetadata
+from hflow.catalog.watched import WatchedMetadata
 from hflow.errors import UsageError, choices
 from hflow.run.sources.intake import Intake
 

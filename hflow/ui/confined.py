@@ -19,12 +19,12 @@ from hflow.catalog.catalog import Catalog
 from hflow.catalog.cells import plain, write_csv
 from hflow.catalog.definition import Definition
 from hflow.catalog.reader import Reader
-from hflow.catalog.sql import syntax_of, users_query
+from hflow.catalog.sql import users_query
+from hflow.catalog.syntax import SELF_CONTAINED_TABLES, is_one_select, syntax_of
 from hflow.errors import HflowError, QueryError, UsageError
 from hflow.store import Store, locate
 
 MOST_ROWS, LONGEST_CELL = 500, 1000
-TABLE_FUNCTIONS = {"unnest", "range", "generate_series", "repeat", "json_each", "json_tree"}
 NOT_THE_CATALOG = re.compile(
     r"^(duckdb|pg|pragma|sqlite)_|^(current_setting|write_log|json_serialize_plan)$|[./\\]"
 )
@@ -43,14 +43,12 @@ class ConfinedCatalog(Catalog):
 
 
 def require_plain_select(sql: str) -> None:
-    with users_query():
-        kinds = [statement.type for statement in duckdb.extract_statements(sql)]
-    if kinds != [duckdb.StatementType.SELECT]:
+    if not is_one_select(sql):
         raise QueryError("give one SELECT; this page's SQL can only read the catalog")
     for node in syntax_of(sql):
         if node.get("type") == "TABLE_FUNCTION":
             name = node["function"].get("function_name", "").lower()
-            is_outside = name not in TABLE_FUNCTIONS
+            is_outside = name not in SELF_CONTAINED_TABLES
         else:
             name = (node.get("table_name") or node.get("function_name") or "").lower()
             is_outside = not node.get("is_operator") and bool(NOT_THE_CATALOG.search(name))

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from hflow import Episode, testing
-from hflow.checks.topics import periodic_topics, topic_coverage
+from hflow.checks import topic_coverage
+from hflow.checks.cadence import periodic_topics
 from hflow.errors import UsageError
 from hflow.units import SECOND
 

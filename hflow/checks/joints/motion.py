@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hflow.checks.joints.reading import Floats, Joint, robot_joints
-from hflow.checks.topics import Times
 from hflow.episode import Episode
+from hflow.episode.clock import Times
 from hflow.errors import UsageError
 from hflow.steps import step
 from hflow.units import MILLISECOND, SECOND

@@ -9,9 +9,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from hflow.checks.topics import Times
 from hflow.episode import Episode, Series
-from hflow.episode.clock import typical_period_ns
+from hflow.episode.clock import Times, typical_period_ns
 from hflow.errors import DecodeError, NotFoundError, UsageError
 
 Floats = NDArray[np.float64]

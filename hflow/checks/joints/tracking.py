@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hflow.checks.cadence import GAP_PERIODS
 from hflow.checks.findings import above, mark
 from hflow.checks.joints.reading import (
     Floats,
@@ -16,8 +17,8 @@ from hflow.checks.joints.reading import (
     positions,
     words_of,
 )
-from hflow.checks.topics import GAP_PERIODS, Times
 from hflow.episode import Episode
+from hflow.episode.clock import Times
 from hflow.steps import Evidence, step
 from hflow.units import MILLISECOND
 

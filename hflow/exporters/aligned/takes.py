@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hflow.checks.topics import Times, stamps_or_zeros
+from hflow.checks.cadence import stamps_or_zeros
 from hflow.episode import Episode
+from hflow.episode.clock import Times
 from hflow.errors import DecodeError, NotFoundError
 from hflow.exporters.aligned.footage import Footage
 from hflow.exporters.aligned.streams import Source, Streams

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from hflow.checks.topics import GAP_PERIODS, RATE_TOLERANCE, Cadence, Times
+from hflow.checks.cadence import GAP_PERIODS, RATE_TOLERANCE, Cadence
+from hflow.episode.clock import Times
 from hflow.episode.series import neighbours
 from hflow.units import MILLISECOND, SECOND
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from hflow.catalog.sql import syntax_of
+from hflow.catalog.syntax import syntax_of
 from hflow.episode.metadata import field_name
 from hflow.errors import QueryError
 

@@ -7,7 +7,8 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Depends, Query, Response
 
 from hflow.catalog.records import Row
-from hflow.catalog.sql import literals, names_in
+from hflow.catalog.sql import literals
+from hflow.catalog.syntax import names_in
 from hflow.errors import UsageError
 from hflow.ui.answers import as_json
 from hflow.ui.desk import TheDesk

@@ -1,0 +1,104 @@
+"""Reading the SQL that users wrote, with DuckDB's own parser."""
+
+import json
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import duckdb
+
+from hflow.catalog.sql import identifier, literal, users_query
+from hflow.errors import QueryError
+
+Node = dict[str, Any]
+
+SELF_CONTAINED_TABLES = {"unnest", "range", "generate_series", "repeat", "json_each", "json_tree"}
+"""Table functions that read nothing but their arguments."""
+
+
+def is_one_select(sql: str) -> bool:
+    with users_query():
+        kinds = [statement.type for statement in duckdb.extract_statements(sql)]
+    return kinds == [duckdb.StatementType.SELECT]
+
+
+def syntax_of(sql: str) -> list[Node]:
+    """Every node of the syntax trees of some SELECT statements, parents first."""
+    tree = json.loads(_call("json_serialize_sql", sql))
+    if tree.get("error"):
+        raise QueryError(tree["error_message"])
+    return list(_nodes(tree))
+
+
+@cache
+def conjuncts_of(expression: str) -> tuple[str, ...]:
+    """The conditions that AND joins at the top of an expression."""
+    tree, *_ = syntax_of(f"SELECT {expression}\n")
+    selected = tree["statements"][0]["node"]["select_list"]
+    if selected[0]["type"] != "CONJUNCTION_AND":
+        return (expression,)
+    parts = []
+    for child in selected[0]["children"]:
+        selected[0] = child
+        parts.append(_call("json_deserialize_sql", json.dumps(tree)).removeprefix("SELECT "))
+    return tuple(parts)
+
+
+def columns_named(query: str) -> set[str] | None:
+    """The words that could name a column, or None if the query may use others too."""
+    try:
+        nodes = syntax_of(query)
+    except QueryError:
+        return None
+    tables = [node for node in nodes if node.get("table_name", "").lower() == "episodes"]
+    whole_rows = {"episodes", *(table["alias"].lower() for table in tables if table["alias"])}
+    for node in nodes:
+        if (
+            node.get("class") in ("STAR", "POSITIONAL_REFERENCE")
+            or node.get("type") in ("PIVOT", "SHOW_REF")
+            or node.get("ref_type") == "NATURAL"
+            or node.get("column_name_alias")
+            or node.get("column_names", [""])[-1].lower() in whole_rows
+        ):
+            return None
+    return set(re.findall(r"\w+", query.lower())) if tables else None
+
+
+@cache
+def names_in(expression: str) -> tuple[str, ...]:
+    """The columns that one scalar expression refers to, in lower case."""
+    # Only a single expression parses both bare and in brackets.
+    nodes = syntax_of(f"SELECT {expression}\n; SELECT ({expression}\n)")
+    if any(node.get("class") in ("SUBQUERY", "WINDOW", "STAR") for node in nodes):
+        raise QueryError("it may look at one episode only, with no subquery or window")
+    references = (node["column_names"] for node in nodes if node.get("class") == "COLUMN_REF")
+    return tuple(dict.fromkeys(".".join(parts).lower() for parts in references))
+
+
+@cache
+def type_of(expression: str, columns: tuple[tuple[str, str | None], ...]) -> str:
+    """The type of a scalar expression over columns of these types, None being any type."""
+    with users_query():
+        typed = ", ".join(
+            f"{f'NULL::{kind}' if kind else 'NULL'} AS {identifier(name)}" for name, kind in columns
+        )
+        query = f"SELECT ({expression}\n) FROM (SELECT {typed}) WHERE ({expression}\n) IS NULL"
+        return str(_scratch().cursor().sql(query).types[0])
+
+
+@cache
+def _scratch() -> duckdb.DuckDBPyConnection:
+    return duckdb.connect(config={"enable_external_access": False, "threads": 1})
+
+
+def _call(function: str, text: str) -> str:
+    return str(_scratch().cursor().execute(f"SELECT {function}({literal(text)})").fetchall()[0][0])
+
+
+def _nodes(tree: object) -> Iterator[Node]:
+    if isinstance(tree, dict):
+        yield tree
+    if isinstance(tree, dict | list):
+        for child in tree.values() if isinstance(tree, dict) else tree:
+            yield from _nodes(child)
