@@ -17,10 +17,7 @@ class Retimed(testing.Fault):
     stamp: object = lambda message: 0
     log: object = lambda message: 0
 
-    def fit(self, rig):
-        return self
-
-    def on_messages(self, messages):
+    def _on_messages(self, messages):
         for message in messages:
             if message.topic == STATES:
                 message.stamp_error_ns += self.stamp(message)

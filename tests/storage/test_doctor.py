@@ -214,7 +214,7 @@ def test_manifests_still_name_their_files_when_the_catalog_is_lost(copy):
 def test_quick_sees_a_wrong_size_but_not_a_flipped_bit(copy):
     key = key_of(copy, "SELECT uri AS key FROM episodes WHERE status = 'ok'")
     flip_a_bit(copy.uri, key)
-    assert (copy.doctor(quick=True).succeeded, copy.doctor().is_sound) == (True, False)
+    assert (copy.doctor(quick=True).succeeded, copy.doctor().succeeded) == (True, False)
     os.truncate(Path(copy.uri, key), 100)
     assert "has 100 bytes, not" in causes(copy.doctor(quick=True))[0]
 
