@@ -15,6 +15,7 @@ from hflow.errors import LimitError
 from hflow.importers.rlds import tfrecord
 from hflow.importers.rlds.example import Example
 from hflow.importers.rlds.features import Feature
+from hflow.messages import wire
 
 LARGEST_BYTES = 2**31 - 1
 PIECE_BYTES = 1 << 20
@@ -28,13 +29,13 @@ def write_record(
     with tempfile.TemporaryFile(dir=path.parent) as waiting, path.open("wb") as file:
         for key, each in values:
             if features[key].image:
-                size = sum(waiting.write(_head(1, len(image)) + image) for image in each)
+                size = sum(waiting.write(wire.prefix(1, len(image)) + image) for image in each)
                 cameras.append((_entry_head(key, size), size))
             else:
                 _put(example.features.feature[key], features[key], each)
         rest = example.features.SerializeToString(deterministic=True)
         size = len(rest) + sum(len(head) + size for head, size in cameras)
-        opening = _head(1, size)
+        opening = wire.prefix(1, size)
         if (size := len(opening) + size) > LARGEST_BYTES:
             raise LimitError("its size in bytes", size, LARGEST_BYTES)
         waiting.seek(0)
@@ -63,15 +64,6 @@ def _put(lists: Any, feature: Feature, values: Iterable[Any]) -> None:
 
 def _entry_head(key: str, size: int) -> bytes:
     """All of an entry of `Features` that comes before the content of its list of bytes."""
-    name, feature = key.encode(), _head(1, size)
-    entry = _head(1, len(name)) + name + _head(2, len(feature) + size) + feature
-    return _head(1, len(entry) + size) + entry
-
-
-def _head(field: int, length: int) -> bytes:
-    """Of a field that is delimited by its length."""
-    head = bytearray([field << 3 | 2])
-    while length > 127:
-        head.append(length & 127 | 128)
-        length >>= 7
-    return bytes([*head, length])
+    feature = wire.prefix(1, size)
+    entry = wire.text(1, key) + wire.prefix(2, len(feature) + size) + feature
+    return wire.prefix(1, len(entry) + size) + entry
