@@ -69,7 +69,7 @@ def import_episodes(request: ImportRequest, on_progress: OnProgress) -> ImportRe
     with OutFolder(request.folder, request.options) as out:
         try:
             for count, (file, own) in enumerate(zip(files, threads.map(write, files), strict=True)):
-                report.include(own)
+                _add(own, report)
                 done += file.stat.size_bytes
                 on_progress(Progress("importing", count + 1, len(files), done, total, str(file)))
         finally:
@@ -77,6 +77,14 @@ def import_episodes(request: ImportRequest, on_progress: OnProgress) -> ImportRe
     if not (report.episodes or report.errors):
         report.errors.append(f"{request.source}: no episode could be imported")
     return report
+
+
+def _add(own: ImportReport, report: ImportReport) -> None:
+    if not own.episodes.keys() <= report.episodes.keys():  # or it is of a copy
+        report.size_bytes += own.size_bytes
+    report.episodes |= own.episodes
+    report.warnings += own.warnings
+    report.errors += own.errors
 
 
 def _episodes_in(

@@ -42,13 +42,6 @@ class ImportReport:
     def succeeded(self) -> bool:
         return not self.errors
 
-    def include(self, other: "ImportReport") -> None:
-        if not other.episodes.keys() <= self.episodes.keys():  # or it is of a copy
-            self.size_bytes += other.size_bytes
-        self.episodes |= other.episodes
-        self.warnings += other.warnings
-        self.errors += other.errors
-
     def __repr__(self) -> str:
         written = f"{plural(len(self.episodes), 'episode')} ({format_bytes(self.size_bytes)})"
         lines = [f"Wrote {written} to {self.folder}"]
