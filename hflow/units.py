@@ -1,5 +1,7 @@
 """Time is integer nanoseconds and spans are half-open. Here are the conversions and spellings."""
 
+from collections.abc import Sequence
+
 MILLISECOND = 10**6
 SECOND = 10**9
 DAY = 86_400 * SECOND
@@ -29,3 +31,15 @@ def format_hours(hours: float) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def some(names: Sequence[object], most: int = 6) -> str:
+    """The first few, and a count of the rest: "a, b and 3 more"."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(str, names[:most])) + more
+
+
+def listed(items: Sequence[object], most: int = 20) -> list[str]:
+    """An indented line for each of the first few, and one that counts the rest."""
+    more = [f"and {len(items) - most:,} more"] if len(items) > most else []
+    return [f"  {item}" for item in (*items[:most], *more)]

@@ -12,11 +12,11 @@ from hflow.curate.diff import Diff, Side, compare
 from hflow.curate.manifest import LEFT_OUT, ROWS, Manifest, checksum, from_parquet
 from hflow.curate.pinning import follow
 from hflow.curate.remaking import Remaker
-from hflow.curate.verification import LOST, Problem, listed, own_problems, verify
+from hflow.curate.verification import LOST, Problem, own_problems, verify
 from hflow.errors import QueryError
 from hflow.pipeline import Pipeline
 from hflow.store import Location, Store
-from hflow.units import plural
+from hflow.units import listed, plural
 
 
 @dataclass(frozen=True, repr=False)

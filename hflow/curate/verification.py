@@ -6,11 +6,10 @@ from itertools import islice
 
 from hflow.curate.manifest import ROWS, Manifest
 from hflow.store import Store
-from hflow.units import format_bytes, plural
+from hflow.units import format_bytes, listed, plural
 
 THREADS, BATCH = 8, 1024
 LOST, CHANGED = "lost", "changed"
-MOST_LISTED = 20
 
 
 @dataclass(frozen=True)
@@ -62,11 +61,6 @@ def verify(store: Store, manifest: Manifest) -> Verification:
 def own_problems(store: Store, manifest: Manifest) -> list[Problem]:
     hashes = {manifest._key(file): sha256 for file, sha256 in manifest.checksums.items()}
     return _problems(store, manifest, hashes)
-
-
-def listed(lines: list[Problem] | list[str]) -> list[str]:
-    more = [f"and {len(lines) - MOST_LISTED:,} more"] * (len(lines) > MOST_LISTED)
-    return [f"  {line}" for line in (*lines[:MOST_LISTED], *more)]
 
 
 def _problems(store: Store, manifest: Manifest, hashes: dict[str, str]) -> list[Problem]:

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from hflow.curate.verification import listed
-from hflow.units import format_bytes, plural
+from hflow.units import format_bytes, listed, plural
 
 
 @dataclass(repr=False)

@@ -12,6 +12,7 @@ from hflow.episode.metadata import as_fields, field_name
 from hflow.errors import UsageError
 from hflow.labelling.spreadsheet import Line, read_table
 from hflow.store import Location
+from hflow.units import listed
 
 Labels = dict[str, str | None]
 
@@ -46,11 +47,10 @@ def read_labels(file: Location, catalog: Catalog) -> tuple[dict[str, Labels], li
                 if (earlier := labels.setdefault(episode_id, {}).setdefault(name, value)) != value:
                     raise UsageError(f"{name} is {value!r}, but {earlier!r} further up. Keep one.")
         except UsageError as error:
-            problems.append(f"  line {line.number}: {error}")
+            problems.append(f"line {line.number}: {error}")
     if problems:
-        more = [f"  and {len(problems) - MOST_PROBLEMS:,} more"] * (len(problems) > MOST_PROBLEMS)
         head = f"{file}: nothing was recorded. Mend these, and give the file again:"
-        raise UsageError("\n".join([head, *problems[:MOST_PROBLEMS], *more]))
+        raise UsageError("\n".join([head, *listed(problems, MOST_PROBLEMS)]))
     return labels, passed_over
 
 

@@ -120,8 +120,9 @@ class Account:
 
     def _notes(self, splits: dict[str, range]) -> list[str]:
         layout, (worst_ms, topic, episode_id) = self._layout, self._worst
-        notes = [f"Split {n}: {plural(len(each), 'episode')}" for n, each in splits.items()]
-        notes *= bool(self._job.manifest.splits)
+        notes = []
+        if self._job.manifest.splits:
+            notes += [f"Split {n}: {plural(len(each), 'episode')}" for n, each in splits.items()]
         for name, (width, height) in layout.sizes.items():
             notes.append(f"Camera {name}: {layout.streams.cameras[name]}, {width}x{height}")
         for name, sources in layout.streams.vectors.items():

@@ -15,9 +15,9 @@ from hflow.exporters.aligned.takes import Tracks
 from hflow.exporters.aligned.timing import plainest, rate_of
 from hflow.exporters.job import Job
 from hflow.store import locate
+from hflow.units import some
 
 ROWS_THAT_SET_THE_RATE = 15
-MOST_NAMED = 6
 
 
 class MisfitError(Exception):
@@ -55,7 +55,7 @@ class Layout:
         """With those of the `optional` topics that it has. Raises MisfitError if it differs."""
         known = topics_of(row).keys()
         if missing := self.streams.topics - known:
-            raise MisfitError(f"there is no {some(missing)}")
+            raise MisfitError(f"there is no {some(sorted(missing))}")
         with row.open(topics=self.streams.topics | (known & optional)) as episode:
             try:
                 tracks = Tracks(episode, self.streams)
@@ -78,9 +78,9 @@ class Layout:
                 yield f"{topic} is {own}, and {usual} in the first episode"
         for name, columns in self.columns.items():
             if lacking := set(columns) - set(tracks.vectors[name]):
-                yield f"the {name} lacks {some(lacking)}"
+                yield f"the {name} lacks {some(sorted(lacking))}"
             if further := set(tracks.vectors[name]) - set(columns):
-                yield f"the {name} has {some(further)}, which the first episode lacks"
+                yield f"the {name} has {some(sorted(further))}, which the first episode lacks"
 
     def _usual_rate(self, rows: Rows) -> float:
         rates = []
@@ -103,8 +103,3 @@ def topics_of(row: Row) -> dict[str, bool]:
         remedy = "`hflow verify` says whether it is lost or changed, and what to do."
         raise WorkspaceError(f"{row.uri} cannot be read. {remedy}") from error
     return {channel.topic: WIDTH in channel.metadata for channel in channels}
-
-
-def some(names: Collection[str]) -> str:
-    more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
-    return ", ".join(sorted(names)[:MOST_NAMED]) + more

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from hflow.curate.rows import Row, Rows
 from hflow.errors import HflowError
 from hflow.exporters.aligned.entry import HELD
-from hflow.exporters.aligned.layout import Layout, MisfitError, some, topics_of
+from hflow.exporters.aligned.layout import Layout, MisfitError, topics_of
 from hflow.exporters.aligned.streams import ACTION, STATE
 from hflow.exporters.job import Job
-from hflow.units import SECOND, format_duration, plural
+from hflow.units import SECOND, format_duration, listed, plural, some
 
 MOST_LISTED = 10
 GAP_REMEDY = (
@@ -60,19 +60,18 @@ def survey(rows: Rows, layout: Layout, job: Job) -> list[list[int]]:
     if refused:
         raise HflowError(_refusal(refused))
     if others := topics_of(rows[0]).keys() - layout.streams.topics:
-        job.report.notes.append(job.pseudonyms.topic(f"Not chosen: {some(others)}"))
+        job.report.notes.append(job.pseudonyms.topic(f"Not chosen: {some(sorted(others))}"))
     _warn_of_what_is_left_out(layout, topics, job)
     return lengths
 
 
 def _refusal(refused: dict[str, list[_Finding]]) -> str:
     count = sum(map(len, refused.values()))
-    lines = [f"nothing was written, because of {plural(count, 'episode')}:"]
-    for first, *rest in sorted(refused.values(), key=len, reverse=True)[:MOST_LISTED]:
-        lines.append(f"  {first.problem}: {first.detail}" + f" and {len(rest):,} more" * bool(rest))
-    if len(refused) > MOST_LISTED:
-        lines.append(f"  and {plural(len(refused) - MOST_LISTED, 'other reason')}")
-    return "\n".join([*lines, *dict.fromkeys(first.remedy for first, *_ in refused.values())])
+    groups = sorted(refused.values(), key=len, reverse=True)
+    reasons = [f"{group[0].problem}: {some([f.detail for f in group], 1)}" for group in groups]
+    remedies = dict.fromkeys(first.remedy for first, *_ in refused.values())
+    head = f"nothing was written, because of {plural(count, 'episode')}:"
+    return "\n".join([head, *listed(reasons, MOST_LISTED), *remedies])
 
 
 def _warn_of_what_is_left_out(layout: Layout, topics: dict[str, bool], job: Job) -> None:
@@ -83,7 +82,7 @@ def _warn_of_what_is_left_out(layout: Layout, topics: dict[str, bool], job: Job)
             f"--extra was_held=/{HELD}:value keeps them"
         )
     if (other_cameras := set(filter(topics.get, others))) and not job.options.cameras:
-        named = job.pseudonyms.topic(some(other_cameras))
+        named = job.pseudonyms.topic(some(sorted(other_cameras)))
         warnings.append(f"cameras that the first episode lacks are left out: {named}")
     for role, given in (STATE, job.options.state), (ACTION, job.options.action):
         if role not in layout.columns and not given:

@@ -18,9 +18,8 @@ from hflow.exporters.datahive.steps import Steps, open_steps
 from hflow.exporters.datahive.trial import Trial, trial_of
 from hflow.exporters.job import Job
 from hflow.importers.datahive.sheet import TRIALS, write_sheet
-from hflow.units import MILLISECOND, plural
+from hflow.units import MILLISECOND, listed, plural, some
 
-MOST_LISTED = 20
 HOW_TO_SUPPLY = (
     "Give a trial's facts with `hflow label ID FIELD=VALUE` or `hflow label --csv`, or as columns "
     "of the query, and curate again. Leave out what cannot pass."
@@ -76,12 +75,11 @@ def _require_acceptable(trials: Sequence[Trial]) -> None:
             seen.add((kind, key.casefold()))
     if culprits:
         lines = [
-            f"  {problem}: {ids[0]}" + (f" and {len(ids) - 1:,} more" if ids[1:] else "")
+            f"{problem}: {some(ids, 1)}"
             for problem, ids in sorted(culprits.items(), key=lambda item: -len(item[1]))
         ]
-        more = [f"  and {len(lines) - MOST_LISTED:,} more problems"] * (len(lines) > MOST_LISTED)
         head = "DataHive would refuse these episodes, so nothing was written."
-        raise HflowError("\n".join([head, *lines[:MOST_LISTED], *more, HOW_TO_SUPPLY]))
+        raise HflowError("\n".join([head, *listed(lines), HOW_TO_SUPPLY]))
 
 
 def _remarks(steps: Steps, trial: Trial, is_encoded: bool) -> list[str]:

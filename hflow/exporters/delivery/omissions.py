@@ -9,7 +9,7 @@ from hflow.exporters.delivery.layout import LEFT_OUT
 from hflow.exporters.job import Job
 from hflow.exporters.options import FLAGS
 from hflow.text import decode_text
-from hflow.units import plural
+from hflow.units import plural, some
 
 RECORD, FIELD, ATTACHMENT, ARTIFACT = "metadata record", "field", "attachment", "artifact"
 OPTIONS = {RECORD: "keep_records", ATTACHMENT: "keep_attachments", ARTIFACT: "keep_attachments"}
@@ -63,7 +63,7 @@ class Omissions:
             names[kind].add(name)
         for kind in (kind for kind in (RECORD, FIELD, ATTACHMENT, ARTIFACT) if kind in names):
             way = f"name with {FLAGS[OPTIONS[kind]]}" if kind in OPTIONS else "of those records"
-            listed = _some(names[kind])
+            listed = some(sorted(names[kind]), MOST_NAMED)
             report.notes.append(f"Left out {plural(len(names[kind]), kind)} ({way}): {listed}")
         if names:
             report.notes.append(f"{LEFT_OUT} lists them by episode.")
@@ -72,8 +72,5 @@ class Omissions:
                 if (option, pattern) not in self._matched:
                     report.warnings.append(f"{FLAGS[option]} {pattern!r} matches nothing")
         if self._unsearched:
-            report.warnings.append(f"not text, so any names are kept: {_some(self._unsearched)}")
-
-
-def _some(names: set[str]) -> str:
-    return ", ".join(sorted(names)[:MOST_NAMED]) + ", …" * (len(names) > MOST_NAMED)
+            listed = some(sorted(self._unsearched), MOST_NAMED)
+            report.warnings.append(f"not text, so any names are kept: {listed}")

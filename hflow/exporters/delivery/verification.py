@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from hflow.curate.manifest import from_parquet
-from hflow.curate.verification import THREADS, listed
+from hflow.curate.verification import THREADS
 from hflow.errors import UsageError
 from hflow.exporters.delivery.checksums import parse_checksums
 from hflow.exporters.delivery.layout import CHECKSUMS, DESCRIPTION, MANIFEST
 from hflow.store import Location
-from hflow.units import format_bytes, plural
+from hflow.units import format_bytes, listed, plural
 
 MISSING, CHANGED, EXTRA = "missing", "changed", "extra"
 LITTER = ("Thumbs.db", "desktop.ini")

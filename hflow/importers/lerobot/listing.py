@@ -13,7 +13,7 @@ from hflow.errors import DecodeError
 from hflow.importers.interface import Part, Warn
 from hflow.importers.lerobot.meta import INFO, Info, Row, open_table, rows_in, tasks_in
 from hflow.importers.source import Source
-from hflow.units import plural
+from hflow.units import plural, some
 
 BOOKKEEPING = re.compile(r"(data|meta|videos)/.*|tasks|length|dataset_(from|to)_index")
 
@@ -57,8 +57,7 @@ def episodes(source: Source, warn: Warn) -> Iterator[Part]:
         except DecodeError as error:
             warn(str(error))
     if absent := sorted(listed.keys() - found):
-        some = ", ".join(map(str, absent[:10])) + (", …" if absent[10:] else "")
-        warn(f"the frames of {plural(len(absent), 'episode')} are missing: {some}")
+        warn(f"the frames of {plural(len(absent), 'episode')} are missing: {some(absent, 10)}")
 
 
 def _tables(source: Source, folder: str) -> list[str]:
