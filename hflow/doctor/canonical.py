@@ -12,7 +12,7 @@ from hflow.container import McapFile
 from hflow.container.parse import FOOTER_BYTES, RECORD_HEAD
 from hflow.container.records import MAGIC, RECORD_HEAD_BYTES
 from hflow.container.summary import read_summary
-from hflow.doctor.diagnosis import Diagnosis, Finding
+from hflow.doctor.diagnosis import Diagnosis, Problem
 from hflow.doctor.video import faults_of_video
 from hflow.episode.camera import Camera, holds_images
 from hflow.episode.canonical import SCHEMA_VERSION
@@ -38,11 +38,11 @@ def examine_file(path: str | os.PathLike[str]) -> Diagnosis:
         raise UsageError(f"{location}: there is no such file. Give a workspace with -w.")
     with location.on_disk() as local, closing(FileBlob(location.uri, local.open("rb"))) as blob:
         file = McapFile(blob, check_all=True)
-        findings = [Finding(file.uri, damage.detail, IF_DAMAGED) for damage in file.damage]
-        if not findings:  # what follows from damage is not worth telling
+        problems = [Problem(file.uri, damage.detail, IF_DAMAGED) for damage in file.damage]
+        if not problems:  # what follows from damage is not worth telling
             causes = [*_faults_of_container(file, blob), *_faults_of_contents(file)]
-            findings = [Finding(file.uri, cause, IF_NOT_CANONICAL) for cause in causes]
-    return Diagnosis(location.uri, findings)
+            problems = [Problem(file.uri, cause, IF_NOT_CANONICAL) for cause in causes]
+    return Diagnosis(location.uri, problems)
 
 
 def _faults_of_container(file: McapFile, blob: Blob) -> Iterator[str]:

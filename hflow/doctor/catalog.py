@@ -12,7 +12,7 @@ from hflow.catalog.log import (
     Snapshot,
     checkpoint_key,
 )
-from hflow.doctor.diagnosis import Finding
+from hflow.doctor.diagnosis import Problem
 from hflow.store import DiskLocation, Store, sha256_of
 
 THREADS = 8
@@ -25,7 +25,7 @@ class History:
     """As far as the log can be followed."""
     files: dict[str, DataFile] = field(default_factory=dict)
     """With those that compaction replaced, which hold the past."""
-    findings: list[Finding] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
     can_be_read: bool = False
     """Whether the catalog's present tables are sound."""
 
@@ -41,45 +41,45 @@ def examine_catalog(store: Store, quick: bool) -> History:
     with ThreadPoolExecutor(THREADS) as threads:
         entries = threads.map(lambda n: _entry(log, n), range(1, history.commits + 1))
         for commit, entry in enumerate(entries, 1):
-            if isinstance(entry, Finding):
-                history.findings.append(entry)
+            if isinstance(entry, Problem):
+                history.problems.append(entry)
                 continue
             history.files |= {file.key: file for file in entry.adds}
             if history.snapshot.commit == commit - 1:
                 history.snapshot.apply(entry)
                 if commit in checkpoints and log.checkpoint(commit) != history.snapshot:
-                    history.findings.append(_bad_checkpoint(store, commit))
+                    history.problems.append(_bad_checkpoint(store, commit))
         live = history.snapshot.files
         found = threads.map(
             lambda file: _examine(store, file, quick, file.key in live), history.files.values()
         )
         faulty = {key: each for key, each in zip(history.files, found, strict=True) if each}
-    history.findings += faulty.values()
+    history.problems += faulty.values()
     history.can_be_read = history.is_whole and not faulty.keys() & live.keys()
     return history
 
 
-def _entry(log: Log, commit: int) -> Entry | Finding:
+def _entry(log: Log, commit: int) -> Entry | Problem:
     try:
         return log.require(commit)
     except CatalogFileError as error:
-        return Finding(error.uri, error.cause, RESTORE)
+        return Problem(error.uri, error.cause, RESTORE)
 
 
-def _bad_checkpoint(store: Store, commit: int) -> Finding:
+def _bad_checkpoint(store: Store, commit: int) -> Problem:
     uri = (store / checkpoint_key(commit)).uri
-    return Finding(uri, "this checkpoint is damaged", "Delete it: the log holds all that it did.")
+    return Problem(uri, "this checkpoint is damaged", "Delete it: the log holds all that it did.")
 
 
-def _examine(store: Store, file: DataFile, quick: bool, is_live: bool) -> Finding | None:
+def _examine(store: Store, file: DataFile, quick: bool, is_live: bool) -> Problem | None:
     """The present tables are always rehashed, as they say which objects there should be."""
     location = store / file.key
     what = "this catalog file" if is_live else "this catalog file, which only --as-of reads,"
     if not location.is_file():
-        return Finding(location.uri, f"{what} is missing", RESTORE)
+        return Problem(location.uri, f"{what} is missing", RESTORE)
     if (is_live or not quick) and location.sha256() != file.sha256:
-        return Finding(location.uri, f"{what} is damaged", RESTORE)
+        return Problem(location.uri, f"{what} is damaged", RESTORE)
     is_cached = is_live and not isinstance(location, DiskLocation)
     if is_cached and sha256_of(copy := store.cached(file.key)) != file.sha256:
-        return Finding(str(copy), "this cached copy of a catalog file is damaged", "Delete it.")
+        return Problem(str(copy), "this cached copy of a catalog file is damaged", "Delete it.")
     return None

@@ -8,7 +8,7 @@ MOST_LEFTOVERS_LISTED = 5
 
 
 @dataclass(frozen=True)
-class Finding:
+class Problem:
     uri: str
     cause: str
     remedy: str
@@ -28,19 +28,19 @@ class Leftover:
 @dataclass(repr=False)
 class Diagnosis:
     examined: str
-    findings: list[Finding]
+    problems: list[Problem]
     leftovers: list[Leftover] = field(default_factory=list)
     cleaned: bool = False
     """Whether the leftovers were removed."""
 
     @property
     def succeeded(self) -> bool:
-        return not self.findings
+        return not self.problems
 
     def __repr__(self) -> str:
-        verdict = plural(len(self.findings), "problem") if self.findings else "all is sound"
-        summary = f"Examined {self.examined}: {verdict}."
-        return "\n".join([*map(str, self.findings), *self._leftovers(), summary])
+        outcome = plural(len(self.problems), "problem") if self.problems else "all is sound"
+        summary = f"Examined {self.examined}: {outcome}."
+        return "\n".join([*map(str, self.problems), *self._leftovers(), summary])
 
     def _leftovers(self) -> list[str]:
         if not self.leftovers:

@@ -8,7 +8,7 @@ from hflow.catalog.reader import Reader
 from hflow.curate.manifest import FOLDER, Manifest
 from hflow.curate.shelf import Shelf
 from hflow.doctor.catalog import THREADS
-from hflow.doctor.diagnosis import Finding
+from hflow.doctor.diagnosis import Problem
 from hflow.errors import UsageError, WorkspaceError
 from hflow.store import Location, Stat, Store
 from hflow.store.store import OBJECTS
@@ -33,7 +33,7 @@ class Claims:
     def __init__(self, store: Store) -> None:
         self.by_uri: dict[str, Claim] = {}
         self.manifests = 0
-        self.findings: list[Finding] = []
+        self.problems: list[Problem] = []
         self._store = store
 
     def add_catalog(self, snapshot: Snapshot) -> None:
@@ -52,7 +52,7 @@ class Claims:
                 except UsageError:
                     continue  # its writer has not finished it, and may never
                 except WorkspaceError:
-                    self.findings.append(Finding(place.uri, "this manifest is damaged", RESTORE))
+                    self.problems.append(Problem(place.uri, "this manifest is damaged", RESTORE))
                 self.manifests += 1
 
     def _add_manifest(self, manifest: Manifest, place: Location) -> None:
@@ -60,7 +60,7 @@ class Claims:
         unsound = [file for file in files if not file.is_file() or file.sha256() != files[file]]
         for file in unsound:
             remedy = f"`hflow verify {manifest.reference}` says what to do."
-            self.findings.append(Finding(file.uri, "this file is missing or damaged", remedy))
+            self.problems.append(Problem(file.uri, "this file is missing or damaged", remedy))
         if not unsound:
             for row in manifest.table().select(["uri", "size_bytes"]).to_pylist():
                 claim = Claim(f"an episode of manifest {manifest.reference}", row["size_bytes"])
@@ -68,10 +68,10 @@ class Claims:
                     self.by_uri.setdefault(row["uri"], claim)
 
 
-def examine_objects(store: Store, claims: Claims, quick: bool) -> tuple[int, list[Finding]]:
+def examine_objects(store: Store, claims: Claims, quick: bool) -> tuple[int, list[Problem]]:
     """Gives their number too. Those that nothing names are checked, as a run may yet adopt one."""
     unseen, count = dict(claims.by_uri), 0
-    findings: list[Finding] = []
+    problems: list[Problem] = []
     with ThreadPoolExecutor(THREADS) as threads:
         for listing in (store / OBJECTS).walk():
             checks = []
@@ -81,12 +81,12 @@ def examine_objects(store: Store, claims: Claims, quick: bool) -> tuple[int, lis
                     claim = unseen.pop(location.uri, Claim("an object that nothing names"))
                     checks.append(threads.submit(_examine, location, stat, claim, quick))
             count += len(checks)
-            findings += filter(None, (check.result() for check in checks))
-    findings += [Finding(uri, f"{c.what} is missing", IF_MISSING) for uri, c in unseen.items()]
-    return count + len(unseen), sorted(findings, key=lambda finding: finding.uri)
+            problems += filter(None, (check.result() for check in checks))
+    problems += [Problem(uri, f"{c.what} is missing", IF_MISSING) for uri, c in unseen.items()]
+    return count + len(unseen), sorted(problems, key=lambda problem: problem.uri)
 
 
-def _examine(location: Location, stat: Stat | None, claim: Claim, quick: bool) -> Finding | None:
+def _examine(location: Location, stat: Stat | None, claim: Claim, quick: bool) -> Problem | None:
     try:
         size = (stat or location.stat()).size_bytes
         if claim.size_bytes not in (None, size):
@@ -97,4 +97,4 @@ def _examine(location: Location, stat: Stat | None, claim: Claim, quick: bool) -
             return None
     except OSError as error:
         cause = f"cannot be read: {error.strerror}"
-    return Finding(location.uri, f"{claim.what} {cause}", IF_CHANGED)
+    return Problem(location.uri, f"{claim.what} {cause}", IF_CHANGED)

@@ -32,7 +32,7 @@ def examine_workspace(store: Store, *, quick: bool = False, clean: bool = False)
     examined = ", ".join(plural(count, noun) for noun, count in counts.items())
     return Diagnosis(
         examined + (", without rehashing" if quick else ""),
-        [*history.findings, *claims.findings, *of_objects],
+        [*history.problems, *claims.problems, *of_objects],
         [Leftover(location.uri, stat.size_bytes) for location, stat in abandoned],
         cleaned=clean,
     )

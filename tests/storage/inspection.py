@@ -40,14 +40,14 @@ def assert_recovers(uri, sources, steps, expected, commits=0):
     workspace, kept = hflow.Workspace(uri), []
     results = 'SELECT episode_id, step, run_id, "commit" FROM step_runs'
     if commits or locate(f"{uri}/workspace.json").is_file():
-        assert workspace.doctor().findings == []
+        assert workspace.doctor().problems == []
         assert rows(workspace, OK_BUT_UNCHECKED) == []
         kept = answer(workspace, results)
         assert answer(workspace, results, as_of=commits) == kept or not commits
     assert workspace.run(sources, steps, workers=0).succeeded
     assert set(kept) <= set(answer(workspace, results))
     assert outcome(uri) == expected
-    assert workspace.doctor().findings == []
+    assert workspace.doctor().problems == []
 
 
 def backstage(uri):

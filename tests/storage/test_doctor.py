@@ -51,7 +51,7 @@ def copy(sound, tmp_path):
 
 
 def causes(diagnosis):
-    return [finding.cause for finding in diagnosis.findings]
+    return [problem.cause for problem in diagnosis.problems]
 
 
 def key_of(workspace, query):
@@ -185,7 +185,7 @@ def test_every_file_of_a_workspace_is_missed_or_checked(sound, place):
     for key in chosen:
         for spoil in (flip_a_bit, lambda uri, key: backstage(uri).delete(key)):
             spoil(uri, key)
-            assert [f.uri for f in hflow.Workspace(uri).doctor().findings] == [f"{uri}/{key}"]
+            assert [f.uri for f in hflow.Workspace(uri).doctor().problems] == [f"{uri}/{key}"]
         backstage(uri).put(key, Path(sound.uri, key))
 
 
@@ -224,7 +224,7 @@ def test_a_damaged_copy_in_the_cache_is_told_from_a_damaged_bucket(sound, bucket
     rows(workspace, "FROM stored.runs")
     (cached,) = cache.rglob("*.parquet")
     cached.write_bytes(b"")
-    assert [(f.uri, f.remedy) for f in workspace.doctor().findings] == [(str(cached), "Delete it.")]
+    assert [(f.uri, f.remedy) for f in workspace.doctor().problems] == [(str(cached), "Delete it.")]
 
 
 def plant(workspace, key, age_s=0):

@@ -221,7 +221,7 @@ def test_eight_writers_race_while_they_compact(takes, steps, place, tmp_path):
     assert sum(run.commits for run in runs) == len(keys_in(uri, "catalog/log"))
     workspace = hflow.Workspace(uri)
     assert outcome(uri) == outcome(str(tmp_path / "alone"))
-    assert workspace.doctor().findings == []
+    assert workspace.doctor().problems == []
     assert workspace.run(everything, steps, workers=0).run_id is None
 
 
