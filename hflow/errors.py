@@ -71,6 +71,11 @@ class DamageWarning(UserWarning):
     """Part of a recording could not be read and was left out."""
 
 
+def cause_of(error: BaseException) -> str:
+    """One of ours speaks for itself, and any other needs its type."""
+    return str(error) if isinstance(error, HflowError) else f"{type(error).__name__}: {error}"
+
+
 def choices(given: str, known: Collection[str]) -> str:
     """A sentence that helps with a name that was not found."""
     if close := difflib.get_close_matches(given, known, n=1, cutoff=0.75):

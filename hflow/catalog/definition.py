@@ -1,7 +1,9 @@
 """A pipeline as data. The catalog keeps this, so that evidence can be judged without any code."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 INGEST = "ingest"
@@ -64,6 +66,9 @@ class Definition:
 
     def step(self, name: str) -> StepDefinition:
         return next(step for step in self.steps if step.name == name)
+
+    def paths_from(self, workspace: str) -> list[Path]:
+        return [Path(os.path.normpath(Path(workspace, file))) for file in self.files]
 
     def same_work_and_gates(self, other: "Definition") -> bool:
         mine, theirs = (({step.key for step in d.steps}, set(d.gates)) for d in (self, other))

@@ -4,7 +4,6 @@ That takes the source, the same transforms and the same build of the encoder. Th
 outside the workspace, and stored only if its hash is the one that was lost.
 """
 
-import os
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
@@ -105,8 +104,7 @@ class Remaker:
         return pipeline if digest(found) == digest(pinned) else None
 
     def _from_its_file(self, definition: Definition) -> Pipeline:
-        for file in definition.files:
-            path = Path(os.path.normpath(Path(self._catalog.store.root.uri, file)))
+        for path in definition.paths_from(self._catalog.store.root.uri):
             with suppress(PipelineError):
                 return self._load(path)
         return Pipeline(definition.name, defaults=False)

@@ -7,7 +7,7 @@ import traceback
 import types
 from pathlib import Path
 
-from hflow.errors import HflowError, PipelineError
+from hflow.errors import PipelineError, cause_of
 from hflow.pipeline.pipeline import Pipeline
 
 NEEDS_VERSION = "Write the decorator with a version, as in @pipeline.check(version=1)."
@@ -42,7 +42,7 @@ def _describe(path: Path, error: BaseException) -> str:
     if isinstance(error, SyntaxError):
         line = (error.text or "").strip()
         return f"{error.filename or path}, line {error.lineno}: {error.msg}\n    {line}".rstrip()
-    cause = str(error) if isinstance(error, HflowError) else f"{type(error).__name__}: {error}"
+    cause = cause_of(error)
     if isinstance(error, TypeError) and any(
         str(error).startswith(f"Pipeline.{kind}()")
         for kind in ("transform", "check", "label", "enrich")

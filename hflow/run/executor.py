@@ -13,7 +13,7 @@ from hflow.catalog.records import Result
 from hflow.catalog.watched import WatchedMetadata
 from hflow.episode import Episode
 from hflow.episode.threads import Cores
-from hflow.errors import HflowError, PipelineError, StoreError
+from hflow.errors import PipelineError, StoreError, cause_of
 from hflow.pipeline import Pipeline, define
 from hflow.run import stored_evidence
 from hflow.run.ingest import ingest
@@ -103,7 +103,7 @@ class Executor:
             raise
         except (Exception, SystemExit) as error:
             result.evidence, result.traceback = {}, traceback.format_exc()
-            result.error = _describe(error)
+            result.error = ": ".join([*getattr(error, "__notes__", ()), cause_of(error)])
             self._on_error(error)
         result.seconds = time.perf_counter() - start
 
@@ -145,8 +145,3 @@ class Executor:
             if make not in self._resources:
                 self._resources[make] = make()
         return {name: self._resources[make] for name, make in step.setup.items()}
-
-
-def _describe(error: BaseException) -> str:
-    cause = str(error) if isinstance(error, HflowError) else f"{type(error).__name__}: {error}"
-    return ": ".join([*getattr(error, "__notes__", ()), cause])

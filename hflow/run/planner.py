@@ -147,7 +147,7 @@ class _Planner:
         if (earlier := self._earlier_attempts(step).get(episode_id)) is None:
             return "not run before"
         if earlier["step_key"] == step.key:
-            return FAILED if earlier["failed"] else "its result was withdrawn"
+            return FAILED if earlier["failed"] else "its result was retracted"
         if earlier["version"] != step.version:
             return f"version {earlier['version']} to {step.version}"
         if json.loads(earlier["parameters"]) != step.parameters:

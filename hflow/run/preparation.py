@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hflow.catalog.catalog import Catalog
 from hflow.catalog.columns import columns_by_name, columns_of
-from hflow.catalog.definition import Definition
+from hflow.catalog.definition import INGEST, Definition
 from hflow.catalog.gates import bind
 from hflow.catalog.layout import is_workspace, require_workspace
 from hflow.catalog.log import Snapshot
@@ -20,7 +20,8 @@ from hflow.pipeline.definition import Owners
 from hflow.run.planner import Selection, Work, plan_work
 from hflow.run.progress import OnProgress, Progress
 from hflow.run.sources.catalogued import departed, recall
-from hflow.run.sources.intake import Intake, SourceOptions, take_in
+from hflow.run.sources.gathering import take_in
+from hflow.run.sources.intake import Intake, SourceOptions
 from hflow.run.sources.originals import fall_back_on_kept
 from hflow.store import DiskLocation, Location, Store
 from hflow.units import plural
@@ -78,7 +79,7 @@ def prepare(store: Store, request: Request, on_progress: OnProgress) -> Preparat
     outdated = work.retractions + readers_of(reader, intake.changed_fields)
     work.retractions = with_dependants(reader, catalog.snapshot.activations, outdated)
     warnings = intake.warnings + [
-        f"the code of {'a transform' if step == 'ingest' else step} changed but its version did "
+        f"the code of {'a transform' if step == INGEST else step} changed but its version did "
         f"not, so old results stand on {plural(count, 'episode')}. "
         f"Raise the version, or run with --step {step} --force."
         for step, count in work.other_code.items()
@@ -120,8 +121,8 @@ def _resolve(catalog: Catalog, request: Request) -> tuple[Pipeline, Path | None,
 
 
 def _file_of(active: Definition, root: Location) -> Path:
-    for file in active.files:
-        if (path := Path(os.path.normpath(Path(root.uri, file)))).is_file():
+    for path in active.paths_from(root.uri):
+        if path.is_file():
             return path
     where = f"is no longer at {active.files[-1]}" if active.files else "was not loaded from a file"
     raise UsageError(

@@ -1,14 +1,13 @@
 """A workspace's manifests. One is named as `name@version`, or as `name` for its latest version."""
 
-import os
 from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from hflow.catalog.layout import require_workspace
 from hflow.curate.recipe import Clips, Merger, Selection, Split
 from hflow.errors import UsageError
-from hflow.store import local_path, locate
-from hflow.workspace.base import PathLike, WorkspaceBase, one_or_many
+from hflow.store import locate
+from hflow.workspace.base import PathLike, WorkspaceBase, as_names, one_or_many, pipeline_or_path
 
 if TYPE_CHECKING:
     from hflow.curate.diff import Diff
@@ -55,11 +54,11 @@ class Curation(WorkspaceBase):
             )
         recipe = Selection(
             sql,
-            include=sorted(set(_listed(include)) - {"ok"}),
-            exclude=[self.manifest(other).reference for other in _listed(exclude)],
+            include=sorted(set(as_names(include)) - {"ok"}),
+            exclude=[self.manifest(other).reference for other in as_names(exclude)],
             drop_duplicates=drop_duplicates,
-            clips=None if clips_s is None else _clips(clips_s, _listed(avoid)),
-            split=None if split is None else Split.of(split, _listed(group_by), seed),
+            clips=None if clips_s is None else _clips(clips_s, as_names(avoid)),
+            split=None if split is None else Split.of(split, as_names(group_by), seed),
         )
         return pin(self._catalog(), name, recipe, if_changed)
 
@@ -85,7 +84,7 @@ class Curation(WorkspaceBase):
         """
         from hflow.curate.pinning import pin
 
-        manifests = [self.manifest(part) for part in _listed(parts)]
+        manifests = [self.manifest(part) for part in as_names(parts)]
         if len(manifests) < 2:
             raise UsageError("a merge takes a name for the result, and two or more manifests")
         recipe = Merger([manifest.reference for manifest in manifests], prefer_first)
@@ -112,8 +111,7 @@ class Curation(WorkspaceBase):
         from hflow.curate.rebuilding import rebuild
 
         places = [locate(each) for each in one_or_many(sources)]
-        given = local_path(pipeline) if isinstance(pipeline, str | os.PathLike) else pipeline
-        return rebuild(self._store, self.manifest(name), given, places)
+        return rebuild(self._store, self.manifest(name), pipeline_or_path(pipeline), places)
 
     def _shelf(self) -> "Shelf":
         from hflow.curate.shelf import Shelf
@@ -122,11 +120,7 @@ class Curation(WorkspaceBase):
         return Shelf(self._store)
 
 
-def _listed(names: Collection[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
-
-
-def _clips(shortest_s: float, avoid: list[str]) -> Clips:
+def _clips(shortest_s: float, avoid: Collection[str]) -> Clips:
     from hflow.curate.clips import names_to_avoid
 
     return Clips(shortest_s, names_to_avoid(avoid))

@@ -1,17 +1,14 @@
 """Writing a manifest out in other formats."""
 
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from hflow.run.progress import OnProgress
 from hflow.store import local_path
-from hflow.workspace.base import PathLike
+from hflow.workspace.base import Names, PathLike, as_names
 from hflow.workspace.curation import Curation
 
 if TYPE_CHECKING:
     from hflow.exporters.report import ExportReport
-
-Names = str | Iterable[str]
 
 
 class Exporting(Curation):
@@ -53,23 +50,19 @@ class Exporting(Curation):
         from hflow.exporters.options import Options
 
         options = Options(
-            state=_several(state),
-            action=_several(action),
-            cameras=_several(cameras),
-            extras=_several(extras),
+            state=as_names(state),
+            action=as_names(action),
+            cameras=as_names(cameras),
+            extras=as_names(extras),
             fps=fps,
             gaps=gaps,
             images=images,
             keep_names=keep_names,
-            name_fields=_several(name_fields),
-            keep_records=_several(keep_records),
-            keep_attachments=_several(keep_attachments),
+            name_fields=as_names(name_fields),
+            keep_records=as_names(keep_records),
+            keep_attachments=as_names(keep_attachments),
             robot_profile=None if robot_profile is None else local_path(robot_profile),
             workers=workers,
         )
         manifest, folder = self.manifest(name), local_path(out_dir)
         return export(manifest, self._store, folder, to, options, on_progress)
-
-
-def _several(names: Names) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(names)

@@ -13,7 +13,7 @@ from hflow.catalog.catalog import Catalog
 from hflow.catalog.lineage import Lineage, lineage_of
 from hflow.errors import UsageError
 from hflow.store import Store, local_path, locate
-from hflow.workspace.base import PathLike
+from hflow.workspace.base import PathLike, pipeline_or_path
 
 if TYPE_CHECKING:
     from hflow.pipeline import Pipeline
@@ -39,13 +39,13 @@ def test(
     recording: PathLike,
     pipeline: "Pipeline | PathLike | None" = None,
     *,
-    debug: bool = False,
+    pdb: bool = False,
     out: PathLike | None = None,
     path_pattern: str | None = None,
 ) -> Lineage:
     """Run every step on one recording, in this process, and record nothing.
 
-    With `debug`, a step that raises opens the debugger. With `out`, the canonical file and the
+    With `pdb`, a step that raises opens the debugger. With `out`, the canonical file and the
     artifacts are copied to that folder. An episode of a dataset is given as PATH#PART.
     """
     from hflow.run.engine import Execution, run
@@ -55,9 +55,9 @@ def test(
 
     file = one_episode(os.fspath(recording))
     source = file.location
-    given = local_path(pipeline) if isinstance(pipeline, str | os.PathLike) else pipeline
-    request = Request([source], given, source_options=SourceOptions(path_pattern, part=file.part))
-    execution = Execution(0, skip_quarantined=False, on_error=_debug if debug else lambda _: None)
+    options = SourceOptions(path_pattern, part=file.part)
+    request = Request([source], pipeline_or_path(pipeline), source_options=options)
+    execution = Execution(0, skip_quarantined=False, on_error=_debug if pdb else lambda _: None)
     with tempfile.TemporaryDirectory(prefix="hflow-test-") as scratch:
         store = Store(locate(scratch))
         report = run(store, request, execution)

@@ -8,7 +8,7 @@ from hflow.catalog import people
 from hflow.catalog.lookup import find_episode
 from hflow.catalog.people import Labelling
 from hflow.store import locate
-from hflow.workspace.base import PathLike, WorkspaceBase
+from hflow.workspace.base import PathLike, WorkspaceBase, as_names
 
 
 class Review(WorkspaceBase):
@@ -44,8 +44,7 @@ class Review(WorkspaceBase):
         """
         catalog = self._catalog()
         episode_id = find_episode(catalog.reader(), os.fspath(episode))
-        named = [reasons] if isinstance(reasons, str) else reasons
-        return people.release(catalog, episode_id, why, named, author)
+        return people.release(catalog, episode_id, why, as_names(reasons), author)
 
     def reject(self, episode: PathLike, why: str, *, author: str | None = None) -> None:
         """Quarantine an episode, for the reason `rejected`."""

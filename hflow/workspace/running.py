@@ -1,12 +1,11 @@
 """Running a pipeline in a workspace."""
 
-import os
 from collections.abc import Collection, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from hflow.run.progress import OnProgress
-from hflow.store import local_path, locate
-from hflow.workspace.base import PathLike, WorkspaceBase, one_or_many
+from hflow.store import locate
+from hflow.workspace.base import PathLike, WorkspaceBase, as_names, one_or_many, pipeline_or_path
 
 if TYPE_CHECKING:
     from hflow.pipeline import Pipeline
@@ -99,8 +98,8 @@ def _request(
 
     return Request(
         None if sources is None else [locate(source) for source in one_or_many(sources)],
-        local_path(pipeline) if isinstance(pipeline, str | os.PathLike) else pipeline,
+        pipeline_or_path(pipeline),
         activate,
-        Selection([steps] if isinstance(steps, str) else steps, force),
+        Selection(as_names(steps), force),
         SourceOptions(path_pattern, settle_s),
     )

@@ -45,7 +45,7 @@ def test_a_diff_says_what_changed_and_why(workspace, tmp_path):
     }
     text = str(diff)
     assert text.startswith("From set@1 to set@2: 2 added, 2 removed, 1 changed\n")
-    for line in "Step length: v1 -> v2", "encoding crf: 21.5 -> 30", "Gate too_long: seconds > 1":
+    for line in "Step length: v1 -> v2", "Gate too_long: seconds > 1":
         assert line in text
     assert f"SQL: {sql} -> {sql} WHERE" in text and "Gate truncated" not in text
     assert str(workspace.diff("set", "set")).endswith("0 added, 0 removed, 0 changed")

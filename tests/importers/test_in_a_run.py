@@ -22,7 +22,8 @@ from support import files_in, rows
 import hflow
 from hflow.catalog.catalog import Catalog
 from hflow.errors import UsageError
-from hflow.run.sources.intake import SourceOptions, take_in
+from hflow.run.sources.gathering import take_in
+from hflow.run.sources.intake import SourceOptions
 from hflow.store import Store, locate
 
 EPISODES = 7

@@ -40,6 +40,6 @@ def test(
     from hflow.cli.story import story
 
     pipeline = pipeline or ("pipeline.py" if Path("pipeline.py").is_file() else None)
-    episode = hflow.test(recording, pipeline, debug=pdb, out=out, path_pattern=path_pattern)
+    episode = hflow.test(recording, pipeline, pdb=pdb, out=out, path_pattern=path_pattern)
     print(printable(story(episode, recorded=False)))
     raise typer.Exit(1 if episode.failures or episode.errors else 0)

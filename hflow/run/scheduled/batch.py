@@ -17,7 +17,8 @@ from hflow.run.preparation import Preparation
 from hflow.run.scheduled.outstanding import Steps, assigned, outstanding
 from hflow.run.scheduled.task import Task
 from hflow.run.sources.catalogued import recall
-from hflow.run.sources.intake import Intake, SourceOptions, take_in
+from hflow.run.sources.gathering import take_in
+from hflow.run.sources.intake import Intake
 from hflow.run.sources.originals import fall_back_on_kept
 from hflow.store import Store
 
@@ -75,7 +76,7 @@ def _intake(reader: Reader, store: Store, work: Steps, share: Share) -> Intake:
     intake = Intake()
     recall(reader, intake, work)
     if INGEST in share.steps and (wanted := [e for e, steps in work.items() if INGEST in steps]):
-        found = take_in(reader, None, SourceOptions(), lambda *counts: None, wanted)
+        found = take_in(reader, None, episodes=wanted)
         fall_back_on_kept(reader, store, found)
         intake.files = found.files
     return intake

@@ -3,8 +3,9 @@
 from collections.abc import Collection, Sequence
 
 from hflow.catalog.definition import Definition
+from hflow.catalog.gates import with_results_of
 from hflow.catalog.reader import Reader
-from hflow.catalog.sql import literal, literals
+from hflow.catalog.sql import literal
 from hflow.run.sources.intake import Intake
 from hflow.store import Location
 
@@ -23,16 +24,13 @@ def departed(
     """
     folders = (literal(source.uri.rstrip("/") + "/") for source in sources)
     is_from_there = " OR ".join(f"starts_with(source_uri || '/', {folder})" for folder in folders)
-    keys = [step.key for step in unless_done.steps] if unless_done else []
+    keys = {step.key for step in unless_done.steps} if unless_done else set()
     query = f"""
         SELECT episode_id FROM stored.episodes
         SEMI JOIN (
             SELECT episode_id FROM stored.current_ingests WHERE object NOTNULL
             UNION ALL SELECT episode_id FROM stored.originals
         ) USING (episode_id)
-        ANTI JOIN (
-            SELECT episode_id FROM stored.live_results WHERE step_key IN {literals(keys)}
-            GROUP BY episode_id HAVING count(*) = {len(keys)}
-        ) USING (episode_id)
+        ANTI JOIN ({with_results_of(keys)}) USING (episode_id)
         WHERE ({is_from_there}) AND NOT {intake.scope}"""
     return [row["episode_id"] for row in reader.stream(query)]

@@ -9,7 +9,8 @@ from hflow.catalog.reader import Reader
 from hflow.catalog.records import Row
 from hflow.importers.origin import Origin
 from hflow.run.sources.discovery import SourceFile
-from hflow.run.sources.intake import Intake, SourceOptions, take_in
+from hflow.run.sources.gathering import take_in
+from hflow.run.sources.intake import Intake
 from hflow.run.sources.keeping import keep
 from hflow.store import Location, Store, locate
 
@@ -35,11 +36,11 @@ def copies_of(
 ) -> dict[str, list[SourceFile]]:
     """Where these episodes can be read: where they were seen, in what is kept, or in `searched`."""
     copies: dict[str, list[SourceFile]] = {episode_id: [] for episode_id in ids}
-    seen = take_in(reader, None, SourceOptions(), lambda *counts: None, ids)
+    seen = take_in(reader, None, episodes=ids)
     for episode_id, file in (*seen.copies, *kept_files(reader, store, seen.scope).items()):
         copies[episode_id].append(file)
     if searched:
-        found = take_in(reader, searched, SourceOptions(), lambda *counts: None)
+        found = take_in(reader, searched)
         for episode_id, file in found.copies:
             copies.get(episode_id, []).append(file)
     return copies

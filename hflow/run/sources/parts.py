@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from hflow.catalog.records import Row
-from hflow.errors import DecodeError, StoreError, UsageError, choices
+from hflow.errors import DecodeError, StoreError, UsageError, cause_of, choices
 from hflow.importers.origin import Origin, derived_sha256, origins_in
 from hflow.importers.source import Source
 from hflow.run.sources.discovery import Neighbours, SourceFile, find_recordings
@@ -50,8 +50,7 @@ def parts_in(
     except OSError as error:
         problems.errors.append(f"{error.filename or source.location}: {error.strerror}")
     except Exception as error:  # whatever one source does to its importer, the others go on
-        cause = error if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
-        problems.errors.append(f"{source.location}: {cause}")
+        problems.errors.append(f"{source.location}: {cause_of(error)}")
     return []
 
 
