@@ -5,21 +5,22 @@ from dataclasses import dataclass
 from itertools import islice
 
 from hflow.curate.manifest import ROWS, Manifest
-from hflow.store import Store
+from hflow.store import Location, Store
 from hflow.units import format_bytes, listed, plural
 
 THREADS, BATCH = 8, 1024
-LOST, CHANGED = "lost", "changed"
+MISSING, CHANGED, EXTRA = "missing", "changed", "extra"
+MAKE_READABLE = "Make it readable, and try again."
 
 
 @dataclass(frozen=True)
 class Problem:
     uri: str
     state: str
-    """Either lost or changed, or else why the file cannot be read."""
+    """Missing, changed or, in a delivery, extra. Or else why the file cannot be read."""
     remedy: str
-    sha256: str
-    """What the file's hash should be."""
+    sha256: str = ""
+    """What the file's hash should be. Empty if that is not known."""
 
     def __str__(self) -> str:
         return f"{self.uri}: {self.state}. {self.remedy}"
@@ -27,35 +28,40 @@ class Problem:
 
 @dataclass(frozen=True, repr=False)
 class Verification:
-    manifest: str
+    """Of a manifest or of a delivery."""
+
+    subject: str
+    """Such as "Manifest picks@2"."""
     files: int
-    """Of episodes. None are checked while the manifest's own rows are in doubt."""
+    """Those that it lists. None are checked while the list itself is in doubt."""
     size_bytes: int
     problems: list[Problem]
+    checksums_sha256: str | None = None
+    """Of a delivery's list. If it is the one that the vendor states, so is everything else."""
 
     @property
     def succeeded(self) -> bool:
         return not self.problems
 
     def __repr__(self) -> str:
-        if self.succeeded:
-            files = f"{plural(self.files, 'file')} ({format_bytes(self.size_bytes)})"
-            return f"Manifest {self.manifest} is sound: its rows and {files} match their hashes"
-        head = f"Manifest {self.manifest} is not sound: {plural(len(self.problems), 'problem')}"
-        return "\n".join([head, *listed(self.problems)])
+        if self.problems:
+            head = f"{self.subject} is not sound: {plural(len(self.problems), 'problem')}"
+            return "\n".join([head, *listed(self.problems)])
+        files = f"{plural(self.files, 'file')} ({format_bytes(self.size_bytes)})"
+        seal = f"\nSHA-256 of its checksums: {self.checksums_sha256}"
+        head = f"{self.subject} is sound: its {files} match their hashes"
+        return head + seal if self.checksums_sha256 else head
 
 
 def verify(store: Store, manifest: Manifest) -> Verification:
-    problems = own_problems(store, manifest)
+    subject, problems = f"Manifest {manifest.reference}", own_problems(store, manifest)
     if any(problem.uri == manifest.uri for problem in problems):
-        return Verification(manifest.reference, 0, 0, problems)
+        return Verification(subject, 0, 0, problems)
     columns = ["path", "sha256", "size_bytes"]
     files = manifest._read(ROWS).group_by(columns, use_threads=False).aggregate([])
     hashes = dict(zip(files["path"].to_pylist(), files["sha256"].to_pylist(), strict=True))
     problems += _problems(store, manifest, hashes)
-    return Verification(
-        manifest.reference, len(files), sum(files["size_bytes"].to_pylist()), problems
-    )
+    return Verification(subject, len(files), sum(files["size_bytes"].to_pylist()), problems)
 
 
 def own_problems(store: Store, manifest: Manifest) -> list[Problem]:
@@ -63,24 +69,27 @@ def own_problems(store: Store, manifest: Manifest) -> list[Problem]:
     return _problems(store, manifest, hashes)
 
 
+def state_of(file: Location, sha256: str) -> str | None:
+    """What is wrong with a file that should have this hash, if anything is."""
+    try:
+        return None if file.sha256() == sha256 else CHANGED
+    except (FileNotFoundError, NotADirectoryError):
+        return MISSING
+    except OSError as error:
+        return error.strerror or str(error)
+
+
 def _problems(store: Store, manifest: Manifest, hashes: dict[str, str]) -> list[Problem]:
     restore = f"from a copy, or run `hflow rebuild {manifest.reference}`."
     remedies = {
-        LOST: f"Restore it {restore}",
+        MISSING: f"Restore it {restore}",
         CHANGED: f"Nothing stored is overwritten, so move it away; then restore it {restore}",
     }
 
     def check(key: str) -> Problem | None:
-        try:
-            if (store / key).sha256() == hashes[key]:
-                return None
-            state = CHANGED
-        except FileNotFoundError:
-            state = LOST
-        except OSError as error:
-            state = error.strerror or str(error)
-        remedy = remedies.get(state, "Make it readable, and try again.")
-        return Problem((store / key).uri, state, remedy, hashes[key])
+        if not (state := state_of(store / key, hashes[key])):
+            return None
+        return Problem((store / key).uri, state, remedies.get(state, MAKE_READABLE), hashes[key])
 
     problems: list[Problem] = []
     keys = iter(hashes)

@@ -6,11 +6,11 @@ from hflow.store import local_path, locate
 from hflow.workspace.base import PathLike
 
 if TYPE_CHECKING:
-    from hflow.exporters.delivery.verification import DeliveryVerification
+    from hflow.curate.verification import Verification
     from hflow.hub.report import UploadReport
 
 
-def verify(folder: PathLike) -> "DeliveryVerification":
+def verify(folder: PathLike) -> "Verification":
     """Check what `export(to="mcap")` wrote for files that are missing, changed or extra."""
     from hflow.exporters.delivery.verification import verify_delivery
 

@@ -169,5 +169,5 @@ def test_the_commands(corpus):
     with pytest.raises(UsageError, match="no version '2'; its latest is 1"):
         corpus.verify("x@2")
     Path(corpus.manifest("x").rows()[0].uri).unlink()
-    assert ": lost. " in cli("verify", "x", *at, expect=1).stdout
+    assert ": missing. " in cli("verify", "x", *at, expect=1).stdout
     assert "Made 1 lost file again" in cli("rebuild", "x@1", *at).stdout

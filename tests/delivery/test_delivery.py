@@ -146,7 +146,8 @@ def test_both_commands_verify_a_moved_copy(copy):
 
 
 def problems(folder):
-    return {problem.path: problem.state for problem in hflow.verify(folder).problems}
+    found = hflow.verify(folder).problems
+    return {str(Path(problem.uri).relative_to(folder)): problem.state for problem in found}
 
 
 def test_each_file_that_is_missing_changed_or_extra_is_named(copy):
@@ -162,7 +163,8 @@ def test_a_list_that_hides_a_loss_is_found_out(copy):
     (copy / "SHA256SUMS").write_text("\r\n".join(line for line in lines if lost not in line))
     assert problems(copy) == {lost: "missing"}
     (copy / "SHA256SUMS").write_text(f"{'0' * 64}  ../outside\n")
-    assert "outside the folder" in problems(copy)["SHA256SUMS"]
+    assert problems(copy) == {"SHA256SUMS": "changed"}
+    assert "outside the folder" in str(hflow.verify(copy))
     (copy / "SHA256SUMS").unlink()
     assert problems(copy) == {"SHA256SUMS": "missing"}
     with pytest.raises(hflow.HflowError, match="has no SHA256SUMS"):
@@ -171,13 +173,6 @@ def test_a_list_that_hides_a_loss_is_found_out(copy):
 
 def test_curate_if_changed_pins_no_second_copy(private):
     private.curate("daily", "SELECT episode_id FROM episodes")
-    cli(
-        "curate",
-        "daily",
-        "--sql",
-        "SELECT episode_id FROM episodes",
-        "--if-changed",
-        "-w",
-        private.uri,
-    )
+    query = "SELECT episode_id FROM episodes"
+    cli("curate", "daily", "--sql", query, "--if-changed", "-w", private.uri)
     assert private.manifest("daily").version == 1
