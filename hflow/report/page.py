@@ -8,6 +8,7 @@ from hflow.errors import UsageError
 from hflow.report.census import Census
 from hflow.report.distributions import distributions_of
 from hflow.report.gates import add_gates, gate_tallies, grounds
+from hflow.report.marks import add_marks, mark_tallies, marks_of
 from hflow.report.matrix import OUTCOMES, checks_of
 from hflow.report.pictures import sheets_of
 from hflow.report.subject import Subject
@@ -36,9 +37,10 @@ def render(subject: Subject, rows: int = ROWS, sheets: int = SHEETS) -> bytes:
         raise UsageError("a report's rows and sheets are counts of episodes; give zero or more")
     census = Census(subject)
     add_gates(census, subject)
+    add_marks(census, subject)
     listed, pictured = census.sample(rows), census.sample(sheets, "has_camera")
     shown_ids = [episode["episode_id"] for episode in listed + pictured]
-    checks = checks_of(census, subject, shown_ids)
+    checks, marks = checks_of(census, subject, shown_ids), marks_of(census, shown_ids)
     distributions, more_measurements = distributions_of(subject)
     page = _environment().get_template("page.html")
     return page.render(
@@ -49,11 +51,13 @@ def render(subject: Subject, rows: int = ROWS, sheets: int = SHEETS) -> bytes:
         gates=gate_tallies(census),
         grounds=grounds(census, subject, shown_ids),
         checks=checks,
+        mark_tallies=mark_tallies(census),
+        marks=marks,
         outcomes=[each for each in OUTCOMES if any(each in check.counts for check in checks)],
         listed=listed,
         distributions=distributions,
         more_measurements=more_measurements,
-        pictured=list(zip(pictured, sheets_of(subject, pictured), strict=True)),
+        pictured=list(zip(pictured, sheets_of(subject, pictured, marks), strict=True)),
     ).encode(errors="backslashreplace")
 
 

@@ -39,7 +39,7 @@ class Tile:
     time_s: float
     jpeg_base64: str
     faults: list[str]
-    """The names of those that were marked at that time."""
+    """The names of the faults and people's marks at that time."""
 
 
 @dataclass
@@ -49,8 +49,8 @@ class Sheet:
     is_unreadable: bool = False
 
 
-def sheets_of(subject: Subject, episodes: list[Row]) -> list[Sheet]:
-    """One for each of some episodes of the census."""
+def sheets_of(subject: Subject, episodes: list[Row], marks: dict[str, list[Row]]) -> list[Sheet]:
+    """One for each of some episodes of the census. People's `marks` hold for every camera."""
     is_wanted = f"episode_id IN {literals(episode['episode_id'] for episode in episodes)}"
     files: dict[str, Row] = {}
     faults: dict[str, list[Row]] = defaultdict(list)
@@ -62,7 +62,8 @@ def sheets_of(subject: Subject, episodes: list[Row]) -> list[Sheet]:
             faults[row["episode_id"]].append(row)
 
     def sheet_of(episode: Row) -> Sheet:
-        file, marked = files[episode["episode_id"]], faults[episode["episode_id"]]
+        episode_id = episode["episode_id"]
+        file, marked = files[episode_id], faults[episode_id] + marks.get(episode_id, [])
         clips = [Span(*clip) for clip in episode["clips"] or ()]
         try:
             sheet = _sheet(subject.store / file["object"], file, clips, marked)
@@ -150,7 +151,7 @@ def _tile(frame: Frame, topic: str, time_s: float, faults: list[Row]) -> Tile:
     names = {
         fault["name"]
         for fault in faults
-        if fault["topic"] == topic
+        if fault.get("topic", topic) == topic
         and None not in (span := (fault["start_ns"], fault["end_ns"]))
         and frame.time_ns in Span(*span)
     }

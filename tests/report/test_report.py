@@ -159,6 +159,21 @@ def test_a_contact_sheet_shows_the_episodes_own_keyframes_and_outlines_faults(ki
     assert 0 < sum(is_black) < 6
 
 
+def test_peoples_marks_are_counted_listed_and_outlined(private, page, out):
+    assert "#marks" not in [link.attributes["href"] for link in page.all("a")]
+    with private.episode("long") as episode:
+        at = [episode.start_ns + second * 10**9 for second in range(12)]
+    private.mark("long", "slip", at[0], at[4], note=HOSTILE)
+    private.mark("long", "mistaken", at[6], at[9])
+    private.mark("long", "mistaken", at[6], at[9], withdraw=True)
+    marked = read(private.report(out=out))
+    assert marked.section("marks").rows() == {"slip": ["1", "1", "4.0 s"]}
+    line = f"slip marked by a person, 0.0 s to 4.0 s: {HOSTILE}"
+    assert line in marked.section("matrix").text and line in sheets(marked)["long.mcap"].text
+    tiles = sheets(marked)["long.mcap"].all("figure")
+    assert [tile.attributes.get("class") for tile in tiles] == ["faulty"] * 2 + [None] * 4
+
+
 def test_it_needs_nothing_else_and_text_stays_text(page):
     assert HOSTILE in page.section("summary").rows()
     assert HOSTILE in matrix(page)["crash.mcap"]["reach"]
@@ -233,7 +248,8 @@ def test_a_delivered_report_has_no_path_and_no_other_episode(private, tmp_path):
     for private_text in (str(tmp_path.parent), ".mcap", "Left out", ">fold<", *others):
         assert private_text not in path.read_text()
     path.write_text(path.read_text().replace("100%", "99%"))
-    assert [str(each) for each in hflow.verify(path.parent).problems] == ["report.html: changed"]
+    (problem,) = hflow.verify(path.parent).problems
+    assert (problem.uri, problem.state) == (str(path), "changed")
 
 
 def test_wrong_calls_are_explained_and_overwrite_nothing(kitchen, tmp_path, out):
