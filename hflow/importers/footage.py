@@ -9,20 +9,19 @@ import math
 import re
 from collections import defaultdict, deque
 from collections.abc import Generator, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import dataclass
-from fractions import Fraction
 
 import av
 import numpy as np
 from av.bitstream import BitStreamFilterContext
-from av.container import InputContainer
 from numpy.typing import NDArray
 
 from hflow.container import Channel, Damage
 from hflow.episode.sinks import VIDEO_SCHEMA
 from hflow.episode.stream import FROM, ROTATION, UNTIL
 from hflow.errors import DecodeError
+from hflow.importers import tracks
 from hflow.importers.recording import Message, Recording, Times
 from hflow.importers.source import Source
 from hflow.messages.foxglove import compressed_video
@@ -31,27 +30,10 @@ from hflow.video.h264 import H264
 from hflow.video.lossless import lossless_h264
 
 CODECS = {"h264": "h264", "hevc": "h265", "vp9": "vp9", "av1": "av1"}
-CONTAINERS = "mov,matroska,avi"
-"""FFmpeg would also follow a playlist, whatever its name, to other files and hosts."""
-PACKET = np.dtype([("time_ns", "i8"), ("length_ns", "i8"), ("keyframe", "?"), ("hidden", "?")])
 DEPTH = re.compile(r"gray1[0246][lb]e")
 TO_ANNEX_B = {"h264": "h264_mp4toannexb", "h265": "hevc_mp4toannexb"}
-LEAST_SHORTFALL_S = 0.5
 
 Timed = tuple[int, av.VideoFrame]
-
-
-@contextmanager
-def open_video(source: Source, name: str) -> Iterator[InputContainer]:
-    options = {"format_whitelist": CONTAINERS}
-    try:
-        with (
-            source.open(name) as file,
-            av.open(file, "r", options=options, metadata_errors="replace") as container,
-        ):
-            yield container
-    except av.FFmpegError as error:
-        raise DecodeError(f"{name} cannot be read as video: {error.strerror}") from error
 
 
 def add_camera(
@@ -104,8 +86,8 @@ class Footage:
         with self._packets() as (stream, packets):
             self._codec = CODECS.get(stream.codec_context.codec.canonical_name)
             self._is_depth = bool(DEPTH.fullmatch(stream.codec_context.pix_fmt or ""))
-            self._index = index = np.fromiter(map(_indexed, packets), PACKET)
-            self._shortfall = None if self.span_s else _shortfall(stream, index)
+            self._index = index = tracks.index_of(packets)
+            self._shortfall = None if self.span_s else tracks.shortfall(stream, index)
             # AVI does not say when each picture is shown.
             self._is_timed = not (
                 stream.container.format.name == "avi" and stream.codec_context.has_b_frames
@@ -158,24 +140,13 @@ class Footage:
         out.messages(Channel(topic, "protobuf", VIDEO_SCHEMA, metadata), messages, compressed=False)
         return len(times)
 
-    @contextmanager
-    def _packets(self) -> "Iterator[tuple[av.VideoStream, Iterator[av.Packet[av.VideoStream]]]]":
-        """In decoding order, from a keyframe before the span until after it."""
-        with open_video(self.source, self.name) as container:
-            if len(container.streams.video) <= self.track:
-                raise DecodeError(f"{self.name} holds no video")
-            stream = container.streams.video[self.track]
-            if stream.codec_context is None or stream.time_base is None:
-                raise DecodeError(f"{self.name} holds video of an unknown codec")
-            start_s, end_s = self.span_s or (0, math.inf)
-            if start_s > 0:
-                container.seek(int(start_s / stream.time_base), stream=stream)
-            yield stream, _until(container.demux(stream), end_s / stream.time_base)
+    def _packets(self) -> AbstractContextManager[tuple[av.VideoStream, tracks.Packets]]:
+        return tracks.open_track(self.source, self.name, self.track, self.span_s)
 
     def _rotation(self) -> int:
         """Degrees anticlockwise, by which a player turns the pictures."""
         with self._packets() as (stream, packets):
-            frame = next(_decoded(stream, packets), None)
+            frame = next(tracks.decoded(stream, packets), None)
         return round(frame.rotation / 90) % 4 * 90 if frame else 0
 
     def _starts_afresh(self, run: slice) -> bool:
@@ -202,8 +173,9 @@ class Footage:
             waiting[shown].append(time)
         in_order = iter(np.sort(self._index["time_ns"]).tolist())
         with self._packets() as (stream, packets):
-            for frame in _decoded(stream, packets):
-                own = _ns(frame.pts, stream.time_base) if self._is_timed else next(in_order, None)
+            for frame in tracks.decoded(stream, packets):
+                stated = tracks.to_ns(frame.pts, stream.time_base)
+                own = stated if self._is_timed else next(in_order, None)
                 if waiting[own]:
                     yield waiting[own].pop(0), frame
         if lost := sum(map(len, waiting.values())):
@@ -227,54 +199,6 @@ def _depth(frame: av.VideoFrame) -> NDArray[np.uint16]:
     order = "<" if frame.format.name.endswith("le") else ">"
     samples: NDArray[np.uint16] = np.frombuffer(bytes(frame.planes[0]), f"{order}u2")
     return samples.reshape(frame.height, -1)[:, : frame.width]
-
-
-def _shortfall(stream: av.VideoStream, index: NDArray[np.void]) -> str | None:
-    """How a track falls short of the count of frames or the length that its file states."""
-    stated_s = 0.0
-    if stream.container.format.name == "avi":  # its count includes the frames that were dropped
-        stated_s = _ns(stream.frames, stream.time_base) / SECOND
-    elif len(index) < stream.frames:
-        return f"ends after {len(index):,} of its {stream.frames:,} frames"
-    elif tag := re.fullmatch(r"(\d+):(\d+):(\d+\.\d+)", stream.metadata.get("DURATION", "")):
-        stated_s = 3600 * int(tag[1]) + 60 * int(tag[2]) + float(tag[3])
-    found_s = (index["time_ns"] + index["length_ns"]).max(initial=0) / SECOND
-    is_short = found_s < stated_s - LEAST_SHORTFALL_S
-    return f"ends after {found_s:.1f} of its {stated_s:.1f} s" if is_short else None
-
-
-def _until(
-    packets: "Iterator[av.Packet[av.VideoStream]]", end: float
-) -> "Iterator[av.Packet[av.VideoStream]]":
-    for packet in packets:
-        if packet.dts is not None and packet.dts >= end:
-            return
-        if packet.size:
-            yield packet
-
-
-def _decoded(
-    stream: av.VideoStream, packets: "Iterator[av.Packet[av.VideoStream]]"
-) -> Iterator[av.VideoFrame]:
-    """Up to the first packet that is broken."""
-    decoder = stream.codec_context
-    decoder.thread_count, decoder.options = 1, {"flags": "+bitexact", "idct": "simple"}
-    try:
-        for packet in packets:
-            yield from decoder.decode(packet)
-        yield from decoder.decode(None)
-    except av.FFmpegError:
-        return
-
-
-def _indexed(packet: "av.Packet[av.VideoStream]") -> tuple[int, int, bool, bool]:
-    ticks = packet.dts if packet.pts is None else packet.pts
-    time_ns, length_ns = _ns(ticks, packet.time_base), _ns(packet.duration, packet.time_base)
-    return time_ns, length_ns, packet.is_keyframe, packet.is_discard
-
-
-def _ns(ticks: int | None, time_base: Fraction | None) -> int:
-    return round((ticks or 0) * (time_base or 0) * SECOND)
 
 
 def _moved(own: Times, shown: Times, times: Times) -> Times:

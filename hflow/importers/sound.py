@@ -8,11 +8,10 @@ from av.container import InputContainer
 
 from hflow.container import Channel, Schema
 from hflow.errors import DecodeError
-from hflow.importers.footage import open_video
 from hflow.importers.recording import Message, Recording
 from hflow.importers.source import Source
+from hflow.importers.tracks import open_video, to_ns
 from hflow.messages import foxglove
-from hflow.units import SECOND
 
 COMPRESSED = Schema("foxglove.CompressedAudio", "protobuf", foxglove.COMPRESSED_AUDIO_SCHEMA)
 RAW = Schema("foxglove.RawAudio", "protobuf", foxglove.RAW_AUDIO_SCHEMA)
@@ -75,4 +74,4 @@ def _decoded(container: InputContainer, stream: av.AudioStream, shift_ns: int) -
 
 
 def _time_ns(ticks: int, time_base: Fraction | None, shift_ns: int) -> int:
-    return max(round(ticks * (time_base or 0) * SECOND) + shift_ns, 0)
+    return max(to_ns(ticks, time_base) + shift_ns, 0)

@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from av.stream import Disposition
 
 from hflow.errors import DecodeError
-from hflow.importers.footage import Footage, open_video
+from hflow.importers.footage import Footage
 from hflow.importers.interface import Options, Part, Warn
 from hflow.importers.recording import Recording
 from hflow.importers.sound import add_sound
 from hflow.importers.source import Source
+from hflow.importers.tracks import open_video
 
 CAMERA, AUDIO = "/camera", "/audio"
 TAGS = {
