@@ -120,6 +120,7 @@ def test_a_csv_as_spreadsheets_save_it(workspace, tmp_path, encoding):
         ("episode_id,note\n1.23457E+23,x", "Format ids as text"),
         ("file,note\na,one, two", "line 2 has 'two' under no heading"),
         ('file,note\na,"open\nb,closed\n', "still open"),
+        pytest.param('file,note\na,"open\n' + "b,x\n" * 40_000, "line 2 .* left open", id="long"),
         ("file,note,Note\na,x,y", "two columns called note"),
         ("name,note\na,x", "no header was found"),
         ("PK\3\4", "Save the sheet as CSV"),

@@ -54,11 +54,18 @@ def read_table(
 
 def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
-    for cells in reader:
-        # A quote that is never closed takes in the rest of the file.
-        if cells and cells[-1].count("\n") and text.count('"') % 2:
-            raise ValueError(f"a quotation mark is still open at line {reader.line_num}")
-        yield reader.line_num, [_plain(cell) for cell in cells]
+    has_odd_quotes, number = text.count('"') % 2, 0
+    try:
+        for cells in reader:
+            number = reader.line_num
+            # A quote that is never closed takes in the rest of the file.
+            if has_odd_quotes and cells and "\n" in cells[-1]:
+                raise ValueError(f"a quotation mark is still open at line {number}")
+            yield number, [_plain(cell) for cell in cells]
+    except csv.Error as error:
+        raise ValueError(
+            f"line {number + 1} cannot be read: {error}. Is a quotation mark left open there?"
+        ) from None
 
 
 def _header(
