@@ -1,19 +1,26 @@
 """What several test files need."""
 
+import io
 import json
 import os
 import shutil
 import subprocess
 import sys
 import textwrap
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import pytest
 
 from hflow import testing
+from hflow.cli import run_command
 
 ROOT = Path(__file__).resolve().parent.parent
 CAMERA, JOINTS = "/camera/front/compressed", "/joint_states"
+IN_PROCESS = (
+    *("init", "sql", "show", "similar", "views", "report", "doctor", "label", "release", "reject"),
+    *("curate", "manifests", "diff", "merge", "verify"),
+)
 
 
 def record(path, **options):
@@ -26,9 +33,20 @@ def command(*arguments):
 
 
 def cli(*arguments, expect=0, **options):
-    done = subprocess.run(command(*arguments), capture_output=True, text=True, **options)
+    """It gets a process of its own if it may run a pipeline's code, or needs more than a `cwd`."""
+    if arguments[0] in IN_PROCESS and options.keys() <= {"cwd"}:
+        done = _in_this_process(list(map(str, arguments)), **options)
+    else:
+        done = subprocess.run(command(*arguments), capture_output=True, text=True, **options)
     assert done.returncode == expect, done.stdout + done.stderr
     return done
+
+
+def _in_this_process(arguments, cwd="."):
+    out, err = io.StringIO(), io.StringIO()
+    with chdir(cwd), redirect_stdout(out), redirect_stderr(err), pytest.raises(SystemExit) as end:
+        run_command(arguments)
+    return subprocess.CompletedProcess(arguments, end.value.code, out.getvalue(), err.getvalue())
 
 
 def cli_rows(query, workspace):

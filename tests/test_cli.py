@@ -146,6 +146,11 @@ def test_the_quickstart_finds_its_planted_faults(tmp_path):
     assert "1 ok, 0 quarantined" in subprocess.check_output([*quickstart, own], text=True)
 
 
+def test_a_worker_loads_no_duckdb():
+    code = "import sys, hflow.run.worker, hflow.run.executor; sys.exit('duckdb' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
 def test_importing_hflow_and_asking_for_help_load_no_heavy_library():
     code = "import sys, hflow.cli; print(*{'av', 'duckdb', 'numpy', 'pyarrow'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "\n"

@@ -6,20 +6,23 @@ import signal
 import sys
 
 from hflow.cli.commands import app
-from hflow.cli.text import printable
+from hflow.cli.output import NOT_DONE, WRONG_CALL, say
 from hflow.errors import HflowError, UsageError
-
-NOT_DONE, WRONG_CALL = 1, 2
 
 
 def main() -> None:
-    # Nothing here multiplies matrices, and idle BLAS threads would spin beside the workers.
+    # Our matrices are small, and idle BLAS threads would spin beside the workers.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a locale that lacks a letter
+    run_command(sys.argv[1:])
+
+
+def run_command(arguments: list[str]) -> None:
+    """Ends in SystemExit."""
     try:
-        app(prog_name="hflow")
+        app(arguments, prog_name="hflow")
     except HflowError as error:
         _fail(str(error), WRONG_CALL if isinstance(error, UsageError) else NOT_DONE)
     except OSError as error:
@@ -27,5 +30,5 @@ def main() -> None:
 
 
 def _fail(message: str, code: int) -> None:
-    print(f"hflow: {printable(message)}", file=sys.stderr)
+    say(f"hflow: {message}")
     sys.exit(code)

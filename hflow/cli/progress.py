@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from hflow.cli.text import printable
+from hflow.cli.output import say
 from hflow.run.progress import OnProgress, Progress
 from hflow.units import format_duration
 
@@ -60,4 +60,4 @@ class _Lines:
             if now.done < now.total and now.work_done:
                 left_s = elapsed_s * (now.work_total / now.work_done - 1)
                 line += f", {format_duration(left_s)} left"
-            print(printable(f"{line}  {now.latest}".rstrip()), file=sys.stderr, flush=True)
+            say(f"{line}  {now.latest}".rstrip())

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from support import column, record
 
@@ -47,6 +49,7 @@ def test_a_diff_says_what_changed_and_why(workspace, tmp_path):
     assert text.startswith("From set@1 to set@2: 2 added, 2 removed, 1 changed\n")
     for line in "Step length: v1 -> v2", "Gate too_long: seconds > 1":
         assert line in text
+    assert re.search(r"encoding crf: [\d.]+ -> 30\n", text)
     assert f"SQL: {sql} -> {sql} WHERE" in text and "Gate truncated" not in text
     assert str(workspace.diff("set", "set")).endswith("0 added, 0 removed, 0 changed")
 

@@ -28,12 +28,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_GROUPS = developing, running, querying, curation, review, importing, exporting, uploading, upkeep
-for group in _GROUPS:
+for group in (
+    *(developing, running, querying, curation, review, importing, exporting, uploading),
+    *(upkeep, ui, reporting, scheduling),
+):
     app.add_typer(group.app)
-app.add_typer(ui.app)
-app.add_typer(reporting.app)
-app.add_typer(scheduling.app)
 
 
 def _print_version(wanted: bool) -> None:

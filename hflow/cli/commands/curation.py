@@ -7,14 +7,14 @@ import typer
 from typer import Argument, Option
 
 import hflow
-from hflow.cli.options import Workspace
-from hflow.cli.text import aligned, printable
+from hflow.cli.options import Manifest, Workspace
+from hflow.cli.output import answer, conclude
+from hflow.cli.text import aligned
 from hflow.errors import UsageError
 
 app = typer.Typer()
 
 NewName = Annotated[str, Argument(help="The name of the manifest to add a version to.")]
-Name = Annotated[str, Argument(help="A manifest, as name or name@version.")]
 
 
 @app.command()
@@ -68,7 +68,7 @@ def curate(
         seed=seed,
         if_changed=if_changed,
     )
-    print(printable(str(manifest)))
+    answer(manifest)
 
 
 @app.command()
@@ -79,13 +79,13 @@ def manifests(workspace: Workspace) -> None:
         for m in hflow.Workspace(workspace).manifests()
     ]
     table = "\n".join(aligned([("manifest", "episodes", "hours", "commit", "created"), *rows]))
-    print(printable(table) if rows else "There are no manifests. Make one with `hflow curate`.")
+    answer(table if rows else "There are no manifests. Make one with `hflow curate`.")
 
 
 @app.command()
-def diff(before: Name, after: Name, workspace: Workspace) -> None:
+def diff(before: Manifest, after: Manifest, workspace: Workspace) -> None:
     """Say how two manifests differ, and why."""
-    print(printable(str(hflow.Workspace(workspace).diff(before, after))))
+    answer(hflow.Workspace(workspace).diff(before, after))
 
 
 @app.command()
@@ -98,7 +98,7 @@ def merge(
     ] = False,
 ) -> None:
     """Pin the union of some manifests."""
-    print(printable(str(hflow.Workspace(workspace).merge(name, parts, prefer_first=prefer_first))))
+    answer(hflow.Workspace(workspace).merge(name, parts, prefer_first=prefer_first))
 
 
 @app.command()
@@ -116,13 +116,12 @@ def verify(
     is_folder = "/" in name or (workspace is None and is_delivery(locate(name)))
     workspace = None if is_folder else workspace or os.environ.get("HFLOW_WORKSPACE")
     verification = hflow.Workspace(workspace).verify(name) if workspace else hflow.verify(name)
-    print(printable(str(verification)))
-    raise typer.Exit(0 if verification.succeeded else 1)
+    conclude(verification)
 
 
 @app.command()
 def rebuild(
-    name: Name,
+    name: Manifest,
     workspace: Workspace,
     pipeline: Annotated[
         str | None, Option("--pipeline", "-p", help="A pipeline file that has its transforms.")
@@ -134,8 +133,7 @@ def rebuild(
 ) -> None:
     """Run a manifest's query again as of its commit, and make its lost files again."""
     rebuilt = hflow.Workspace(workspace).rebuild(name, pipeline, sources=sources or ())
-    print(printable(str(rebuilt)))
-    raise typer.Exit(0 if rebuilt.succeeded else 1)
+    conclude(rebuilt)
 
 
 def _shares(text: str) -> list[float]:

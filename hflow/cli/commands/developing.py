@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import hflow
 from hflow.cli.options import PathPattern
-from hflow.cli.text import printable
+from hflow.cli.output import NOT_DONE, answer
 
 app = typer.Typer()
 
@@ -41,5 +41,5 @@ def test(
 
     pipeline = pipeline or ("pipeline.py" if Path("pipeline.py").is_file() else None)
     episode = hflow.test(recording, pipeline, pdb=pdb, out=out, path_pattern=path_pattern)
-    print(printable(story(episode, recorded=False)))
-    raise typer.Exit(1 if episode.failures or episode.errors else 0)
+    answer(story(episode, recorded=False))
+    raise typer.Exit(NOT_DONE if episode.failures or episode.errors else 0)

@@ -6,9 +6,9 @@ import typer
 from typer import Argument, Option
 
 import hflow
-from hflow.cli.options import Workspace
+from hflow.cli.options import Manifest, Workspace
+from hflow.cli.output import answer
 from hflow.cli.progress import progress_display
-from hflow.cli.text import printable
 
 app = typer.Typer()
 
@@ -21,7 +21,7 @@ def _repeated(flag: str, metavar: str, description: str) -> Any:
 
 @app.command()
 def export(
-    name: Annotated[str, Argument(help="A manifest, as name or name@version.")],
+    name: Manifest,
     out_dir: Annotated[str, Argument(help="A new or empty folder.")],
     to: Annotated[str, Option(metavar="FORMAT", help="mcap, lerobot, rlds, hdf5 or datahive.")],
     workspace: Workspace,
@@ -85,4 +85,4 @@ def export(
             workers=workers,
             on_progress=on_progress,
         )
-    print(printable(str(report)))
+    answer(report)

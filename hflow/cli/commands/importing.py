@@ -7,8 +7,8 @@ from typer import Argument, Option
 
 import hflow
 from hflow.cli.options import PathPattern
+from hflow.cli.output import conclude
 from hflow.cli.progress import progress_display
-from hflow.cli.text import printable
 
 app = typer.Typer()
 
@@ -43,5 +43,4 @@ def import_episodes(
             path_pattern=path_pattern,
             on_progress=on_progress,
         )
-    print(printable(str(report)))
-    raise typer.Exit(0 if report.succeeded else 1)
+    conclude(report)

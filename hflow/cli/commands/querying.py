@@ -7,11 +7,10 @@ import typer
 from typer import Argument, Option
 
 import hflow
-from hflow.cli.options import AsOf, Workspace
-from hflow.cli.text import printable
+from hflow.cli.options import AsOf, Episode, Workspace
+from hflow.cli.output import answer
 
 app = typer.Typer()
-Episode = Annotated[str, Argument(help="The start of its id, or its source's path or name.")]
 
 
 class Format(enum.StrEnum):
@@ -20,11 +19,14 @@ class Format(enum.StrEnum):
     JSON = "json"
 
 
+FormatOption = Annotated[Format, Option(help="json is one array of objects.")]
+
+
 @app.command()
 def sql(
     query: Annotated[str, Argument(help="DuckDB SQL. SHOW TABLES lists the views.")],
     workspace: Workspace,
-    format: Annotated[Format, Option(help="json is one array of objects.")] = Format.TABLE,
+    format: FormatOption = Format.TABLE,
     as_of: AsOf = None,
 ) -> None:
     """Query the catalog."""
@@ -42,7 +44,7 @@ def show(
     """Say which code ran on an episode, and why it has its status."""
     from hflow.cli.story import story
 
-    print(printable(story(hflow.Workspace(workspace).show(episode), code=code)))
+    answer(story(hflow.Workspace(workspace).show(episode), code=code))
 
 
 @app.command()
@@ -51,7 +53,7 @@ def similar(
     workspace: Workspace,
     limit: Annotated[int, Option(min=1, help="How many to list.")] = 10,
     camera: Annotated[str | None, Option(help="Go by this camera of the episode alone.")] = None,
-    format: Annotated[Format, Option(help="json is one array of objects.")] = Format.TABLE,
+    format: FormatOption = Format.TABLE,
 ) -> None:
     """List the episodes that look most like one."""
     from hflow.cli.rows import print_rows

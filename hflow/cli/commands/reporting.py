@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import hflow
 from hflow.cli.options import AsOf, Workspace
-from hflow.cli.text import printable
+from hflow.cli.output import answer
 
 app = typer.Typer()
 
@@ -34,4 +34,4 @@ def report(
 ) -> None:
     """Write one HTML file on the quality of a manifest or a workspace."""
     path = hflow.Workspace(workspace).report(name, out=out, as_of=as_of, rows=rows, sheets=sheets)
-    print(printable(str(path)))
+    answer(path)

@@ -6,14 +6,13 @@ import typer
 from typer import Argument, Option
 
 import hflow
-from hflow.cli.options import Workspace
+from hflow.cli.options import Author, Episode, Workspace
+from hflow.cli.output import answer
 from hflow.errors import UsageError
 
 app = typer.Typer()
 
-Episode = Annotated[str, Argument(help="The start of its id, or its source's path or name.")]
 Why = Annotated[str, Option(help="For whoever asks in six months.")]
-Author = Annotated[str | None, Option(help="Default: $HFLOW_AUTHOR, or else the login name.")]
 
 
 @app.command()
@@ -28,10 +27,10 @@ def label(
     """Set an episode's metadata, or many from a spreadsheet. FIELD= withdraws a label."""
     episode, *pairs = words or [""]
     if csv and not words:
-        print(hflow.Workspace(workspace).label_from_csv(csv, author=author))
+        answer(hflow.Workspace(workspace).label_from_csv(csv, author=author))
     elif pairs and not csv and all("=" in pair for pair in pairs):
         fields = dict(pair.split("=", 1) for pair in pairs)
-        print(hflow.Workspace(workspace).label(episode, fields, author=author))
+        answer(hflow.Workspace(workspace).label(episode, fields, author=author))
     else:
         raise UsageError("give an episode and its labels, as in `3fa9 success=no`, or else --csv")
 

@@ -1,7 +1,6 @@
 """Commands that run a pipeline."""
 
 import os
-import sys
 import time
 from collections import Counter
 from collections.abc import Iterable
@@ -12,9 +11,9 @@ import typer
 from typer import Argument, Option
 
 import hflow
-from hflow.cli.options import PathPattern, Workspace
+from hflow.cli.options import Force, PathPattern, Steps, Workspace
+from hflow.cli.output import INTERRUPTED, NOT_DONE, answer, say
 from hflow.cli.progress import progress_display
-from hflow.cli.text import printable
 from hflow.errors import UsageError
 from hflow.units import plural
 
@@ -23,7 +22,6 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-INTERRUPTED = 130
 BEHIND_THE_RECORDER = 10
 """How much nicer a watch is than other processes."""
 
@@ -34,10 +32,6 @@ Sources = Annotated[
 Pipeline = Annotated[
     str | None, Option("--pipeline", "-p", help="A pipeline file. Default: the active pipeline.")
 ]
-Steps = Annotated[
-    list[str] | None, Option("--step", help="Only this step, and what it needs. Can be repeated.")
-]
-Force = Annotated[bool, Option("--force", help="Run the steps again although they have results.")]
 Activate = Annotated[
     bool, Option("--activate", help="Replace an active pipeline that has another name.")
 ]
@@ -69,7 +63,7 @@ def plan(
             settle_s=settle,
             on_progress=on_progress,
         )
-    print(printable(str(found)))
+    answer(found)
 
 
 @app.command()
@@ -107,7 +101,7 @@ def run(
             settle_s=settle,
             keep_sources=keep_sources,
         )
-        raise typer.Exit(0 if _follow(reports) else 1)
+        raise typer.Exit(0 if _follow(reports) else NOT_DONE)
     try:
         with progress_display() as on_progress:
             report = hflow.Workspace(workspace).run(
@@ -123,12 +117,12 @@ def run(
                 on_progress=on_progress,
             )
     except KeyboardInterrupt:
-        print("hflow: stopped. Finished work is kept; run again to go on.", file=sys.stderr)
+        say("hflow: stopped. Finished work is kept; run again to go on.")
         raise typer.Exit(INTERRUPTED) from None
-    print(printable(str(report)))
+    answer(report)
     if step and not force and not report.processed:
         print("To run it again although it has results, add --force.")
-    raise typer.Exit(0 if report.succeeded else 1)
+    raise typer.Exit(0 if report.succeeded else NOT_DONE)
 
 
 def _follow(reports: Iterable["RunReport"]) -> bool:
@@ -137,7 +131,7 @@ def _follow(reports: Iterable["RunReport"]) -> bool:
 
     statuses, succeeded = dict[str, str](), True
     with suppress(KeyboardInterrupt):
-        print("Watching for finished recordings. Ctrl-C stops.", file=sys.stderr)
+        say("Watching for finished recordings. Ctrl-C stops.")
         for report in reports:
             succeeded &= report.succeeded
             statuses |= {episode.episode_id: episode.status for episode in report.episodes}
@@ -145,11 +139,11 @@ def _follow(reports: Iterable["RunReport"]) -> bool:
                 reasons = f"  {', '.join(episode.reasons)}" * bool(episode.reasons)
                 head = f"{time.strftime('%H:%M:%S')}  {episode.episode_id[:12]}"
                 line = f"{head}  {episode.status:11}  {episode.source_uri}{reasons}"
-                print(printable(line), flush=True)
+                answer(line)
             for line in troubles(report):
-                print(printable(line), file=sys.stderr)
+                say(line)
     counts = "".join(
         f", {n:,} {status}" for status, n in sorted(Counter(statuses.values()).items())
     )
-    print(f"Stopped after {plural(len(statuses), 'episode')}{counts}.", file=sys.stderr)
+    say(f"Stopped after {plural(len(statuses), 'episode')}{counts}.")
     return succeeded

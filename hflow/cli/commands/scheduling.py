@@ -1,6 +1,5 @@
 """Commands for Airflow."""
 
-import sys
 from contextlib import suppress
 from typing import Annotated
 
@@ -8,8 +7,8 @@ import typer
 from typer import Argument, Option
 
 import hflow
-from hflow.cli.commands.running import INTERRUPTED, Force, Steps
-from hflow.cli.text import printable
+from hflow.cli.options import Force, Steps
+from hflow.cli.output import INTERRUPTED, conclude, say
 
 app = typer.Typer(
     name="airflow", help="Start a local Airflow, and runs on any.", no_args_is_help=True
@@ -29,15 +28,15 @@ def up(
     ] = None,
 ) -> None:
     """Run Airflow on this machine, until Ctrl-C."""
-    _say("Starting Airflow, which takes about half a minute.")
+    say("Starting Airflow, which takes about half a minute.")
     with (
         suppress(KeyboardInterrupt),
         hflow.airflow.up(dags, home=home, port=port, slots=slots) as it,
     ):
         print(f"Address:  {it.url}\nUsername: {it.username}\nPassword: {it.password}", flush=True)
-        _say("Start a run with `hflow airflow trigger DAG`. Ctrl-C stops Airflow.")
+        say("Start a run with `hflow airflow trigger DAG`. Ctrl-C stops Airflow.")
         it.wait()
-    _say("Airflow has stopped.")
+    say("Airflow has stopped.")
 
 
 @app.command()
@@ -70,14 +69,9 @@ def trigger(
             follow=follow,
             url=url,
             home=home,
-            on_change=_say,
+            on_change=say,
         )
     except KeyboardInterrupt:
-        _say("hflow: stopped following. The run goes on in Airflow.")
+        say("hflow: stopped following. The run goes on in Airflow.")
         raise typer.Exit(INTERRUPTED) from None
-    print(printable(str(run)))
-    raise typer.Exit(0 if run.succeeded else 1)
-
-
-def _say(line: str) -> None:
-    print(printable(line), file=sys.stderr, flush=True)
+    conclude(run)

@@ -1,6 +1,5 @@
 """The command that serves the review page."""
 
-import sys
 from contextlib import suppress
 from typing import Annotated
 
@@ -8,8 +7,8 @@ import typer
 from typer import Option
 
 import hflow
-from hflow.cli.commands.review import Author
-from hflow.cli.options import Workspace
+from hflow.cli.options import Author, Workspace
+from hflow.cli.output import say
 
 app = typer.Typer()
 
@@ -55,5 +54,5 @@ def ui(
         ) as server,
     ):
         print(server.url + ("#/collect" if collect else ""), flush=True)
-        print("Open that address in a browser. Ctrl-C stops the server.", file=sys.stderr)
+        say("Open that address in a browser. Ctrl-C stops the server.")
         server.wait()

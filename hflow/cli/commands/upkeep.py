@@ -6,7 +6,7 @@ import typer
 from typer import Argument, Option
 
 import hflow
-from hflow.cli.text import printable
+from hflow.cli.output import conclude
 from hflow.errors import UsageError
 
 app = typer.Typer()
@@ -33,5 +33,4 @@ def doctor(
         diagnosis = hflow.Workspace(workspace).doctor(quick=quick, clean=clean)
     else:
         raise UsageError("give a canonical file alone, or a workspace with -w and any options")
-    print(printable(str(diagnosis)))
-    raise typer.Exit(0 if diagnosis.succeeded else 1)
+    conclude(diagnosis)

@@ -6,7 +6,7 @@ import typer
 from typer import Argument, Option
 
 import hflow
-from hflow.cli.text import printable
+from hflow.cli.output import answer
 
 app = typer.Typer()
 
@@ -32,4 +32,4 @@ def upload(
     report = hflow.upload(
         folder, repository, dry_run=dry_run, public=public, prune=prune, endpoint=endpoint
     )
-    print(printable(str(report)))
+    answer(report)
