@@ -146,3 +146,11 @@ def test_the_commands_and_a_round_trip_through_a_spreadsheet(workspace, tmp_path
     cli("reject", "cut", "--why", "wrong room", "--author", "qa-2", *at)
     story = cli("show", "cut", *at).stdout
     assert "rejected: by qa-2: wrong room" in story and "for truncated: long enough" in story
+
+
+def test_a_user_with_no_login_name_is_asked_for_an_author(workspace, monkeypatch):
+    for name in ("HFLOW_AUTHOR", "LOGNAME", "USER", "LNAME", "USERNAME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("os.getuid", lambda: 54321)
+    with pytest.raises(UsageError, match="HFLOW_AUTHOR"):
+        workspace.reject("a.mcap", "blurred")

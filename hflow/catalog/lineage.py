@@ -59,6 +59,9 @@ class Lineage:
             raise NotFoundError(f"nothing measured {name!r}. {choices(name, known)}")
         return values[None] if set(values) == {None} else values
 
+    def __contains__(self, name: object) -> bool:
+        return any(row["name"] == name for row in self.measurements)
+
     @property
     def failures(self) -> list[Row]:
         """The active steps whose latest attempt failed."""

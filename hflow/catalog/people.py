@@ -113,7 +113,10 @@ def mark(
 
 
 def author_or_default(author: str | None) -> str:
-    return author or os.environ.get("HFLOW_AUTHOR") or getpass.getuser()
+    try:
+        return author or os.environ.get("HFLOW_AUTHOR") or getpass.getuser()
+    except (KeyError, OSError):  # as in a container that runs under a bare user id
+        raise UsageError("this user has no login name; give --author or set HFLOW_AUTHOR") from None
 
 
 def _decide(

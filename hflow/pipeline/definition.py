@@ -14,7 +14,7 @@ from hflow.errors import PipelineError, choices
 from hflow.pipeline.defaults import INGEST_MEASURES
 from hflow.pipeline.pipeline import Pipeline
 from hflow.steps.identity import code_hash, digest, source_of
-from hflow.steps.step import Step
+from hflow.steps.step import Step, verdict_name
 from hflow.video import signals
 from hflow.video.settings import spelled_out
 
@@ -59,7 +59,7 @@ def define(pipeline: Pipeline) -> Definition:
 
 def _define(step: Step, builds_on: list[str]) -> StepDefinition:
     parameters, version = step._key_parameters(), str(step.version)
-    verdict = (step._verdict_name,)
+    verdict = (verdict_name(step.name),)
     functions = [] if step._is_built_in else [step.function, *step.setup.values()]
     sources = [source_of(function) for function in functions]
     return StepDefinition(

@@ -9,7 +9,7 @@ from hflow.catalog.definition import DISCARDED, INGEST, REJECTED, Gate, Unmeasur
 from hflow.errors import PipelineError, choices
 from hflow.pipeline.defaults import CHECK_GATES, DAMAGE_GATES
 from hflow.steps.evidence import NAME, checked_name
-from hflow.steps.step import Kind, Options, Step, step
+from hflow.steps.step import Kind, Options, Step, step, verdict_name
 from hflow.video.settings import Encoding
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -126,6 +126,6 @@ class Pipeline:
                 f"yours, add it with a prefix, or first call pipeline.remove({new.name!r})."
             )
         if new.critical:
-            self.gate(new.name, new._verdict_name)
+            self.gate(new.name, verdict_name(new.name))
         self._default_steps.discard(new.name)
         self._steps[new.name] = new

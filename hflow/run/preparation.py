@@ -23,6 +23,7 @@ from hflow.run.sources.catalogued import departed, recall
 from hflow.run.sources.gathering import take_in
 from hflow.run.sources.intake import Intake, SourceOptions
 from hflow.run.sources.originals import fall_back_on_kept
+from hflow.steps.step import verdict_name
 from hflow.store import DiskLocation, Location, Store
 from hflow.units import plural
 
@@ -139,7 +140,7 @@ def _check_against_catalog(definition: Definition, snapshot: Snapshot) -> list[s
     owners_of(definition, snapshot)
     columns, doubts = columns_by_name(snapshot, definition), []
     open_ended = [step for step in definition.steps if not step.measures_no_others]
-    code = "".join(step.code + step.name + "_passed" for step in open_ended).lower()
+    code = "".join(step.code + verdict_name(step.name) for step in open_ended).lower()
     for bound in (bind(gate, columns) for gate in definition.gates):
         unheard_of = any(name not in code for name in bound.unknown)
         all_have_run = all(step.key in snapshot.measurements for step in open_ended)

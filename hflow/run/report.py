@@ -12,7 +12,7 @@ from hflow.catalog.records import Result
 from hflow.importers.stamp import WARNINGS
 from hflow.run.preparation import Preparation
 from hflow.run.sources.intake import Intake
-from hflow.units import format_bytes, format_duration, format_hours, plural
+from hflow.units import format_bytes, format_duration, format_hours, plural, some
 
 MOST_LISTED = 5
 BY_RUN = "run_id IN (SELECT run_id FROM stored.runs WHERE ? IN (run_id, planned_by))"
@@ -194,5 +194,4 @@ def _import_warnings(reader: Reader, run_id: str, intake: Intake) -> list[str]:
 
 
 def _names(sources: list[str]) -> str:
-    names = ", ".join(PurePath(source).name for source in sources[:3])
-    return names + (f" and {len(sources) - 3:,} more" if len(sources) > 3 else "")
+    return some([PurePath(source).name for source in sources], 3)

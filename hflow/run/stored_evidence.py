@@ -14,6 +14,7 @@ from hflow.catalog.records import VALUE_COLUMNS, Result, Row, Rows
 from hflow.errors import PipelineError, choices
 from hflow.steps import Evidence, Interval, Step
 from hflow.steps.evidence import Measurement
+from hflow.steps.step import verdict_name
 from hflow.store import Store, StoredObject
 from hflow.video.thumbnails import to_jpeg, to_png
 
@@ -23,7 +24,8 @@ def record(result: Result, evidence: Evidence, step: Step, store: Store) -> None
     _require_what_was_declared(evidence, step)
     rows = evidence_rows(evidence, store, step.prefix)
     if evidence.verdict is not None:
-        rows["measurements"].append({"name": step._verdict_name, "flag": bool(evidence.verdict)})
+        verdict = {"name": verdict_name(step.name), "flag": bool(evidence.verdict)}
+        rows["measurements"].append(verdict)
     result.evidence, result.note, result.tags = rows, evidence.why_not, evidence.tags
 
 
@@ -54,7 +56,7 @@ def restore(result: Row, rows: Rows, store: Store) -> Evidence:
     evidence.why_not = result["note"]
     for row in rows.get("measurements", ()):
         value = next((row[c] for c in VALUE_COLUMNS.values() if row.get(c) is not None), None)
-        if row["name"] == f"{result['step']}_passed":
+        if row["name"] == verdict_name(result["step"]):
             evidence.verdict = value
         found = Measurement(row["name"], row.get("topic"), value, row.get("why_not"))
         evidence.measurements[found.name, found.topic] = found

@@ -42,7 +42,7 @@ class Evidence:
     infinity mean that it could not be measured. A dict of values by topic measures each topic.
     """
 
-    def __init__(self, *, verdict: bool | None = None, **measurements: object) -> None:
+    def __init__(self, /, *, verdict: bool | None = None, **measurements: object) -> None:
         self.verdict = verdict
         """Whether the episode passes, for a check that judges by itself."""
         self.why_not: str | None = None
@@ -62,7 +62,7 @@ class Evidence:
         evidence.why_not = str(because)
         return evidence
 
-    def measure(self, topic: str | None = None, **measurements: object) -> Self:
+    def measure(self, /, topic: str | None = None, **measurements: object) -> Self:
         """Record measurements of one topic, or of the whole episode."""
         for name, value in measurements.items():
             self._record(name, value, _text(topic))
@@ -125,6 +125,8 @@ class Evidence:
 
     def __contains__(self, name: object) -> bool:
         return name in self.names
+
+    __iter__ = None  # or Python would try 0, 1, 2 and so on as names
 
     @property
     def names(self) -> list[str]:

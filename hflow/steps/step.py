@@ -78,10 +78,6 @@ class Step:
         return self.function(episode, **{**self.parameters, **arguments})
 
     @property
-    def _verdict_name(self) -> str:
-        return f"{self.name}_passed"
-
-    @property
     def _is_built_in(self) -> bool:
         return getattr(self.function, "__module__", "").startswith("hflow.")
 
@@ -150,6 +146,11 @@ class Step:
                 raise PipelineError(
                     f"the function has no parameter {name!r}. {choices(name, named)}"
                 )
+
+
+def verdict_name(step_name: str) -> str:
+    """Of the measurement that holds a step's verdict."""
+    return f"{step_name}_passed"
 
 
 def step(

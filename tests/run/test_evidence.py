@@ -139,3 +139,11 @@ def test_a_transform_that_forgets_to_return_is_told_so(originals, pipeline):
 
     (failure,) = hflow.test(originals / "a.mcap", pipeline).failures
     assert "in transform tidy" in failure["error"] and "return episode.trim" in failure["error"]
+
+
+def test_measurements_are_asked_for_by_name(originals, pipeline):
+    pipeline.check(version=1, name="odd")(lambda episode: {"self": 1})
+    lineage = hflow.test(originals / "a.mcap", pipeline)
+    assert "self" in lineage and "other" not in lineage
+    with pytest.raises(TypeError, match="not iterable"):
+        iter(hflow.Evidence.not_measurable("it has none"))
