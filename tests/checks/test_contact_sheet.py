@@ -65,7 +65,7 @@ def test_a_run_keeps_it_as_a_jpeg(tmp_path):
     pipeline = hflow.Pipeline("sheets", defaults=False)
     pipeline.add(contact_sheet)
     workspace = hflow.Workspace(tmp_path / "workspace")
-    workspace.run(record(tmp_path / "a.mcap"), pipeline)
+    workspace.run(record(tmp_path / "a.mcap"), pipeline, workers=0)
     [(uri,)] = workspace.sql("SELECT uri FROM artifacts WHERE name LIKE '%sheet.jpg'").fetchall()
     with Image.open(uri) as image:
         assert (image.format, image.width) == ("JPEG", 6 * 240 + 7 * MARGIN_PX)

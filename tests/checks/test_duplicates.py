@@ -82,9 +82,9 @@ def test_a_workspace_groups_rewritten_and_re_encoded_copies(tmp_path):
     rewritten(original, folder / "rewritten.mcap")
     record(folder / "other.mcap", seed=1, **TAKE)
     workspace = hflow.Workspace(tmp_path / "workspace")
-    workspace.run(folder)
+    workspace.run(folder, workers=0)
     with workspace.episode(original) as canonical:
-        workspace.run(canonical.uri)
+        workspace.run(canonical.uri, workers=0)
 
     names = "SELECT parse_filename(source_uri), group_size FROM episodes JOIN duplicates USING"
     grouped = dict(workspace.sql(f"{names} (episode_id)").fetchall())

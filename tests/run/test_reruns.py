@@ -218,5 +218,5 @@ def test_the_active_pipeline_is_used_or_the_run_is_refused(originals, workspace,
     file.unlink()
     with pytest.raises(UsageError, match="Give it with -p"):
         workspace.run(originals)
-    workspace.run(None, hflow.Pipeline("another", defaults=False), activate=True)
+    workspace.run(None, hflow.Pipeline("another", defaults=False), activate=True, workers=0)
     assert column(workspace, "status") == {"a": "ok", "b": "ok"}

@@ -93,14 +93,14 @@ def test_every_commit_answers_as_it_did_at_the_time(past, tmp_path, checkpoints)
 
 def test_a_checkpoint_saves_reading_the_entries_before_it(past, copy):
     backstage(copy).delete([entry_key(1), entry_key(2)])
-    assert answers(hflow.Workspace(copy)) == answers(past[0])
+    assert answers(hflow.Workspace(copy)) == past[1][max(past[1])]
 
 
 def test_a_damaged_checkpoint_is_passed_over(past, copy):
     key = keys_in(copy, "catalog/checkpoints")[-1]
     text = bytes(backstage(copy).get(key).bytes())
     backstage(copy).put(key, text.replace(b"length_s > 0.8", b"length_s > 8.8"))
-    assert answers(hflow.Workspace(copy)) == answers(past[0])
+    assert answers(hflow.Workspace(copy)) == past[1][max(past[1])]
 
 
 @pytest.mark.parametrize("gap", [[3], [3, 4, 5]])
