@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hflow.errors import DecodeError, HflowError, StoreError, UsageError
+from hflow.errors import DecodeError, StoreError, UsageError, cause_of
 from hflow.importers.cuts import TableRow
 from hflow.importers.interface import Options
 from hflow.importers.source import Source
@@ -60,8 +60,7 @@ def import_episodes(request: ImportRequest, on_progress: OnProgress) -> ImportRe
         except StoreError:
             raise
         except Exception as error:  # whatever one episode does to its importer, the others go on
-            cause = error if isinstance(error, HflowError) else f"{type(error).__name__}: {error}"
-            own.errors.append(f"{file}: {cause}")
+            own.errors.append(f"{file}: {cause_of(error)}")
         return own
 
     total, done = sum(file.stat.size_bytes for file in files), 0
