@@ -29,10 +29,12 @@ def corpus(tmp_path_factory):
     "page",
     [
         "README.md",
+        "docs/recording.md",
         "docs/running.md",
         "docs/importing.md",
         "docs/steps.md",
         "docs/catalog.md",
+        "docs/models.md",
         "docs/review.md",
         "docs/delivery.md",
         "docs/report.md",
@@ -48,6 +50,12 @@ def test_examples_run(corpus, tmp_path, page):
         makers.write_lerobot(folder / "incoming/pick_place")
         makers.write_video(folder / "incoming/footage/kitchen.mp4", makers.steady(20))
         (folder / "cuts.csv").write_text(dict(blocks)["csv"])
+    if page == "docs/models.md":  # its pipeline is built and not run, so vectors come from here
+        stand_in = hflow.Pipeline("default", defaults=False)
+        stand_in.enrich(version=1, name="embedding")(
+            lambda episode: hflow.Evidence().add_embedding("length", [1, episode.duration_s])
+        )
+        hflow.Workspace(folder / "workspace").run(None, stand_in, workers=0, activate=True)
     program = "\n".join(code for language, code in blocks if language == "python")
     (folder / "example.py").write_text(program)
     commands = [code for language, code in blocks if language == "sh" and code.startswith("hflow")]

@@ -70,7 +70,10 @@ def test_an_answer_is_stored_as_a_models_with_its_tokens(server, fold, workspace
     assert request.body["response_format"]["json_schema"]["schema"] == Tidiness.model_json_schema()
     *titles, question = request.parts("text")
     assert [title[:6] for title in titles] == ["At 0.0", "At 1.5", "At 2.9"]
-    assert question.endswith("Tidy after fold? {}")
+    assert question == (
+        'Tidy after fold? {} Reply in JSON, with the fields "tidy" (true or false), '
+        '"mess" ("none" or "some"), "things" ({"items": {"type": "string"}, "type": "array"}).'
+    )
     pictures = {base64.b64decode(p["url"].partition(",")[2]) for p in request.parts("image_url")}
     assert [picture[:2] for picture in pictures] == [b"\xff\xd8"] * 3
     columns = "model_tidy, model_mess, model_things, tidiness_input_tokens, tidiness_output_tokens"
@@ -88,6 +91,20 @@ def test_what_was_not_said_is_not_measurable(server, fold):
     evidence = call(tidiness(server), fold)
     assert evidence["model_tidy"] is True
     assert evidence["model_things"] is evidence["tidiness_input_tokens"] is None
+
+
+def test_nested_and_optional_fields_are_asked_for_and_stored(server, fold):
+    class Room(BaseModel):
+        people: int | None = Field(description="in view")
+        table: Tidiness
+
+    server.will(says({"people": None, "table": TIDY}))
+    evidence = call(models.ask(models.Endpoint(server.url, MODEL), "room", "Look.", Room), fold)
+    question = server.requests[0].parts("text")[-1]
+    assert '"people" (a whole number or null: in view)' in question
+    assert '"enum": ["none", "some"]' in question
+    assert evidence["model_people"] is None
+    assert json.loads(evidence["model_table"])["mess"] == "none"
 
 
 def test_nothing_is_asked_without_the_field_or_the_camera(server, fold):

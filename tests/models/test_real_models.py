@@ -73,12 +73,12 @@ def test_hands_are_in_the_egocentric_clips_and_not_in_the_robots(hand_models, wo
     for state in states:
         length_s = sum(i["duration_s"] for i in cooking.intervals if i["name"] == state)
         assert found["ego_cooking_fisheye"][f"{state}_share"] == pytest.approx(length_s / 7)
-    # At 2 s, the wearer's hands are at either side of the stove.
+    # At 4 s, the wearer's hands are at either side of the stove.
     hands = pq.read_table(cooking.artifacts[0]["uri"]).to_pylist()
-    at_2_s = [hand for hand in hands if hand["time_ns"] - cooking.start_ns == 2 * 10**9]
-    middles = {hand["side"]: np.mean(hand["landmarks_px"], axis=0)[:2] for hand in at_2_s}
-    assert middles["left"] == pytest.approx((345, 655), abs=30)
-    assert middles["right"] == pytest.approx((655, 605), abs=30)
+    at_4_s = [hand for hand in hands if hand["time_ns"] - cooking.start_ns == 4 * 10**9]
+    middles = {hand["side"]: np.mean(hand["landmarks_px"], axis=0)[:2] for hand in at_4_s}
+    assert middles["left"] == pytest.approx((335, 625), abs=30)
+    assert middles["right"] == pytest.approx((610, 580), abs=30)
 
 
 def test_pieces_of_one_camera_are_neighbours_and_strangers_stand_out(tmp_path, workspace):

@@ -12,6 +12,15 @@ from hflow.steps.evidence import Value
 
 Answer = dict[str, Value | None]
 EXCERPT = 200
+KINDS = {
+    "string": "text",
+    "boolean": "true or false",
+    "integer": "a whole number",
+    "number": "a number",
+    "null": "null",
+}
+WORDING = {"title", "description", "default"}
+PLAIN_KEYWORDS = {*WORDING, "type", "maxLength"}
 WRAPPING = re.compile(r"(?:<think>.*?</think>\s*)?(?:```(?:json)?(.*)```|(.*))", re.DOTALL)
 """What models put around JSON when the server does not hold them to the schema."""
 
@@ -60,6 +69,35 @@ class Form:
             f"the model's reply is no {self._answer.__name__} ({cause}): "
             f"{excerpt(reply.text)!r}. {remedy}"
         )
+
+
+def instruction(schema: dict[str, Any]) -> str:
+    """The form in words, since a server may enforce a schema and not show it to the model.
+
+    Shown a schema, a small model tends to copy from it. So only intricate fields are given theirs.
+    """
+    definitions = schema.get("$defs", {})
+    fields = []
+    for name, field in _resolved(schema, definitions)["properties"].items():
+        about = ": ".join(filter(None, [_kind_of(field, definitions), field.get("description")]))
+        fields.append(f"{json.dumps(name, ensure_ascii=False)} ({about})")
+    text = f"Reply in JSON, with the field{'s' * (len(fields) > 1)} {', '.join(fields)}."
+    return text + (f" Its $defs are {json.dumps(definitions)}." if "#/$defs/" in text else "")
+
+
+def _kind_of(field: dict[str, Any], definitions: dict[str, Any]) -> str:
+    whole = _resolved(field, definitions)
+    if "anyOf" in whole:
+        return " or ".join(_kind_of(choice, definitions) for choice in whole["anyOf"])
+    if "enum" in whole:
+        return " or ".join(json.dumps(choice, ensure_ascii=False) for choice in whole["enum"])
+    if whole.get("type") in KINDS and not whole.keys() - PLAIN_KEYWORDS:
+        return KINDS[whole["type"]]
+    return json.dumps({word: value for word, value in field.items() if word not in WORDING})
+
+
+def _resolved(field: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
+    return dict(definitions.get(field.get("$ref", "").rpartition("/")[2], field))
 
 
 def excerpt(text: str) -> str:

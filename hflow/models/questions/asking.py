@@ -52,7 +52,7 @@ def ask(
     and so for other metadata. Raise `version` when the answer's validators change.
     """
     with needing("questions", "a vision-language step"):
-        from hflow.models.questions.answers import Form
+        from hflow.models.questions.answers import Form, instruction
 
     if not isinstance(endpoint, Endpoint):
         raise PipelineError("a question needs an endpoint: hflow.models.Endpoint(url, model)")
@@ -70,6 +70,7 @@ def ask(
         model=endpoint._identity,
         parameters={
             "prompt": prompt,
+            "instruction": instruction(form.schema),
             "schema": json.dumps(form.schema),  # as text, since the order of fields matters
             "options": {**DEFAULT_OPTIONS, **endpoint.options},
             "frames": frames,
@@ -88,6 +89,7 @@ def _ask(
     record: Record,
     *,
     prompt: str,
+    instruction: str,
     schema: str,
     options: Mapping[str, Any],
     frames: int,
@@ -99,7 +101,7 @@ def _ask(
         return Evidence.not_measurable(sampling.NO_CAMERA)
     if lacking := [field for field in FIELD.findall(prompt) if not episode.metadata.get(field)]:
         return Evidence.not_measurable(f"the prompt needs the episode's {lacking[0]}")
-    question = FIELD.sub(lambda field: episode.metadata[field[1]], prompt)
+    question = FIELD.sub(lambda field: episode.metadata[field[1]], prompt) + f" {instruction}"
     times_ns = np.unique(np.concatenate([episode.log_times(topic) for topic in topics]))
     spans = sampling.periods(times_ns, nanoseconds(every_s) if every_s else FOR_EVER_NS)
     requests = (
@@ -133,11 +135,9 @@ def _pictures(
 
 
 def _request(pictures: list[Part], question: str, schema: str, options: Mapping[str, Any]) -> Part:
-    """The schema is in the text too, since a server that enforces it may not show it."""
-    text = f"Reply with one JSON object that fits this schema: {schema}\n\n{question}"
     form = {"name": "answer", "schema": json.loads(schema)}
     request = {
-        "messages": [{"role": "user", "content": [*pictures, {"type": "text", "text": text}]}],
+        "messages": [{"role": "user", "content": [*pictures, {"type": "text", "text": question}]}],
         "response_format": {"type": "json_schema", "json_schema": form},
         **options,
     }

@@ -13,7 +13,7 @@ OUTCOME = (
     "Describe how things stand in the last frame, and then say whether the task was completed."
 )
 CAPTION = (
-    "These frames are from one recording. Say in one sentence what is done in it, and to what."
+    "These frames are from one recording. Describe in one sentence what is happening, and where."
 )
 HANDLING = (
     "Is a person's hand holding, moving or working on an object? "
@@ -46,7 +46,7 @@ def _form(name: str, **fields: Any) -> Any:
 
 
 def _text(most_letters: int) -> Any:
-    """Bounded, so that a small model that starts to repeat itself still ends its answer."""
+    """The bound stops a small model that repeats itself. A longer answer is still valid."""
     with needing("questions", "a vision-language step"):
         from pydantic import Field
-    return str, Field(max_length=most_letters)
+    return str, Field(json_schema_extra={"maxLength": most_letters})
