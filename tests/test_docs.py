@@ -55,7 +55,10 @@ def test_examples_run(corpus, tmp_path, page):
         stand_in.enrich(version=1, name="embedding")(
             lambda episode: hflow.Evidence().add_embedding("length", [1, episode.duration_s])
         )
-        hflow.Workspace(folder / "workspace").run(None, stand_in, workers=0, activate=True)
+        workspace = hflow.Workspace(folder / "workspace")
+        workspace.run(None, stand_in, workers=0, activate=True)
+        for (episode,) in workspace.sql("SELECT episode_id FROM embeddings LIMIT 5").fetchall():
+            workspace.label(episode, {"task": "fold"})  # enough for outlier scores
     program = "\n".join(code for language, code in blocks if language == "python")
     (folder / "example.py").write_text(program)
     commands = [code for language, code in blocks if language == "sh" and code.startswith("hflow")]
