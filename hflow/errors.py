@@ -67,6 +67,20 @@ class EpisodeError(HflowError):
         return f"{self.uri}: {self.cause}. {self.remedy}"
 
 
+@dataclass(frozen=True)
+class Problem:
+    """Something that is wrong with a file, and is reported rather than raised."""
+
+    uri: str
+    cause: str
+    remedy: str
+    sha256: str = ""
+    """What the file's hash should be, if that is known."""
+
+    def __str__(self) -> str:
+        return f"{self.uri}: {self.cause}. {self.remedy}"
+
+
 class DamageWarning(UserWarning):
     """Part of a recording could not be read and was left out."""
 

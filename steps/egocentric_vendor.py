@@ -36,5 +36,5 @@ def grade(episode: hflow.Episode, camera_focus: hflow.Evidence) -> dict[str, str
 
 pipeline.add(checks.contact_sheet)
 
-pipeline.gate("over_exposed", "overexposed_share < 0.2", if_unmeasurable="fail")
+pipeline.gate("overexposed", "overexposed_share < 0.2", if_unmeasurable="fail")
 pipeline.gate("dropped_frames", "frame_rate_ratio > 0.95", if_unmeasurable="fail")

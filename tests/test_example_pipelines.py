@@ -44,7 +44,7 @@ def test_egocentric_vendor(run, workspace):
         soft={"faults": [testing.Blurred(1, 1)]},
     )
     assert found["short"]["reasons"] == ["long_enough"]
-    assert "over_exposed" in found["glare"]["reasons"]
+    assert "overexposed" in found["glare"]["reasons"]
     assert found["choppy"]["reasons"] == ["dropped_frames"]
     assert [found[name]["grade"] for name in ("sound", "soft", "short")] == ["A", "B", None]
     assert [Path(row["uri"]).suffix for row in rows(workspace, "FROM artifacts")] == [".jpg"] * 2

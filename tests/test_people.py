@@ -33,6 +33,16 @@ def workspace(original, tmp_path):
     return hflow.Workspace(shutil.copytree(original, tmp_path / "workspace"))
 
 
+def test_a_mark_must_touch_its_episode(workspace):
+    with workspace.episode("a.mcap") as episode:
+        first_ns, last_ns = episode.start_ns, episode.end_ns
+    for span_ns in (first_ns - 10**9, first_ns), (last_ns + 1, last_ns + 10**9):
+        with pytest.raises(UsageError, match=f"runs from {first_ns} to {last_ns}"):
+            workspace.mark("a.mcap", "slip", *span_ns)
+    workspace.mark("a.mcap", "slip", last_ns, last_ns + 10**9)
+    assert rows(workspace, "SELECT start_ns FROM marks") == [{"start_ns": last_ns}]
+
+
 def test_a_label_beats_all_else_and_outlives_reprocessing(workspace, recordings):
     workspace.label("a.mcap", {"Success": "No", "Failure Cause": "slipped"}, author="qa-1")
     (recordings / "a.json").write_text('{"success": true}')

@@ -33,11 +33,24 @@ async def waits(episode):
         (lambda episode, model=object: {}, {}, "setup={'model': function}"),
         (lambda episode: {}, {"timeout": 3}, "Did you mean 'timeout_s'"),
         (lambda episode: {}, {"name": "my step"}, "letters, digits"),
+        (lambda episode: {}, {"uses": None}, "takes a list"),
+        (lambda episode: {}, {"parameters": ["joint"]}, "values by parameter"),
+        (lambda episode: {}, {"timeout_s": "60"}, "timeout_s=60, and not '60'"),
+        (lambda episode: {}, {"critical": "no"}, "True or False"),
     ],
 )
 def test_a_wrong_step_is_refused_where_it_is_written(pipeline, function, options, remedy):
     with pytest.raises(PipelineError, match=remedy):
         pipeline.check(version=1, **{"name": "mine", **options})(function)
+
+
+def test_a_setting_of_the_wrong_type_is_refused_with_an_example(pipeline):
+    with pytest.raises(PipelineError, match=r"clocks: retries takes .* retries=2, and not '2'"):
+        pipeline.add(hflow.checks.clocks, retries="2")
+    with pytest.raises(PipelineError, match='prefix="left_"'):
+        pipeline.add(hflow.checks.clocks, prefix=2)
+    with pytest.raises(PipelineError, match=r"hflow\.Encoding\(preset="):
+        hflow.Pipeline("test", encoding="small")
 
 
 def test_names_of_steps_and_gates_cannot_repeat():

@@ -20,13 +20,13 @@ from hflow.store import Store
 
 def parameters(steps: list[str]) -> dict[str, Param]:
     return {
-        "paths": Param(
+        "sources": Param(
             None,
             type=["null", "array"],
             items={"type": "string"},
             description="Files, folders and URIs, in place of the DAG's sources.",
         ),
-        "select": Param(
+        "sql": Param(
             None,
             type=["null", "string"],
             format="multiline",
@@ -51,8 +51,8 @@ def parameters(steps: list[str]) -> dict[str, Param]:
 
 @dataclass(frozen=True)
 class Backfill:
-    paths: list[str] | None
-    select: str | None
+    sources: list[str] | None
+    sql: str | None
     as_of: int | None
     steps: list[str] | None
     force: bool
@@ -63,17 +63,17 @@ class Backfill:
 
     def applied_to(self, usual: Request, store: Store, folder: Path) -> Request:
         request = replace(usual, selection=Selection(self.steps or (), self.force))
-        if self.paths and self.select:
-            raise UsageError("give paths or select, not both. A query can look at source_uri.")
-        if self.select:
-            return replace(request, sources=None, episodes=self._selected(self.select, store))
-        if self.paths:
-            return replace(request, sources=[anchored(path, folder) for path in self.paths])
+        if self.sources and self.sql:
+            raise UsageError("give sources or sql, not both. A query can look at source_uri.")
+        if self.sql:
+            return replace(request, sources=None, episodes=self._selected(self.sql, store))
+        if self.sources:
+            return replace(request, sources=[anchored(each, folder) for each in self.sources])
         return request
 
     def continued(self, dispatched: Dispatch) -> dict[str, Any]:
         """For the next run. What was forced has lost its result already, and so will be done."""
-        as_of = dispatched.as_of if self.select and self.as_of is None else self.as_of
+        as_of = dispatched.as_of if self.sql and self.as_of is None else self.as_of
         steps = self.steps and sorted({*self.steps, *dispatched.steps})
         return asdict(replace(self, as_of=as_of, steps=steps, force=False))
 
@@ -81,5 +81,5 @@ class Backfill:
         require_workspace(store)
         rows = Query(sql).run(Catalog(store, self.as_of).reader())
         if "episode_id" not in rows.column_names:
-            raise QueryError("select must give episode_id, as in SELECT episode_id FROM episodes")
+            raise QueryError("sql must give episode_id, as in SELECT episode_id FROM episodes")
         return [str(each) for each in rows["episode_id"].unique().drop_null().to_pylist()]

@@ -3,7 +3,7 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,7 +14,7 @@ from hflow.airflow.home import DEFAULT_HOME, USERNAME, Home
 from hflow.airflow.task_ids import BATCH, CONTINUE, LOGGER, PLAN, REPORT
 from hflow.errors import NotFoundError, UsageError, choices
 from hflow.store import local_path, locate
-from hflow.workspace.base import PathLike, one_or_many
+from hflow.workspace.base import PathLike, as_names, one_or_many
 
 POLL_S, LONGEST_POLL_S = 1.0, 5.0
 """Asking slows while nothing changes, since the API server may share its cores with the work."""
@@ -52,9 +52,9 @@ class DagRun:
 
 def trigger(
     dag_id: str,
+    sources: PathLike | Iterable[PathLike] = (),
     *,
-    paths: Collection[PathLike] = (),
-    select: str | None = None,
+    sql: str | None = None,
     steps: Collection[str] = (),
     force: bool = False,
     follow: bool = True,
@@ -70,9 +70,9 @@ def trigger(
     client = _remote(url) if url else Client(Home(local_path(home)).login())
     _require_runnable(client, dag_id)
     conf = {
-        "paths": [os.fspath(place) if url else locate(place).uri for place in one_or_many(paths)],
-        "select": select,
-        "steps": [steps] if isinstance(steps, str) else list(steps),
+        "sources": [os.fspath(each) if url else locate(each).uri for each in one_or_many(sources)],
+        "sql": sql,
+        "steps": list(as_names(steps)),
         "force": force,
     }
     body = {"logical_date": None, "conf": {name: value for name, value in conf.items() if value}}

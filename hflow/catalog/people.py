@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from hflow.catalog.catalog import Catalog
 from hflow.catalog.definition import DISCARDED, REJECTED
+from hflow.catalog.reader import Reader
 from hflow.catalog.records import Row, now
 from hflow.catalog.retraction import readers_of, with_dependants
 from hflow.errors import NotFoundError, UsageError, choices
@@ -106,8 +107,8 @@ def mark(
     if withdraw:
         if row not in reader.fetch(f"SELECT {', '.join(row)} FROM marks WHERE current"):
             raise NotFoundError(f"episode {episode_id} has no mark {name!r} with that span")
-    elif not reader.fetch("FROM stored.last_ingests WHERE start_ns < ?", end_ns):
-        raise UsageError(f"episode {episode_id} has nothing before {end_ns}; give log times in ns")
+    else:
+        _require_overlap(reader, episode_id, start_ns, end_ns)
     row |= {"note": note or None, "withdrawn": withdraw, **_signature(author)}
     catalog.commit(_new_id(), rows={"marks": [row]})
 
@@ -117,6 +118,18 @@ def author_or_default(author: str | None) -> str:
         return author or os.environ.get("HFLOW_AUTHOR") or getpass.getuser()
     except (KeyError, OSError):  # as in a container that runs under a bare user id
         raise UsageError("this user has no login name; give --author or set HFLOW_AUTHOR") from None
+
+
+def _require_overlap(reader: Reader, episode_id: str, start_ns: int, end_ns: int) -> None:
+    query = "SELECT start_ns, end_ns FROM stored.last_ingests WHERE object NOTNULL"
+    if not (files := reader.fetch(query)):
+        raise UsageError(f"episode {episode_id} has no canonical file, so it cannot be marked")
+    first_ns, last_ns = files[0]["start_ns"], files[0]["end_ns"]
+    if end_ns <= first_ns or start_ns > last_ns:
+        raise UsageError(
+            f"episode {episode_id} runs from {first_ns} to {last_ns}, and has nothing from "
+            f"{start_ns} to {end_ns}; give log times in ns"
+        )
 
 
 def _decide(

@@ -35,7 +35,8 @@ class Result:
     attempts: int = 1
     error: str | None = None
     traceback: str | None = None
-    note: str | None = None
+    why_not: str | None = None
+    """Why it could measure nothing."""
     tags: list[str] = field(default_factory=list)
     inputs: str | None = None
     """JSON of what it read besides the canonical file: metadata, and other steps' results."""

@@ -161,11 +161,11 @@ class Views:
                 FROM steps CROSS JOIN (SELECT count(*) AS episodes FROM stored.episodes)
                 LEFT JOIN (
                     SELECT step_key, count(*) FILTER (is_done) AS done,
-                        count(*) FILTER (has_note) AS not_measurable,
+                        count(*) FILTER (is_unmeasurable) AS not_measurable,
                         count(*) FILTER (has_failed AND NOT is_done) AS failed
                     FROM (
                         SELECT step_key, episode_id, bool_or(current) AS is_done,
-                            bool_or(current AND note IS NOT NULL) AS has_note,
+                            bool_or(current AND why_not IS NOT NULL) AS is_unmeasurable,
                             arg_max(outcome = 'failed', "commit") AS has_failed
                         FROM step_runs GROUP BY ALL
                     ) GROUP BY step_key
@@ -187,7 +187,7 @@ class Views:
             "step_runs": f"""
                 SELECT episode_id, step, version, if(error IS NULL, 'done', 'failed') AS outcome,
                     error IS NULL AND retracted IS NULL AND step_key IN {self._keys} AS current,
-                    started_at, seconds, attempts, error, traceback, note, retracted, code_hash,
+                    started_at, seconds, attempts, error, traceback, why_not, retracted, code_hash,
                     step_key, run_id, "commit"
                 FROM stored.results LEFT JOIN (
                     SELECT {LINK}, min(reason) AS retracted FROM stored.retractions GROUP BY ALL

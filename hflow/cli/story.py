@@ -141,8 +141,8 @@ def _steps(episode: Lineage, recorded: bool) -> Iterator[str]:
         yield f"  {_title(step)}: {run['seconds'] * 1000:,.0f} ms{code}{origin}"
         if step.model:
             yield f"      model-labelled by {step.model}"
-        if run["note"]:
-            yield f"      not measurable: {run['note']}"
+        if run["why_not"]:
+            yield f"      not measurable: {run['why_not']}"
         yield from _evidence(step, episode)
 
 

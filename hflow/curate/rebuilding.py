@@ -12,8 +12,8 @@ from hflow.curate.diff import Diff, Side, compare
 from hflow.curate.manifest import LEFT_OUT, ROWS, Manifest, checksum, from_parquet
 from hflow.curate.pinning import follow
 from hflow.curate.remaking import Remaker
-from hflow.curate.verification import MISSING, Problem, own_problems, verify
-from hflow.errors import QueryError
+from hflow.curate.verification import MISSING, own_problems, verify
+from hflow.errors import Problem, QueryError
 from hflow.pipeline import Pipeline
 from hflow.store import Location, Store
 from hflow.units import listed, plural
@@ -65,7 +65,7 @@ def rebuild(
         restored += _restore_own(store, manifest, files)
         difference = _difference(store, manifest, files)
     found = verify(store, manifest).problems
-    lost = [p for p in found if p.state == MISSING and p.sha256 not in manifest.checksums.values()]
+    lost = [p for p in found if p.cause == MISSING and p.sha256 not in manifest.checksums.values()]
     obstacles = remaker.remake([problem.sha256 for problem in lost])
     remade = {problem.uri for problem in lost if problem.sha256 not in obstacles}
     restored += sorted(remade)

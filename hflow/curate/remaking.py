@@ -128,7 +128,7 @@ def _encoding(definition: Definition) -> Encoding:
 def _no_source(origin: Row) -> str:
     return (
         f"The source is missing: {origin['source_uri']} is gone or has changed. "
-        "Name a folder that holds a copy with --sources."
+        "Name a folder that holds a copy with --source."
     )
 
 

@@ -5,25 +5,14 @@ from dataclasses import dataclass
 from itertools import islice
 
 from hflow.curate.manifest import ROWS, Manifest
+from hflow.errors import Problem
 from hflow.store import Location, Store
 from hflow.units import format_bytes, listed, plural
 
 THREADS, BATCH = 8, 1024
 MISSING, CHANGED, EXTRA = "missing", "changed", "extra"
+"""The causes of problems, unless a file cannot be read."""
 MAKE_READABLE = "Make it readable, and try again."
-
-
-@dataclass(frozen=True)
-class Problem:
-    uri: str
-    state: str
-    """Missing, changed or, in a delivery, extra. Or else why the file cannot be read."""
-    remedy: str
-    sha256: str = ""
-    """What the file's hash should be. Empty if that is not known."""
-
-    def __str__(self) -> str:
-        return f"{self.uri}: {self.state}. {self.remedy}"
 
 
 @dataclass(frozen=True, repr=False)

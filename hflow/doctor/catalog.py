@@ -12,7 +12,7 @@ from hflow.catalog.log import (
     Snapshot,
     checkpoint_key,
 )
-from hflow.doctor.diagnosis import Problem
+from hflow.errors import Problem
 from hflow.store import DiskLocation, Store, sha256_of
 
 THREADS = 8

@@ -2,19 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from hflow.errors import Problem
 from hflow.units import format_bytes, plural
 
 MOST_LEFTOVERS_LISTED = 5
-
-
-@dataclass(frozen=True)
-class Problem:
-    uri: str
-    cause: str
-    remedy: str
-
-    def __str__(self) -> str:
-        return f"{self.uri}: {self.cause}. {self.remedy}"
 
 
 @dataclass(frozen=True)
@@ -27,7 +18,7 @@ class Leftover:
 
 @dataclass(repr=False)
 class Diagnosis:
-    examined: str
+    subject: str
     problems: list[Problem]
     leftovers: list[Leftover] = field(default_factory=list)
     cleaned: bool = False
@@ -39,7 +30,7 @@ class Diagnosis:
 
     def __repr__(self) -> str:
         outcome = plural(len(self.problems), "problem") if self.problems else "all is sound"
-        summary = f"Examined {self.examined}: {outcome}."
+        summary = f"Examined {self.subject}: {outcome}."
         return "\n".join([*map(str, self.problems), *self._leftovers(), summary])
 
     def _leftovers(self) -> list[str]:

@@ -8,8 +8,7 @@ from hflow.catalog.reader import Reader
 from hflow.curate.manifest import FOLDER, Manifest
 from hflow.curate.shelf import Shelf
 from hflow.doctor.catalog import THREADS
-from hflow.doctor.diagnosis import Problem
-from hflow.errors import UsageError, WorkspaceError
+from hflow.errors import Problem, UsageError, WorkspaceError
 from hflow.store import Location, Stat, Store
 from hflow.store.store import OBJECTS
 

@@ -26,7 +26,7 @@ def export(
     module = importlib.import_module(f"hflow.exporters.{format_for(to, options).module}")
     if not manifest.episodes:
         raise UsageError(f"manifest {manifest.reference} is empty, so there is nothing to export")
-    report = ExportReport(manifest.reference, to, str(destination))
+    report = ExportReport(manifest.reference, to, destination)
     with staged(destination) as folder:
         pseudonyms = pseudonyms_for(
             store, manifest, keep_names=options.keep_names, further_fields=options.name_fields

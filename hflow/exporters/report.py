@@ -1,6 +1,7 @@
 """What an export tells its user."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from hflow.units import format_bytes, plural
 
@@ -10,8 +11,7 @@ class ExportReport:
     manifest: str
     """As name@version."""
     format: str
-    path: str
-    """The folder that was written."""
+    folder: Path
     episodes: int = 0
     """A clip counts as one."""
     frames: int = 0
@@ -29,4 +29,4 @@ class ExportReport:
             f"{frames}, {format_bytes(self.size_bytes)}"
         )
         warnings = [f"Warning: {warning}" for warning in self.warnings]
-        return "\n".join([head, f"  {self.path}", *self.notes, *warnings])
+        return "\n".join([head, f"  {self.folder}", *self.notes, *warnings])

@@ -26,6 +26,8 @@ class Pipeline:
         """Without `defaults` there are no built-in checks, and only damage quarantines."""
         if not isinstance(name, str) or not name.strip():
             raise PipelineError('a pipeline needs a name, as in hflow.Pipeline("kitchen")')
+        if not isinstance(encoding, Encoding | None):
+            raise PipelineError('encoding takes settings, as in hflow.Encoding(preset="small")')
         self.name = name
         self.encoding = encoding or Encoding()
         self._steps = {step.name: step for step in checks.DEFAULT_CHECKS if defaults}
@@ -69,6 +71,8 @@ class Pipeline:
                 f"add takes a step, not {step!r:.60}. Decorate the function with "
                 "@pipeline.check(version=1), or with @hflow.step('check', version=1) to share it."
             )
+        if not isinstance(prefix, str):
+            raise PipelineError(f'step {step.name}: prefix takes text, as in prefix="left_"')
         options = {name: settings.pop(name) for name in ADDABLE_OPTIONS if name in settings}
         parameters = {**step.parameters, **settings}
         name, prefix = prefix + step.name, prefix + step.prefix

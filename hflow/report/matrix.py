@@ -106,20 +106,20 @@ def _listed(part: Part) -> pa.Table:
 def _exceptions(part: Part, with_messages: bool) -> pa.Table:
     """Where a step did not simply measure."""
     is_listed = f"step_key IN {literals(step.key for step in _steps(part))}"
-    message = f"left(coalesce(note, error), {LONGEST_REMARK})" if with_messages else "NULL::VARCHAR"
+    said = "coalesce(why_not, error)" if with_messages else "NULL::VARCHAR"
     return part.select(f"""
         SELECT episode_id, step, CASE WHEN is_done THEN {RANK["NOT_MEASURABLE"]}
             WHEN error NOTNULL THEN {RANK["CRASHED"]} ELSE {RANK["NOT_RUN"]} END AS rank,
-            {message} AS remark
+            left({said}, {LONGEST_REMARK}) AS remark
         FROM (SELECT episode_id FROM stored.episodes)
         CROSS JOIN (SELECT step, step_key FROM steps WHERE active AND {is_listed})
         LEFT JOIN (
-            SELECT episode_id, step_key, note, true AS is_done FROM stored.live_results
+            SELECT episode_id, step_key, why_not, true AS is_done FROM stored.live_results
         ) USING (episode_id, step_key)
         LEFT JOIN (
             SELECT episode_id, step_key, arg_max(error, "commit") AS error FROM stored.results
             WHERE error NOTNULL GROUP BY ALL
         ) USING (episode_id, step_key)
-        WHERE is_done IS NULL OR note NOTNULL
+        WHERE is_done IS NULL OR why_not NOTNULL
         UNION ALL SELECT DISTINCT episode_id, step, {RANK["MARKED"]}, name FROM intervals
         WHERE name IN {literals(FAULTS)} AND {is_listed}""")

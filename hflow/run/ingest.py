@@ -70,12 +70,12 @@ def ingest(
         if episode and messages:
             stored = store.adopt(scratch, ".mcap")
             row |= {"object": stored.key, "sha256": stored.sha256, "size_bytes": stored.size_bytes}
-            row |= {"start_ns": episode.start_ns, "duration_s": episode.duration_s}
-            row["encoder"] = encoder_build()
+            row |= {"start_ns": episode.start_ns, "end_ns": episode.end_ns}
+            row |= {"duration_s": episode.duration_s, "encoder": encoder_build()}
             if conversion.signals:
                 row["signals"] = store.put(signals_to_parquet(conversion.signals), ".parquet").key
         damage = conversion.damage
-        if not messages and not result.note and not any(d.code in REFUSALS for d in damage):
+        if not messages and not result.why_not and not any(d.code in REFUSALS for d in damage):
             why = "none is left after transforms and drops" if episode else "the file holds none"
             damage = [*damage, Damage("no_messages", f"there are no messages: {why}")]
     evidence = _evidence(conversion.ledgers, damage)
@@ -108,7 +108,7 @@ def _transformed(
         if not source.damage:
             raise
         # The damage is the likely cause, and it quarantines the episode in any case.
-        result.note = f"a transform failed on what was salvaged: {error}"
+        result.why_not = f"a transform failed on what was salvaged: {error}"
         return None
 
 

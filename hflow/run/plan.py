@@ -26,8 +26,8 @@ class Plan:
     new_episodes: int
     steps: dict[str, Counter[str]]
     """For each step that would run, its episodes by reason."""
-    gates: list[str]
-    """How they differ from the active pipeline's."""
+    gate_changes: list[str]
+    """How its gates differ from the active pipeline's."""
     status_changes: list[StatusChange]
     """From stored evidence alone. Episodes that wait for a step are not counted."""
     deferred: dict[str, str]
@@ -44,9 +44,9 @@ class Plan:
                 for reason, count in reasons.most_common()
             )
             lines.append(f"  {step:{width}}  {plural(reasons.total(), 'episode'):>14}  {why}")
-        if self.gates:
-            lines += ["Gates:", *(f"  {change}" for change in self.gates)]
-        if self.gates or self.status_changes:
+        if self.gate_changes:
+            lines += ["Gates:", *(f"  {change}" for change in self.gate_changes)]
+        if self.gate_changes or self.status_changes:
             lines.append(
                 "On stored evidence:" if self.status_changes else "No status would change."
             )
@@ -79,7 +79,7 @@ def plan_of(prepared: Preparation) -> Plan:
         episodes=len(intake.episodes),
         new_episodes=len(intake.new),
         steps={step: reasons for step, reasons in steps.items() if reasons},
-        gates=_gate_changes(prepared),
+        gate_changes=_gate_changes(prepared),
         status_changes=_status_changes(prepared),
         deferred=intake.deferred,
         warnings=prepared.doubts + prepared.warnings + intake.errors,

@@ -26,7 +26,7 @@ def record(result: Result, evidence: Evidence, step: Step, store: Store) -> None
     if evidence.verdict is not None:
         verdict = {"name": verdict_name(step.name), "flag": bool(evidence.verdict)}
         rows["measurements"].append(verdict)
-    result.evidence, result.note, result.tags = rows, evidence.why_not, evidence.tags
+    result.evidence, result.why_not, result.tags = rows, evidence.why_not, evidence.tags
 
 
 def evidence_rows(evidence: Evidence, store: Store, prefix: str = "") -> Rows:
@@ -53,7 +53,7 @@ def evidence_rows(evidence: Evidence, store: Store, prefix: str = "") -> Rows:
 def restore(result: Row, rows: Rows, store: Store) -> Evidence:
     """The evidence as a later step sees it, with each artifact as the path of its file."""
     evidence = Evidence().tag(*result["tags"])
-    evidence.why_not = result["note"]
+    evidence.why_not = result["why_not"]
     for row in rows.get("measurements", ()):
         value = next((row[c] for c in VALUE_COLUMNS.values() if row.get(c) is not None), None)
         if row["name"] == verdict_name(result["step"]):

@@ -1,7 +1,7 @@
 """A step: a plain function, and what a pipeline must know to run it and to trust old results."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypedDict, Unpack, get_args
 
@@ -12,6 +12,37 @@ from hflow.steps.identity import as_plain_data
 Kind = Literal["transform", "check", "label", "enrich"]
 Function = Callable[..., Any]
 NOT_FOR_TRANSFORMS = ("uses", "model", "measures", "lower_is_worse", "timeout_s", "retries")
+
+
+def _are_names(value: Any) -> bool:
+    is_list = isinstance(value, Collection) and not isinstance(value, str)
+    return is_list and all(isinstance(name, str) for name in value)
+
+
+FORMS: dict[str, tuple[Callable[[Any], bool], str, str]] = {
+    "parameters": (lambda v: isinstance(v, Mapping), "values by parameter", '{"joint": "wrist"}'),
+    "setup": (
+        lambda v: isinstance(v, Mapping) and all(map(callable, v.values())),
+        "functions by parameter",
+        '{"model": load}',
+    ),
+    **dict.fromkeys(
+        ("uses", "measures", "lower_is_worse"), (_are_names, "a list of names", '["name"]')
+    ),
+    **dict.fromkeys(
+        ("critical", "on_quarantined"), (lambda v: isinstance(v, bool), "True or False", "True")
+    ),
+    **dict.fromkeys(
+        ("queue", "pool", "model"), (lambda v: isinstance(v, str | None), "a name", '"name"')
+    ),
+    "retries": (lambda v: isinstance(v, int) and v >= 0, "a whole number from zero", "2"),
+    "timeout_s": (
+        lambda v: v is None or (isinstance(v, int | float) and v > 0),
+        "seconds, more than zero",
+        "60",
+    ),
+}
+"""For each option: whether a value fits, what it takes in words, and an example."""
 
 
 class Options(TypedDict, total=False):
@@ -114,20 +145,15 @@ class Step:
             raise PipelineError(f"{self.kind!r} is no kind of step; use one of {get_args(Kind)}")
         if not isinstance(self.version, int | str) or self.version == "":
             raise PipelineError("version must be a whole number or text, as in version=1")
-        for option in ("uses", "measures", "lower_is_worse"):
-            names = getattr(self, option)
-            if isinstance(names, str) or not all(isinstance(name, str) for name in names):
-                raise PipelineError(f'{option} takes a list of names, as in {option}=["name"]')
+        for option, (fits, what, example) in FORMS.items():
+            if not fits(value := getattr(self, option)):
+                raise PipelineError(
+                    f"{option} takes {what}, as in {option}={example}, and not {value!r:.60}"
+                )
         for name in set(self.lower_is_worse) - set(self.measures) if self.measures else ():
             raise PipelineError(f"{name!r} is not in its measures=. {choices(name, self.measures)}")
-        if not isinstance(self.setup, Mapping) or not all(map(callable, self.setup.values())):
-            raise PipelineError('setup takes functions by parameter, as in setup={"model": load}')
         if self.critical and self.kind != "check":
             raise PipelineError("only a check can be critical; write a gate on its result instead")
-        if self.retries < 0 or (self.timeout_s is not None and self.timeout_s <= 0):
-            raise PipelineError("retries cannot be negative, and timeout_s must be more than zero")
-        if not all(isinstance(name or "", str) for name in (self.queue, self.pool, self.model)):
-            raise PipelineError('queue, pool and model each take a name, as in queue="gpu"')
         for option in NOT_FOR_TRANSFORMS if self.kind == "transform" else ():
             if getattr(self, option):
                 raise PipelineError(f"a transform runs as part of ingest, and takes no {option}")

@@ -44,7 +44,7 @@ class Running(WorkspaceBase):
 
     def watch(
         self,
-        folders: PathLike | Iterable[PathLike],
+        sources: PathLike | Iterable[PathLike],
         pipeline: "Pipeline | PathLike | None" = None,
         *,
         workers: int | None = None,
@@ -60,7 +60,7 @@ class Running(WorkspaceBase):
         from hflow.run.engine import Execution
         from hflow.run.watching import watch
 
-        request = _request(folders, pipeline, (), False, activate, path_pattern, settle_s)
+        request = _request(sources, pipeline, (), False, activate, path_pattern, settle_s)
         return watch(self._store, request, Execution(workers, keep_sources))
 
     def plan(

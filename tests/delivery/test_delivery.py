@@ -147,7 +147,7 @@ def test_both_commands_verify_a_moved_copy(copy):
 
 def problems(folder):
     found = hflow.verify(folder).problems
-    return {str(Path(problem.uri).relative_to(folder)): problem.state for problem in found}
+    return {str(Path(problem.uri).relative_to(folder)): problem.cause for problem in found}
 
 
 def test_each_file_that_is_missing_changed_or_extra_is_named(copy):

@@ -249,7 +249,7 @@ def test_a_delivered_report_has_no_path_and_no_other_episode(private, tmp_path):
         assert private_text not in path.read_text()
     path.write_text(path.read_text().replace("100%", "99%"))
     (problem,) = hflow.verify(path.parent).problems
-    assert (problem.uri, problem.state) == (str(path), "changed")
+    assert (problem.uri, problem.cause) == (str(path), "changed")
 
 
 def test_wrong_calls_are_explained_and_overwrite_nothing(kitchen, tmp_path, out):

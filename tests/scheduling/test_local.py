@@ -199,7 +199,7 @@ def test_a_backlog_continues_in_the_next_run(project, trigger):
     assert column(workspace, "kind") == {"0": "odd", "1": "even", "2": "even"}
 
 
-def test_a_backfill_takes_a_selection_steps_and_paths(airflow, project, trigger, monkeypatch):
+def test_a_backfill_takes_a_selection_steps_and_sources(airflow, project, trigger, monkeypatch):
     workspace = hflow.Workspace(project / "backlog")
 
     def done_by(run):
@@ -210,14 +210,14 @@ def test_a_backfill_takes_a_selection_steps_and_paths(airflow, project, trigger,
         return {(Path(row["source_uri"]).stem, row["step"]) for row in rows(workspace, query)}
 
     # Forcing the step takes away what the query selects by, and braces are no template.
-    select = "SELECT episode_id FROM episodes WHERE kind NOTNULL AND kind <> '{{ 1 / 0 }}'"
-    ended, _ = trigger("backlog", select=select, steps=["kind"], force=True)
+    sql = "SELECT episode_id FROM episodes WHERE kind NOTNULL AND kind <> '{{ 1 / 0 }}'"
+    ended, _ = trigger("backlog", sql=sql, steps=["kind"], force=True)
     first, second = map(done_by, [ended, *ended.continued_by])
     assert first | second == {(name, "kind") for name in "012"} and not first & second
 
     monkeypatch.setenv("HFLOW_AIRFLOW_PASSWORD", airflow.login.password)
     path = record(project / "elsewhere" / "late.mcap", seed=9, metadata={"task": "late"})
-    ended, _ = trigger("backlog", paths=[path], steps=["topic_rates"], url=airflow.login.url)
+    ended, _ = trigger("backlog", sources=[path], steps=["topic_rates"], url=airflow.login.url)
     assert done_by(ended) == {("late", "ingest"), ("late", "topic_rates")}
 
 

@@ -128,7 +128,7 @@ def rebuild(
     ] = None,
     sources: Annotated[
         list[str] | None,
-        Option(metavar="FOLDER", help="Look for recordings here too. Can be repeated."),
+        Option("--source", metavar="FOLDER", help="Look for recordings here too. Can be repeated."),
     ] = None,
 ) -> None:
     """Run a manifest's query again as of its commit, and make its lost files again."""

@@ -42,10 +42,10 @@ def up(
 @app.command()
 def trigger(
     dag: Annotated[str, Argument(help="The DAG's id, by default its pipeline's name.")],
-    paths: Annotated[
+    sources: Annotated[
         list[str] | None, Argument(metavar="[SOURCE]...", help="In place of the DAG's sources.")
     ] = None,
-    select: Annotated[
+    sql: Annotated[
         str | None, Option(metavar="QUERY", help="The episodes that a query gives, in their place.")
     ] = None,
     step: Steps = None,
@@ -62,8 +62,8 @@ def trigger(
     try:
         run = hflow.airflow.trigger(
             dag,
-            paths=paths or (),
-            select=select,
+            sources or (),
+            sql=sql,
             steps=step or (),
             force=force,
             follow=follow,

@@ -21,7 +21,7 @@ from hflow.exporters.pseudonyms import Pseudonyms
 TABLES = {
     # Of each step, the result that counts, or else its last crash.
     "results": """
-        SELECT episode_id, step, version, outcome, note, error, tags, code_hash, step_key
+        SELECT episode_id, step, version, outcome, why_not, error, tags, code_hash, step_key
         FROM step_runs SEMI JOIN (FROM steps WHERE active) USING (step_key)
         LEFT JOIN (SELECT episode_id, step_key, tags FROM stored.live_results)
             USING (episode_id, step_key)

@@ -13,11 +13,10 @@ from hflow.curate.verification import (
     MAKE_READABLE,
     MISSING,
     THREADS,
-    Problem,
     Verification,
     state_of,
 )
-from hflow.errors import UsageError
+from hflow.errors import Problem, UsageError
 from hflow.exporters.delivery.checksums import parse_checksums
 from hflow.exporters.delivery.layout import CHECKSUMS, DESCRIPTION, MANIFEST
 from hflow.store import Location
