@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: quickstart collect test test-durability test-airflow test-ui bench-recorder lint format constraints
+.PHONY: quickstart collect test test-durability test-airflow test-ui test-installed bench-recorder lint format constraints
 
 quickstart: $(VENV)/.core  ## Try it: make quickstart [RECORDINGS=folder]
 	@$(BIN)/python quickstart/run.py $(if $(RECORDINGS),"$$RECORDINGS")
@@ -22,6 +22,9 @@ test-airflow: $(VENV)/.airflow  ## The DAGs under real schedulers; see docs/arch
 
 test-ui: $(VENV)/.dev  ## The review page in headless Chromium, and the notebook
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m ui
+
+test-installed: $(VENV)/.dev  ## From a wheel and from git, on Python 3.11 and 3.13
+	$(BIN)/pytest -m installed tests/release
 
 bench-recorder: $(VENV)/.core  ## Three cameras and 500 Hz of joints for a minute
 	$(BIN)/python benchmarks/recorder.py

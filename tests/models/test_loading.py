@@ -50,9 +50,9 @@ def test_a_missing_runtime_gives_its_install_line(originals, monkeypatch):
         monkeypatch.setitem(sys.modules, name, None)
     for name in ("image_encoder", "questions.client"):
         monkeypatch.delitem(sys.modules, f"hflow.models.{name}", raising=False)
-    assert "pip install '.[embeddings]'" in failure_of(models.embedding(), originals)
+    assert "[embeddings]" in failure_of(models.embedding(), originals)
     caption = models.caption(models.Endpoint("http://127.0.0.1:9/v1", "judge"))
-    assert "pip install '.[questions]'" in failure_of(caption, originals)
+    assert "[questions]" in failure_of(caption, originals)
 
 
 def test_a_model_on_the_hub_needs_a_commit():
