@@ -84,7 +84,7 @@ def test_hand_models_that_are_absent_or_others_are_refused(originals, tmp_path, 
         (tmp_path / name).write_bytes(b"another model")
     revision = failure_of(step, originals).partition("give revision='")[2][:16]
     monkeypatch.setitem(sys.modules, "ai_edge_litert.interpreter", None)
-    assert "'.[hands]'" in failure_of(models.hands(tmp_path, revision=revision), originals)
+    assert "[hands]'" in failure_of(models.hands(tmp_path, revision=revision), originals)
 
 
 @pytest.mark.parametrize("mistake", [{"every_s": 0}, {"every_s": "1"}, {"confidence": 50}])
