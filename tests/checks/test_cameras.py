@@ -248,6 +248,22 @@ def test_dropped_frames_are_counted_and_marked(simulate):
     assert found["frame_rate_ratio"] == pytest.approx(26 / 30, rel=0.01)
 
 
+@pytest.mark.parametrize(
+    ("gap", "stalls", "gates"),
+    [
+        (testing.Gap(1, 3, CAMERA), [(1.0, 3.0)], ["stalled_video"]),
+        (testing.Gap(1, 2.4, CAMERA), [(1.0, 2.4)], ["stalled_video"]),
+        (testing.Gap(1, 1.4, CAMERA), [(1.0, 1.4)], []),
+        (testing.Gap(0, 3, CAMERA), [], []),
+        (testing.Gap(1, 2.4), [], []),
+    ],
+    ids=["for good", "for long", "briefly", "a late start", "a pause of all streams"],
+)
+def test_a_camera_stalls_only_while_the_rest_goes_on(tmp_path, gap, stalls, gates):
+    found = Findings(record(tmp_path / "a.mcap", faults=[gap], duration_s=4, fps=10))
+    assert (found.spans("stalled"), found.failed_gates) == (stalls, gates)
+
+
 TICKS = np.arange(90)
 LOG_TIMES = {
     "a stall that catches up": np.where((TICKS >= 40) & (TICKS < 48), 48, TICKS) * PERIOD_NS,

@@ -1,4 +1,4 @@
-"""Cameras that run slow, drop frames, or record less than the others."""
+"""Cameras that run slow, drop frames, stall, or record less than the others."""
 
 from collections.abc import Mapping
 
@@ -6,20 +6,22 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from hflow.checks.cadence import periodic_topics
 from hflow.checks.cameras.timeline import NO_CADENCE, NO_CAMERA, Timeline
 from hflow.checks.findings import Finding, mark
 from hflow.episode import Episode
 from hflow.steps import Evidence, step
 from hflow.units import SECOND, plural
 
-RATES = ("frame_rate_hz", "frame_rate_ratio", "dropped_frames")
+RATES = ("frame_rate_hz", "frame_rate_ratio", "dropped_frames", "stalled_span_s")
 CATCH_UP_FRAMES = 16
 """Frames that are held up on their way to the recorder are back on time within this many."""
+STALL_PERIODS = 10
 
 
 @step(
     "check",
-    version=1,
+    version=2,
     measures=[*RATES, "camera_shortfall_s"],
     lower_is_worse=["frame_rate_hz", "frame_rate_ratio"],
 )
@@ -42,13 +44,15 @@ def camera_rate(
             continue
         given_hz = nominal_hz.get(topic) if isinstance(nominal_hz, Mapping) else nominal_hz
         rate_hz = len(timeline.times_ns) / timeline.length_s
-        dropped = _dropped_after(timeline)
+        dropped, stalls = _dropped_after(timeline), _stalls(episode, topic, timeline)
         evidence.measure(
             topic,
             frame_rate_hz=rate_hz,
             frame_rate_ratio=rate_hz / (given_hz or SECOND / timeline.period_ns),
             dropped_frames=int(dropped.sum()),
+            stalled_span_s=max((stall.size for stall in stalls), default=0.0),
         )
+        mark(evidence, "stalled", topic, stalls)
         findings = []
         for frame in np.flatnonzero(dropped):
             before_ns, after_ns = timeline.times_ns[frame : frame + 2].tolist()
@@ -57,6 +61,29 @@ def camera_rate(
             findings.append(Finding(due_ns, after_ns, detail, dropped[frame]))
         mark(evidence, "dropped_frames", topic, findings)
     return evidence
+
+
+def _stalls(episode: Episode, topic: str, timeline: Timeline) -> list[Finding]:
+    """Silences after the first frame, each sized by the seconds for which another stream went on.
+
+    So a pause of the whole recording is no stall, and nor is a clock that was set.
+    """
+    since_ns = timeline.times_ns + round(timeline.period_ns)
+    until_ns = np.append(timeline.times_ns[1:], episode.end_ns)
+    is_long = until_ns - since_ns >= STALL_PERIODS * timeline.period_ns
+    if not is_long.any():
+        return []
+    since_ns, until_ns = since_ns[is_long], until_ns[is_long]
+    active_ns = np.zeros(len(since_ns))
+    for name, other in periodic_topics(episode).items():
+        if name != topic:
+            heard = other.times_ns.searchsorted(until_ns) - other.times_ns.searchsorted(since_ns)
+            active_ns = np.maximum(active_ns, (heard - 1) * other.period_ns)
+    stalled_ns = np.minimum(active_ns, until_ns - since_ns)
+    return [
+        Finding(int(since_ns[at]), int(until_ns[at]), size=stalled_ns[at] / SECOND)
+        for at in np.flatnonzero(stalled_ns >= STALL_PERIODS * timeline.period_ns)
+    ]
 
 
 def _dropped_after(timeline: Timeline) -> NDArray[np.float64]:
