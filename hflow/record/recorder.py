@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from hflow.errors import NotFoundError, StoreError, UsageError, choices
-from hflow.record.alerts import Lookout, disk_alerts
+from hflow.record.alerts import Alarm, disk_alerts
 from hflow.record.camera import CameraStream
 from hflow.record.cores import Cores
 from hflow.record.health import Alert, Diagnostics
 from hflow.record.streams import JointStream, Stream, ValueStream
-from hflow.record.take import Take, cannot_write, merged, new_folder, time_name
+from hflow.record.take import Take, cannot_write, merged, new_folder, plain, time_name
 from hflow.record.writing import TakeWriter
 from hflow.store import local_path
 from hflow.store.disk import make_folder
@@ -58,7 +58,7 @@ class Recorder:
             from hflow.record import live
 
             self._view = live.LiveView(foxglove_port, self.diagnostics)
-        self._lookout = Lookout(self._look, on_alert)
+        self._alarm = Alarm(self._look, on_alert)
         atexit.register(self.close)
 
     def camera(self, topic: str, *, rate_hz: float | None, bgr: bool = False) -> CameraStream:
@@ -85,7 +85,7 @@ class Recorder:
     def foxglove_url(self) -> str | None:
         return self._view.url if self._view else None
 
-    def start(self, task: str | None = None, **metadata: object) -> Take:
+    def start(self, /, task: str | None = None, **metadata: object) -> Take:
         """Begin an episode. Its metadata, such as `instruction`, is on disk when this returns."""
         with self._lock:
             self._require_open()
@@ -97,15 +97,15 @@ class Recorder:
                 stream._begin(writer)
             return writer.take
 
-    def stop(self, **metadata: object) -> Take:
+    def stop(self, /, **metadata: object) -> Take:
         """End the episode, with more metadata such as `success`. Returns once it is on disk."""
-        merged(metadata)  # what cannot be stored is refused while the take can still be saved
+        closing = plain(metadata)  # what cannot be stored is refused while the take is open
         with self._lock:
             if not (writer := self._writer):
                 raise UsageError("no episode is being recorded. Call start() first.")
             for stream in self._streams.values():
                 stream._end()
-            writer.stop(metadata)
+            writer.stop(closing)
             self._writer, self._stopping = None, writer  # before this, `close` would stop it again
             writer.wait()
         if writer.failure:
@@ -119,7 +119,7 @@ class Recorder:
             "recording": writer is not None,
             "elapsed_s": round(writer.elapsed_s, 3) if writer else None,
             "streams": [stream._diagnostics() for stream in self._streams.values()],
-            "alerts": self._lookout.alerts,
+            "alerts": self._alarm.alerts,
         }
 
     def preview(self, topic: str) -> bytes | None:
@@ -144,7 +144,7 @@ class Recorder:
                 elif self._stopping:
                     self._stopping.wait()
             finally:
-                self._lookout.close()
+                self._alarm.close()
                 if self._view:
                     self._view.close()
                 for stream in self._streams.values():

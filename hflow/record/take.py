@@ -44,12 +44,12 @@ class Take:
         """Each alert that was up during the take, once."""
         return list(self._alerts.values())
 
-    def describe(self, **metadata: object) -> None:
+    def describe(self, /, **metadata: object) -> None:
         """Set fields of the sidecar, such as `success`, at any time. None removes a field."""
         sidecar = self.path.with_name(SIDECAR)
         draft = sidecar.with_name(f".{SIDECAR}.{os.getpid()}")
         with self._lock:
-            described = merged(_read(sidecar) or self.metadata, metadata)
+            described = merged(read_sidecar(sidecar) or self.metadata, metadata)
             try:
                 draft.write_text(
                     json.dumps(described, ensure_ascii=False, indent=2) + "\n", "utf-8"
@@ -76,21 +76,30 @@ class Take:
             log.warning("%s", alert["message"])
 
 
-def _read(sidecar: Path) -> dict[str, Any]:
+def read_sidecar(sidecar: Path) -> dict[str, Any]:
     """What is there now, since a person or another process may have added to it."""
     try:
-        return {**json.loads(decode_text(sidecar.read_bytes()))}
+        return {**json.loads(decode_text(sidecar.read_bytes()), parse_float=_as_typed)}
     except FileNotFoundError:
         return {}
     except (OSError, ValueError, TypeError) as error:
         raise StoreError(f"{sidecar} cannot be read: {error}. Mend it, or delete it.") from error
 
 
+def _as_typed(number: str) -> float | str:
+    """So that version 1.10 is not written back as 1.1."""
+    return float(number) if repr(float(number)) == number else number
+
+
+def plain(fields: Mapping[str, object]) -> dict[str, Any]:
+    """A copy that JSON can hold. Raises UsageError."""
+    return dict(json.loads(as_json(fields, "the metadata")))
+
+
 def merged(*layers: Mapping[str, object]) -> dict[str, Any]:
-    """A copy of the fields as plain data, where later ones win and None is no value."""
-    fields = {name: value for layer in layers for name, value in layer.items()}
-    plain = json.loads(as_json(fields, "the metadata"))
-    return {name: value for name, value in plain.items() if value is not None}
+    """The fields as plain data, where later ones win and None is no value."""
+    fields = plain({name: value for layer in layers for name, value in layer.items()})
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def new_folder(root: Path, metadata: Mapping[str, object]) -> Path:

@@ -93,7 +93,8 @@ class TakeWriter:
         self._write_waiting()
         for track in self._tracks:
             self._channel_id(track)  # so that ingest sees which streams were silent
-        if outcome := as_fields(self._closing):
+        # A discard can be taken back, and what is in the file cannot.
+        if outcome := as_fields({**self._closing, "discarded": None}):
             self._mcap.add_metadata(MetadataRecord(EPISODE_RECORD, outcome))
         self._mcap.finish()
         self._sync()

@@ -12,7 +12,7 @@ from hflow.extras import needing
 
 if TYPE_CHECKING:
     from hflow.record.recorder import Recorder
-    from hflow.ui.collect.attachment import Attachment
+    from hflow.ui.collect.page import CollectPage
     from hflow.ui.server import Server
 
 __all__ = ["attach", "serve"]
@@ -48,11 +48,11 @@ def serve(
     return Server(Desk(workspace, fields or {}, author), port, setup)
 
 
-def attach(recorder: "Recorder") -> "Attachment":
+def attach(recorder: "Recorder") -> "CollectPage":
     """In a script that `hflow ui --collect` started: let the page start and stop the takes.
 
     Use it in a `with` block, and keep logging while it `is_open`. It needs no extra.
     """
-    from hflow.ui.collect.attachment import Attachment
+    from hflow.ui.collect.page import CollectPage
 
-    return Attachment(recorder)
+    return CollectPage(recorder)

@@ -1,9 +1,12 @@
 """Folders, sidecars, and what the catalog makes of them."""
 
+import enum
 import json
+import os
 import re
 import shutil
 
+import numpy as np
 import pytest
 from record.rig import counts
 from support import rows
@@ -12,6 +15,7 @@ import hflow
 from hflow.errors import StoreError, UsageError
 
 TIME = r"\d{4}_\d\d_\d\d-\d\d_\d\d_\d\d"
+Grip = enum.Enum("Grip", {"SOFT": "soft"})
 
 
 def sidecar_of(take):
@@ -56,6 +60,9 @@ def test_a_sidecar_that_was_edited_badly_is_not_overwritten(recorder):
     with pytest.raises(StoreError, match=r"episode_meta\.json cannot be read"):
         take.discard()
     assert sidecar.read_text() == '{"note": "half typed'
+    sidecar.write_text('{"protocol_version": 1.10, "mass_kg": 0.5}')
+    take.discard()
+    assert sidecar_of(take) == {"protocol_version": "1.10", "mass_kg": 0.5, "discarded": True}
 
 
 NAMES = ["../../up", "a/b\\c", ".hidden", "..", "  ", "叠毛巾", "x" * 300, "nul\0", "data"]
@@ -89,6 +96,26 @@ def test_an_open_take_waits_and_so_does_a_copy_of_it(recorder, workspace, pipeli
     assert rows(workspace, "SELECT status, success, robot_profile FROM episodes") == [
         {"status": "ok", "success": True, "robot_profile": "so101"}
     ]
+
+
+def test_a_copy_of_an_open_take_is_salvaged_once_it_has_lain_still(
+    recorder, workspace, pipeline, tmp_path
+):
+    take = recorder.start("pick")
+    copy = shutil.copytree(take.path.parent, tmp_path / "copy")
+    for path in take.path, copy / take.path.name:
+        os.utime(path, (0, 0))
+    (waiting,) = workspace.run([recorder.folder, copy], pipeline, workers=0).deferred
+    assert str(waiting) == str(take.path)
+    assert "truncated" in rows(workspace, "SELECT reasons FROM episodes")[0]["reasons"]
+
+
+def test_the_file_has_the_outcome_as_the_sidecar_does_and_no_discard(recorder):
+    recorder.start("pick", self="any name will do")
+    take = recorder.stop(success=np.array([True]), grip=Grip.SOFT, discarded=True)
+    with hflow.Episode.open(take.path) as episode:
+        assert (episode.metadata["success"], episode.metadata["grip"]) == ("true", "soft")
+        assert "discarded" not in episode.metadata
 
 
 def test_ctrl_c_leaves_a_whole_file_that_says_so(tmp_path):

@@ -161,6 +161,26 @@ def test_a_late_verdict_is_offered_and_its_redo_waits_for_the_running_take(tmp_p
     assert bench.on_disk("trial", "discarded") == [(1, True), (2, None), (1, None), (3, None)]
 
 
+def test_a_take_that_passes_in_spite_of_an_alert_is_doubtful_and_on_offer(bench):
+    take = bench.record()
+    take.verdict = {"episode_id": "a", "status": "ok", "reasons": []}
+    take.take.describe(recorder_alerts="disk_low")
+    assert (take.standing, bench.session.offer) == ("ok", None)
+    take.take.describe(recorder_alerts="stalled /camera/wrist, disk_low")
+    assert (take.standing, bench.session.offer) == ("doubtful", take)
+
+
+def test_sidecars_that_people_edited_count_as_the_catalog_counts_them(bench, tmp_path):
+    first, second = (bench.record().take for _ in range(2))
+    first.describe(discarded="Yes")
+    edited = json.dumps(second.metadata | {"note": "café"}, ensure_ascii=False)
+    second.path.with_name(SIDECAR).write_text(edited, "cp1252")
+    assert [trial.number for trial in Bench(tmp_path).session.remaining()] == [1]
+    second.path.with_name(SIDECAR).write_text("{half")
+    with pytest.raises(hflow.HflowError, match=r"episode_meta\.json cannot be read"):
+        Bench(tmp_path)
+
+
 def test_a_faulty_camera_holds_the_countdown_until_it_recovers_or_is_overruled(bench):
     bench.fault = "/camera/wrist is frozen"
     assert bench.wait(60) == "countdown"

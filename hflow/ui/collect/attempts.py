@@ -1,6 +1,5 @@
 """A session's takes. All that must outlast the session is in their sidecars."""
 
-import json
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,10 +7,12 @@ from pathlib import Path
 from hflow.catalog.definition import DISCARDED
 from hflow.errors import StoreError
 from hflow.record import flag
-from hflow.record.take import SIDECAR, Take, folder_name
-from hflow.ui.collect.attachment import CUT_SHORT
-from hflow.ui.collect.link import Message
+from hflow.record.take import SIDECAR, Take, folder_name, read_sidecar
+from hflow.ui.collect.link import CUT_SHORT, Message
 from hflow.ui.collect.plan import Trial, key_of
+
+TRUE = ("true", "t", "yes", "y", "1")
+"""As the catalog reads the mark of a discarded take."""
 
 
 @dataclass(eq=False)
@@ -25,7 +26,7 @@ class Attempt:
 
     @property
     def is_discarded(self) -> bool:
-        return self.take.metadata.get(DISCARDED) is True
+        return str(self.take.metadata.get(DISCARDED)).strip().lower() in TRUE
 
     @property
     def faults(self) -> list[str]:
@@ -34,22 +35,28 @@ class Attempt:
         return [reason for reason in reasons if reason != DISCARDED]
 
     @property
+    def alerts(self) -> list[str]:
+        """What the recorder saw go wrong with its streams, which may be too little for a gate."""
+        alerts = str(self.take.metadata.get("recorder_alerts", "")).split(", ")
+        return [alert for alert in alerts if alert not in ("", "disk_low")]
+
+    @property
     def standing(self) -> str:
         """Its status, or what stands in for one."""
         if self.is_discarded:
             return DISCARDED
         if self.verdict and self.verdict["reasons"] != [DISCARDED]:
-            return str(self.verdict["status"])
+            status = str(self.verdict["status"])
+            return "doubtful" if status == "ok" and self.alerts else status
         return "checking" if self.is_being_judged else "unchecked"
 
 
 def take_at(path: Path) -> Take:
     """A take that has ended. If that was by its recorder's death, it is discarded here."""
-    take = Take(path)
-    with suppress(OSError, ValueError, TypeError):
-        take.metadata = dict(json.loads(path.with_name(SIDECAR).read_bytes()))
-    if flag.is_abandoned(left := path.with_name(flag.NAME)):
-        with suppress(StoreError):  # it has no footer, so it is quarantined in any case
+    take, is_abandoned = Take(path), flag.is_abandoned(left := path.with_name(flag.NAME))
+    take.metadata = read_sidecar(path.with_name(SIDECAR))
+    if is_abandoned and "recorder_drops" not in take.metadata:  # a copy may keep a stale flag
+        with suppress(StoreError, OSError):  # it has no footer, so it is quarantined in any case
             take.describe(**CUT_SHORT)
             left.unlink()
     return take

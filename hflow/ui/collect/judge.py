@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from hflow.errors import UsageError
 from hflow.ui.collect.attempts import Attempt
 from hflow.ui.collect.child import Child, how_it_ended
 from hflow.ui.collect.link import Message
@@ -29,6 +30,15 @@ class Judge:
         self.trouble: str | None = None
         self.child: Child | None = self._start()
 
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._waiting or self._in_hand)
+
+    @property
+    def backlog(self) -> int:
+        """How many takes the catalog does not have as they now are."""
+        return len({*self._waiting, *self._in_hand, *self._unjudged})
+
     def submit(self, attempt: Attempt) -> None:
         for each in attempt, *self._unjudged:
             each.is_being_judged, self._waiting[each] = True, None
@@ -36,7 +46,10 @@ class Judge:
 
     def hand_over(self) -> None:
         if self._waiting and not self.child:
-            self.child = self._start()
+            try:
+                self.child = self._start()
+            except (UsageError, OSError) as error:
+                self._do_without(f"its process cannot be started: {error}")
         if self._waiting and self.child and self._is_free:
             self._in_hand, self._waiting, self._is_free = [*self._waiting], {}, False
             self.child.send("judge", paths=[str(each.take.path) for each in self._in_hand])
@@ -44,20 +57,26 @@ class Judge:
     def hear(self, message: Message) -> None:
         self._is_free = message["kind"] == "judged"
         if self._is_free:
-            self.trouble, verdicts = message["trouble"], message["verdicts"]
+            self.trouble = message["trouble"]
+            self._hand_back(message["verdicts"])
         else:
-            self.trouble, verdicts = f"its process {how_it_ended(message['code'])}", {}
-            self.child = None
-            self._in_hand, self._waiting = [*self._in_hand, *self._waiting], {}
+            self._do_without(f"its process {how_it_ended(message['code'])}")
+
+    def close(self) -> None:
+        if self.child:
+            self.child.interrupt(signal.SIGTERM)
+
+    def _do_without(self, why: str) -> None:
+        self.trouble, self.child = why, None
+        self._in_hand, self._waiting = [*self._in_hand, *self._waiting], {}
+        self._hand_back({})
+
+    def _hand_back(self, verdicts: dict[str, Message]) -> None:
         for attempt in self._in_hand:
             attempt.verdict = verdicts.get(str(attempt.take.path))
             attempt.is_being_judged = attempt in self._waiting
         self._unjudged += [each for each in self._in_hand if not each.verdict]
         self._in_hand = []
-
-    def close(self) -> None:
-        if self.child:
-            self.child.interrupt(signal.SIGTERM)
 
     def _start(self) -> Child:
         # A group of its own spares it Ctrl-C. In a session of its own, Linux would ignore its nice.

@@ -14,6 +14,8 @@ from typing import Any
 ADDRESS = "HFLOW_COLLECT_SOCKET"
 Message = dict[str, Any]
 """Its `kind`, and what goes with that."""
+CUT_SHORT = {"discarded": True, "interrupted": True}
+"""What either side marks a take with when the other has failed."""
 
 
 class Link:

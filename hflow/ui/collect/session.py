@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import Protocol
 
 from hflow.errors import NotFoundError
-from hflow.ui.collect.attachment import CUT_SHORT
 from hflow.ui.collect.attempts import Attempt, take_at
-from hflow.ui.collect.link import Message
+from hflow.ui.collect.link import CUT_SHORT, Message
 from hflow.ui.collect.plan import Settings, Trial
 
 COUNTDOWN_S = 3.0
@@ -91,8 +90,9 @@ class Session:
 
     @property
     def offer(self) -> Attempt | None:
-        """The latest take that was quarantined and has not been redone."""
-        return next((a for a in reversed(self.attempts) if a.faults and not a.is_discarded), None)
+        """To redo: the latest kept take that is quarantined, or else a doubtful last one."""
+        last = self.latest if self.latest and self.latest.standing == "doubtful" else None
+        return next((a for a in reversed(self.attempts) if a.faults and not a.is_discarded), last)
 
     def tick(self) -> None:
         if self.obstacle:

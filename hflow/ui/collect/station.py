@@ -1,6 +1,8 @@
 """One rig's script, judge and session, under one lock and moved on by one thread."""
 
+import logging
 import queue
+import shlex
 import threading
 import time
 from collections.abc import Iterator
@@ -16,10 +18,14 @@ from hflow.ui.collect.link import Message
 from hflow.ui.collect.plan import Settings, read_plan, trials_of
 from hflow.ui.collect.script import Command, Script, command_of
 from hflow.ui.collect.session import Session
+from hflow.units import plural
 from hflow.workspace.base import PathLike
 
 TICK_S = 0.02
+LAST_VERDICTS_S = 30.0
 LAST_SETTINGS = ".collect.json"
+
+log = logging.getLogger("hflow.ui")
 
 
 class Setup:
@@ -35,7 +41,7 @@ class Setup:
 
 class Station:
     def __init__(self, workspace: str, setup: Setup) -> None:
-        self.plan = setup.plan
+        self._workspace, self.plan = workspace, setup.plan
         self.settings = Settings(follows_plan=bool(self.plan))
         self.session: Session | None = None
         self.lock = threading.Lock()
@@ -80,9 +86,7 @@ class Station:
                 raise UsageError("hflow ui is stopping.")
             if not self.script.trouble:
                 raise UsageError(f"{self.script.name} is running.")
-            self.script.child.end()
-            while self.script.state != "ended":  # until its last messages have been heard
-                time.sleep(TICK_S)
+            self._end_script()
             with self.lock:
                 self.script.launch()
 
@@ -92,10 +96,34 @@ class Station:
             with self.lock:
                 if self.session:
                     self.session.stop()
-            self.script.child.end()
+            self._end_script()
+            self._await_verdicts()
             self._inbox.put(None)
             self._moving.join()
             self.judge.close()
+
+    def _end_script(self) -> None:
+        self.script.child.end()
+        while self.script.state != "ended" and self._moving.is_alive():  # for its last messages
+            time.sleep(TICK_S)
+
+    def _await_verdicts(self) -> None:
+        """Or a take that was discarded a moment ago would stay `ok`, and could reach a manifest."""
+        deadline_s = time.monotonic() + LAST_VERDICTS_S
+        if self._judge_is_busy():
+            log.warning("Waiting for the pipeline to finish. Ctrl-C skips that.")
+        with suppress(KeyboardInterrupt):
+            while self._judge_is_busy() and time.monotonic() < deadline_s:
+                time.sleep(TICK_S)
+        with self.lock:
+            if self.judge.backlog:
+                words = ["hflow", "run", str(self.script.folder), "-w", self._workspace]
+                takes = plural(self.judge.backlog, "take")
+                log.warning("The catalog is behind on %s. Run: %s", takes, shlex.join(words))
+
+    def _judge_is_busy(self) -> bool:
+        with self.lock:
+            return self.judge.is_busy
 
     def _post(self, sender: Child, message: Message) -> None:
         self._inbox.put((sender, message))

@@ -122,6 +122,7 @@ def _session(session: Session) -> Row:
         "total": len(session.trials),
         "done": len(session.trials) - len(session.remaining()),
         "quarantined": sum(bool(each.faults) for each in kept),
+        "doubtful": sum(each.standing == "doubtful" for each in kept),
         "without_outcome": sum("success" not in each.take.metadata for each in kept),
         "discarded": len(session.attempts) - len(kept),
         "latest": take(session.latest),
@@ -141,12 +142,11 @@ def _trial(trial: Trial) -> Row:
 
 
 def _take(attempt: Attempt, number: int) -> Row:
-    metadata = attempt.take.metadata
     return {
         "number": number,
         "trial": _trial(attempt.trial),
-        "success": metadata.get("success"),
-        "alerts": metadata.get("recorder_alerts"),
+        "success": attempt.take.metadata.get("success"),
+        "alerts": ", ".join(attempt.alerts) or None,
         "is_discarded": attempt.is_discarded,
         "standing": attempt.standing,
         "faults": attempt.faults,

@@ -31,7 +31,7 @@ export const button = (label, onclick, kind = "") =>
 const TONES = {
   good: ["ok", "passed", "done", "added", "success"],
   bad: ["quarantined", "failed", "removed", "failure"],
-  warn: ["pending", "changed"],
+  warn: ["pending", "doubtful", "changed"],
   info: ["released", "reviewed"],
 };
 

@@ -79,7 +79,7 @@ export async function collect({ signal }) {
     ["s", "Success", inSession("outcome", { success: true })],
     ["f", "Failure", inSession("outcome", { success: false })],
     ["u", "Withdraw the outcome", inSession("outcome", { success: null })],
-    ["r", "Redo the quarantined take", redo],
+    ["r", "Redo the take on offer", redo],
   ];
   listen(keys, signal);
   show(state);

@@ -44,6 +44,7 @@ function brief({ phase, trial, obstacle, done, total, ...session }) {
   if (phase === "done" || phase === "stopped") {
     const notes = [
       session.quarantined && `${count(session.quarantined)} quarantined`,
+      session.doubtful && `${count(session.doubtful)} doubtful`,
       session.without_outcome && `${count(session.without_outcome)} with no outcome`,
       session.discarded && `${plural(session.discarded, "take")} discarded`,
     ];

@@ -6,14 +6,19 @@ import { badge, button, card, episodeHref, segments, table } from "../../parts/b
 import { region } from "./region.js";
 import { keyed } from "./stage.js";
 
-const TONES = { ok: "good", quarantined: "bad", pending: "warn", unchecked: "warn" };
+const TONES = {
+  ok: "good",
+  quarantined: "bad",
+  doubtful: "warn",
+  pending: "warn",
+  unchecked: "warn",
+};
 
 function verdict(take, ...actions) {
   const why = take.faults.join(", ") || (take.alerts && `Alerts: ${take.alerts}`);
-  const tone = take.standing === "ok" && take.alerts ? "warn" : TONES[take.standing];
   const word = take.standing === "checking" ? "checking…" : take.standing;
   return h(
-    `.card.verdict.${tone ?? ""}`,
+    `.card.verdict.${TONES[take.standing] ?? ""}`,
     h("div", h("strong", `Take ${take.number}: ${word}`), why && h("p", why)),
     h(".row", actions),
   );

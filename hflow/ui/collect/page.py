@@ -7,17 +7,18 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
 from hflow.errors import HflowError, UsageError
-from hflow.record.take import Take, merged
-from hflow.ui.collect.link import Link, Message
+from hflow.record.take import Take, plain
+from hflow.ui.collect.link import CUT_SHORT, Link, Message
 
 if TYPE_CHECKING:
     from hflow.record.recorder import Recorder
 
 REPORT_PERIOD_S = 0.2
-CUT_SHORT = {"discarded": True, "interrupted": True}
 
 
-class Attachment:
+class CollectPage:
+    """The page as the script sees it, which `hflow.ui.attach` gives."""
+
     def __init__(self, recorder: "Recorder") -> None:
         try:
             self._link = Link.to_server()
@@ -45,11 +46,11 @@ class Attachment:
         """For a script whose work is done by other threads. Returns `is_open`."""
         return not self._closed.wait(timeout_s)
 
-    def end_take(self, **metadata: object) -> None:
+    def end_take(self, /, **metadata: object) -> None:
         """End the take as the right arrow would, with fields such as `success`. Never blocks."""
-        merged(metadata)  # what cannot be stored is refused here, to the caller
+        fields = plain(metadata)  # what cannot be stored is refused here, to the caller
         if take := self._recorder.take:
-            self._orders.put({"kind": "stop", "metadata": metadata, "only": take})
+            self._orders.put({"kind": "stop", "metadata": fields, "only": take})
 
     def __enter__(self) -> Self:
         return self
