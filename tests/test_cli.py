@@ -135,6 +135,11 @@ def test_init_starts_a_project_that_works(originals, tmp_path):
     text = cli("test", originals / "a.mcap", cwd=project).stdout
     assert 'check reach v1 (topic="/joint_states"): ' in text and "reach_rad=" in text
     subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=project, check=True)
+    started = cli("run", originals / "a.mcap", "-w", "ws", "-j", 0, cwd=project)
+    assert "add -p pipeline.py" in started.stderr
+    cli("run", "-w", "ws", "-p", "pipeline.py", "--activate", "-j", 0, cwd=project)
+    text = cli("show", "a.mcap", "-w", "ws", cwd=project).stdout
+    assert text.count("parameters or inputs have changed") == 1
     assert "exists already" in cli("init", project, expect=2).stderr
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from support import CAMERA, ROOT, by_name, record, rows
+from support import CAMERA, ROOT, by_name, cli, record, rows
 
 from hflow import testing
 
@@ -53,7 +53,7 @@ def test_egocentric_vendor(run, workspace):
     assert picture.shape == (480, 640, 3) and picture[:24].max() < 8
 
 
-def test_field_fleet(run):
+def test_field_fleet(run, workspace):
     found = run(
         "field_fleet",
         blind={"cameras": (), "metadata": {"success": False}},
@@ -63,5 +63,7 @@ def test_field_fleet(run):
         ["stream_missing"],
         ["task_failed"],
     )
+    why = cli("show", "blind", "-w", workspace.uri).stdout.partition("\nTopics")[0]
+    assert "/camera/*: is required" in why
     assert found["stalled"]["reasons"] == ["long_gap"]
     assert found["sound"]["peak_effort_nm"] > 0

@@ -7,7 +7,7 @@ from hflow.catalog.definition import DISCARDED, INGEST, StepDefinition
 from hflow.catalog.lineage import Lineage
 from hflow.catalog.records import Row
 from hflow.cli.text import aligned, short
-from hflow.units import SECOND, format_duration, plural
+from hflow.units import SECOND, format_duration, plural, some
 
 MOST_LISTED = 8
 
@@ -74,21 +74,19 @@ def _explain(verdict: Row, episode: Lineage) -> Iterator[str]:
     if damage:
         yield from _intervals(damage, episode, "    ")
         return
-    topics = verdict["topics"]
-    used = [
-        row
-        for row in episode.measurements
-        if row["name"].lower() in verdict["measures"]
-        and (not topics or row["topic"] in (None, *topics))
-    ]
+
+    def on_its_topics(rows: list[Row]) -> list[Row]:
+        topics = verdict["topics"]
+        return [row for row in rows if not topics or row["topic"] in (None, *topics)]
+
+    measured = on_its_topics(episode.measurements)
+    used = [row for row in measured if row["name"].lower() in verdict["measures"]]
     for row in used[:MOST_LISTED]:
         yield f"    {row['name']} is {_value(row)}" + (
             f" on {row['topic']}" if row["topic"] else ""
         )
     keys = {row["step_key"] for row in used}
-    related = [
-        i for i in episode.intervals if i["step_key"] in keys and i["topic"] in (None, *topics)
-    ]
+    related = [i for i in on_its_topics(episode.intervals) if i["step_key"] in keys]
     yield from _intervals(related, episode, "    ")
 
 
@@ -154,12 +152,12 @@ def _title(step: StepDefinition) -> str:
 
 
 def _evidence(step: StepDefinition, episode: Lineage) -> Iterator[str]:
-    by_topic: dict[str, list[str]] = {}
+    by_topic: dict[str, list[Row]] = {}
     for row in episode.measurements:
         if row["step_key"] == step.key and row["value"] != "":
-            by_topic.setdefault(row["topic"] or "", []).append(f"{row['name']}={_value(row)}")
-    for topic, values in sorted(by_topic.items())[:MOST_LISTED]:
-        yield "      " + (f"{topic}: " if topic else "") + ", ".join(values)
+            by_topic.setdefault(row["topic"] or "", []).append(row)
+    for topic, rows in sorted(by_topic.items())[:MOST_LISTED]:
+        yield "      " + (f"{topic}: " if topic else "") + _values(rows)
     if len(by_topic) > MOST_LISTED:
         yield f"      and {plural(len(by_topic) - MOST_LISTED, 'more topic')}"
     yield from _intervals(
@@ -184,6 +182,17 @@ def _intervals(intervals: list[Row], episode: Lineage, indent: str) -> Iterator[
         yield f"{indent}and {plural(len(intervals) - MOST_LISTED, 'more interval')}"
 
 
+def _values(rows: list[Row]) -> str:
+    """A reason why several could not be measured is given once."""
+    values = [f"{row['name']}={_value(row)}" for row in rows if row["value"] is not None]
+    lacking: dict[str, list[str]] = {}
+    for row in rows:
+        if row["value"] is None:
+            lacking.setdefault(_value(row), []).append(row["name"])
+    parts = [", ".join(values), *(f"{', '.join(names)} {why}" for why, names in lacking.items())]
+    return "; ".join(filter(None, parts))
+
+
 def _value(row: Row) -> str:
     return f"not measurable ({row['why_not']})" if row["value"] is None else short(row["value"])
 
@@ -198,16 +207,22 @@ def _logs(episode: Lineage) -> list[str]:
 
 
 def _history(episode: Lineage) -> list[str]:
-    rows = [
-        (
-            f"{run['step']} v{run['version']}",
-            f"run {run['run_id']}",
-            short(run["error"] or run["retracted"] or "no longer in the pipeline")[:100],
-        )
-        for run in episode.step_runs
-        if not run["current"] and run not in episode.failures
-    ]
-    return aligned(rows, "  ")
+    """Steps of one run whose results ceased to count for one reason share a line."""
+    versions = {step.name: step.version for step in episode._definition.steps}
+    steps: dict[tuple[str, str], list[str]] = {}
+    for run in episode.step_runs:
+        if not run["current"] and run not in episode.failures:
+            why = run["error"] or run["retracted"] or _change(run, versions.get(run["step"]))
+            own = steps.setdefault((run["run_id"], short(why)[:100]), [])
+            own.append(f"{run['step']} v{run['version']}")
+    return aligned([(some(own, 2), f"run {run}", why) for (run, why), own in steps.items()], "  ")
+
+
+def _change(run: Row, version_now: str | None) -> str:
+    if version_now is None:
+        return "no longer in the pipeline"
+    is_same = version_now == run["version"]
+    return "parameters or inputs have changed" if is_same else f"it is now v{version_now}"
 
 
 def _code(episode: Lineage) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from hflow.catalog.catalog import Catalog
+from hflow.catalog.definition import INGEST
 from hflow.catalog.sql import identifier, literal
 from hflow.curate.bench import Bench
 from hflow.curate.manifest import COLUMNS, LEFT_OUT, ROWS, Manifest
@@ -152,7 +153,10 @@ def _settings(manifest: Manifest) -> Iterator[tuple[str, str]]:
             yield from _leaves(f"Option {option}", value)
     for step in manifest.pipeline["steps"]:
         yield f"Step {step['name']}", f"v{step['version']}"
-        yield from _leaves(f"Step {step['name']}", step["parameters"])
+        own = dict(step["parameters"])
+        if step["name"] == INGEST:
+            own.pop("transforms")  # each is a step of its own here
+        yield from _leaves(f"Step {step['name']}", own)
     for gate in manifest.pipeline["gates"]:
         unmeasurable = f"{gate['if_unmeasurable']} if unmeasurable"
         yield f"Gate {gate['name']}", f"{gate['condition']} ({unmeasurable})"

@@ -1,6 +1,7 @@
 """A workspace's manifests. One is named as `name@version`, or as `name` for its latest version."""
 
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from hflow.catalog.layout import require_workspace
@@ -22,7 +23,7 @@ class Curation(WorkspaceBase):
     def curate(
         self,
         name: str,
-        sql: str,
+        sql: str | None = None,
         *,
         include: Collection[str] = (),
         exclude: Collection[str] = (),
@@ -43,9 +44,15 @@ class Curation(WorkspaceBase):
         `split` gives the shares of train, validation and test. Duplicates stay together, and so
         do episodes that agree in any column of `group_by`.
         With `if_changed`, the latest version is given back if it has the same recipe and rows.
+        With no `sql`, the latest version's query and options are used on the catalog as it is now.
         """
         from hflow.curate.pinning import pin
 
+        if sql is None:
+            options = include, exclude, drop_duplicates, clips_s is not None, avoid, split, group_by
+            if any(options) or seed:
+                raise UsageError(f"options need --sql; without it, {name} keeps those that it has")
+            return pin(self._catalog(), name, self._latest_recipe(name), if_changed)
         if avoid and clips_s is None:
             raise UsageError("--avoid applies to clips; add --clips SECONDS (clips_s=)")
         if (group_by or seed) and split is None:
@@ -112,6 +119,16 @@ class Curation(WorkspaceBase):
 
         places = [locate(each) for each in one_or_many(sources)]
         return rebuild(self._store, self.manifest(name), pipeline_or_path(pipeline), places)
+
+    def _latest_recipe(self, name: str) -> Selection:
+        """What it excluded stays out, and so does what has been added to those manifests since."""
+        latest = self._shelf().latest(name)
+        if latest is None or not isinstance(latest.recipe, Selection):
+            lack = "is a merge" if latest else "has no version yet"
+            raise UsageError(f"{name} {lack}, so there is no query to use again; give --sql")
+        barred = latest.recipe.exclude
+        newest = [self.manifest(other.partition("@")[0]).reference for other in barred]
+        return replace(latest.recipe, exclude=list(dict.fromkeys(barred + newest)), continues=None)
 
     def _shelf(self) -> "Shelf":
         from hflow.curate.shelf import Shelf

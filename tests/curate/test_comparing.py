@@ -51,6 +51,7 @@ def test_a_diff_says_what_changed_and_why(workspace, tmp_path):
         assert line in text
     assert re.search(r"encoding crf: [\d.]+ -> 30\n", text)
     assert f"SQL: {sql} -> {sql} WHERE" in text and "Gate truncated" not in text
+    assert "Step ingest transforms" not in text
     assert str(workspace.diff("set", "set")).endswith("0 added, 0 removed, 0 changed")
 
     with pytest.raises(UsageError, match="the canonical bytes of 1 episode"):

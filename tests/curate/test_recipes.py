@@ -23,6 +23,13 @@ def test_quarantine_reasons_by_version(corpus):
     ]
 
 
+def test_damage_by_version(corpus):
+    assert corpus.sql(recipe("damage_by_version")).fetchall() == [
+        ("1.9.0", 3, 1, 33.3, ["truncated"]),
+        ("1.10.0", 2, 0, 0, []),
+    ]
+
+
 def test_duplicates(corpus):
     found = rows(corpus, recipe("duplicates"))
     assert sorted(Path(row["source_uri"]).stem for row in found) == ["a", "copy"]

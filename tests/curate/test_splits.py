@@ -72,6 +72,21 @@ def test_where_groups_merge_the_earlier_splits_stand(crowd):
     assert crowd.rebuild("grown").succeeded
 
 
+def test_with_no_query_the_last_recipe_is_followed_and_new_trials_stay_out(crowd):
+    crowd.curate("held", f"{ALL} WHERE n = '20'")
+    first = crowd.curate("again", f"{ALL} WHERE n::INT < 30", exclude="held", split=(1, 0, 1))
+    assert crowd.curate("again", if_changed=True).version == 1
+    crowd.curate("held", f"{ALL} WHERE n = '21'")
+    expected = splits(first)
+    del expected[21]
+    assert splits(crowd.curate("again")) == expected and 20 not in expected
+    assert crowd.rebuild("again").succeeded
+    with pytest.raises(hflow.HflowError, match="options need --sql"):
+        crowd.curate("again", clips_s=0)
+    with pytest.raises(hflow.HflowError, match="has no version yet"):
+        crowd.curate("agian")
+
+
 def test_a_query_can_give_the_split(crowd):
     sql = "SELECT episode_id, if(n = '7', 'held_out', 'train') AS split FROM episodes"
     manifest = crowd.curate("own", sql)

@@ -20,8 +20,14 @@ NewName = Annotated[str, Argument(help="The name of the manifest to add a versio
 @app.command()
 def curate(
     name: NewName,
-    sql: Annotated[str, Option(help="A query that selects episode_id, and any other columns.")],
     workspace: Workspace,
+    sql: Annotated[
+        str | None,
+        Option(
+            metavar="QUERY",
+            help="Gives episode_id, and any other columns. Default: the last query and options.",
+        ),
+    ] = None,
     include: Annotated[
         list[str] | None,
         Option(metavar="STATUS", help="Let in 'quarantined' or 'pending' episodes too."),
@@ -109,7 +115,7 @@ def verify(
         Option("--workspace", "-w", help="A manifest's workspace. Default: $HFLOW_WORKSPACE."),
     ] = None,
 ) -> None:
-    """Hash every file of a delivery again, or a manifest's rows and every file that it names."""
+    """Check a delivery's or a manifest's files against their hashes."""
     from hflow.exporters.delivery.verification import is_delivery
     from hflow.store import locate
 
@@ -131,7 +137,7 @@ def rebuild(
         Option("--source", metavar="FOLDER", help="Look for recordings here too. Can be repeated."),
     ] = None,
 ) -> None:
-    """Run a manifest's query again as of its commit, and make its lost files again."""
+    """Reproduce a manifest, and make its lost files again."""
     rebuilt = hflow.Workspace(workspace).rebuild(name, pipeline, sources=sources or ())
     conclude(rebuilt)
 

@@ -31,7 +31,7 @@ def import_episodes(
     ] = False,
     path_pattern: PathPattern = None,
 ) -> None:
-    """Write bags, datasets, HDF5 or video as one MCAP file for each episode."""
+    """Write bags, datasets or video as an MCAP file for each episode."""
     with progress_display() as on_progress:
         report = hflow.import_episodes(
             source,

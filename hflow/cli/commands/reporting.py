@@ -32,6 +32,6 @@ def report(
         int | None, Option(metavar="N", help="Episodes to show pictures of. Default: 24.")
     ] = None,
 ) -> None:
-    """Write one HTML file on the quality of a manifest or a workspace."""
+    """Write an HTML file on the quality of a manifest or a workspace."""
     path = hflow.Workspace(workspace).report(name, out=out, as_of=as_of, rows=rows, sheets=sheets)
     answer(path)

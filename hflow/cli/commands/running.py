@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -88,6 +89,8 @@ def run(
     ] = False,
 ) -> None:
     """Make canonical episodes, and record the evidence on them."""
+    if not pipeline:
+        _mention_own_pipeline(workspace)
     if watch:
         if step or force:
             raise UsageError("--watch runs every step, once. Leave out --step and --force.")
@@ -123,6 +126,15 @@ def run(
     if step and not force and not report.processed:
         print("To run it again although it has results, add --force.")
     raise typer.Exit(0 if report.succeeded else NOT_DONE)
+
+
+def _mention_own_pipeline(workspace: str) -> None:
+    """`hflow test` takes that file by itself, so a first run is easily thought to."""
+    from hflow.catalog.layout import is_workspace
+    from hflow.store import Store, locate
+
+    if Path("pipeline.py").is_file() and not is_workspace(Store(locate(workspace))):
+        say("Starting with the default pipeline. For your own, stop and add -p pipeline.py.")
 
 
 def _follow(reports: Iterable["RunReport"]) -> bool:

@@ -36,7 +36,7 @@ def ui(
         Option("--pipeline", "-p", help="For Collect: judges takes. Default: the active pipeline."),
     ] = None,
 ) -> None:
-    """Serve a page on which to collect, watch, label and curate episodes, until Ctrl-C."""
+    """Serve a page on which to collect, watch, label and curate."""
     fields = {
         name: list(filter(None, map(str.strip, values.split(","))))
         for name, _, values in (each.partition("=") for each in field or ())

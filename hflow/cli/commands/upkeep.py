@@ -26,7 +26,7 @@ def doctor(
     ] = False,
     clean: Annotated[bool, Option("--clean", help="Remove files that writers abandoned.")] = False,
 ) -> None:
-    """Check a canonical file against the format, or a workspace for missing or changed files."""
+    """Check a workspace for damage, or a file against the format."""
     if file and not (quick or clean):
         diagnosis = hflow.doctor.examine_file(file)
     elif workspace and not file:

@@ -28,7 +28,7 @@ def upload(
         str | None, Option(metavar="URL", help="The Hub. Default: $HF_ENDPOINT, or huggingface.co.")
     ] = None,
 ) -> None:
-    """Send an export's new and changed files to Hugging Face, with the token in $HF_TOKEN."""
+    """Send an export to Hugging Face, with the token in $HF_TOKEN."""
     report = hflow.upload(
         folder, repository, dry_run=dry_run, public=public, prune=prune, endpoint=endpoint
     )
