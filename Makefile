@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: quickstart collect test test-durability test-airflow test-ui test-installed bench-recorder lint format constraints
+.PHONY: quickstart collect test test-durability test-airflow test-docs test-ui test-installed bench-recorder lint format constraints
 
 quickstart: $(VENV)/.core  ## Try it: make quickstart [RECORDINGS=folder]
 	@$(BIN)/python quickstart/run.py $(if $(RECORDINGS),"$$RECORDINGS")
@@ -19,6 +19,9 @@ test-durability: $(VENV)/.dev  ## The slow ones: kills, full disks, outages and 
 
 test-airflow: $(VENV)/.airflow  ## The DAGs under real schedulers; see docs/architecture.md
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m airflow tests/scheduling
+
+test-docs: $(VENV)/.airflow  ## The manual's examples, as a reader would follow them
+	$(BIN)/pytest --numprocesses auto -m docs tests/test_docs.py
 
 test-ui: $(VENV)/.dev  ## The review page in headless Chromium, and the notebook
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m ui

@@ -2,19 +2,49 @@
 
 import os
 import re
+import shlex
 import shutil
+import socket
 import subprocess
 import sys
+import time
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+import typer.main
+from delivery import hive
+from examples import blocks_of, examples_of, program_for
 from importers import makers
-from support import ROOT, cli
+from support import ROOT, cli, needed
+from ui.visiting import Visitor
 
 import hflow
 from hflow import testing
+from hflow.cli.commands import app
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+NOT_RUN = {
+    r"make (quickstart|test)\b": "CI runs them itself",
+    r"make collect": "it needs a person; test_collecting.py runs its rig",
+    r"(python3 -m venv|\S*pip install)": "test_installed.py installs hflow",
+    r"pip download mediapipe": "make test-models downloads it",
+    r"\S*jupyter lab": "it needs a person; test_notebook.py runs the notebook",
+    r"hflow ui": "it serves until Ctrl-C; tests/ui starts it",
+    r"hflow run .*--watch": "it runs until Ctrl-C; test_watching.py starts it",
+    r"hflow upload": "it needs a Hub; test_upload.py has a mock one",
+    r"hflow airflow": "it needs a scheduler; test_local.py starts one",
+    r"make \.env|docker compose": "it needs Docker; test_celery.py runs the file's commands",
+    r"(python |make )bench": "a benchmark takes minutes, or footage that is not ours",
+    r"(?s).*hflow\.ui\.attach": "it needs the Collect page; see test_the_script_to_collect_with",
+    r"source MCAP ─►": "a diagram",
+}
+"""How the examples start that `test_examples_run` leaves out, and why. It runs all others."""
+
+
+def is_run(example):
+    return not any(re.match(start, example.code) for start in NOT_RUN)
 
 
 @pytest.fixture(scope="module")
@@ -25,48 +55,122 @@ def corpus(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize(
-    "page",
-    [
-        "README.md",
-        "docs/recording.md",
-        "docs/running.md",
-        "docs/importing.md",
-        "docs/steps.md",
-        "docs/catalog.md",
-        "docs/models.md",
-        "docs/review.md",
-        "docs/delivery.md",
-        "docs/report.md",
-        "docs/exporting.md",
-    ],
-)
-def test_examples_run(corpus, tmp_path, page):
-    folder = shutil.copytree(corpus, tmp_path / "project")
-    if page == "README.md":
-        shutil.rmtree(folder / "workspace")
-    blocks = re.findall(r"```(\w+)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    if page == "docs/importing.md":
-        makers.write_lerobot(folder / "incoming/pick_place")
-        makers.write_video(folder / "incoming/footage/kitchen.mp4", makers.steady(20))
-        (folder / "cuts.csv").write_text(dict(blocks)["csv"])
-    if page == "docs/models.md":  # its pipeline is built and not run, so vectors come from here
-        stand_in = hflow.Pipeline("default", defaults=False)
-        stand_in.enrich(version=1, name="embedding")(
-            lambda episode: hflow.Evidence().add_embedding("length", [1, episode.duration_s])
-        )
-        workspace = hflow.Workspace(folder / "workspace")
-        workspace.run(None, stand_in, workers=0, activate=True)
-        for (episode,) in workspace.sql("SELECT episode_id FROM embeddings LIMIT 5").fetchall():
-            workspace.label(episode, {"task": "fold"})  # enough for outlier scores
-    program = "\n".join(code for language, code in blocks if language == "python")
-    (folder / "example.py").write_text(program)
-    commands = [code for language, code in blocks if language == "sh" and code.startswith("hflow")]
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    script = "\n".join(["python example.py", *commands])
-    subprocess.run(["bash", "-ec", script], cwd=folder, env=os.environ | {"PATH": path}, check=True)
-    for query in (code for language, code in blocks if language == "sql"):
-        assert hflow.Workspace(folder / "workspace").sql(query).fetchall()
+def for_readme(folder, page):
+    shutil.rmtree(folder / "workspace")
+
+
+def for_tutorial(folder, page):
+    shutil.rmtree(folder)
+    folder.mkdir()
+
+
+def for_airflow(folder, page):
+    needed(find_spec("airflow"), "Airflow")
+    hflow.init(folder.parent)
+
+
+def for_checks_joints(folder, page):
+    joint = '<joint name="elbow" type="revolute"><limit lower="-3" upper="3" velocity="9"/></joint>'
+    (folder / "arm.urdf").write_text(f"<robot>{joint}</robot>")
+
+
+def for_datahive(folder, page):
+    hive.write_trial(folder / "samples", "1")
+    for name in "steps", "catalog":
+        shutil.copytree(ROOT / name, folder / name)
+
+
+def for_importing(folder, page):
+    makers.write_lerobot(folder / "incoming/pick_place")
+    makers.write_video(folder / "incoming/footage/kitchen.mp4", makers.steady(20))
+    (folder / "cuts.csv").write_text(dict(blocks_of(page))["csv"])
+
+
+def for_models(folder, page):
+    """Its pipeline is built and not run, so the vectors come from here."""
+    stand_in = hflow.Pipeline("default", defaults=False)
+    stand_in.enrich(version=1, name="embedding")(
+        lambda episode: hflow.Evidence().add_embedding("length", [1, episode.duration_s])
+    )
+    workspace = hflow.Workspace(folder / "workspace")
+    workspace.run(None, stand_in, workers=0, activate=True)
+    for (episode,) in workspace.sql("SELECT episode_id FROM embeddings LIMIT 5").fetchall():
+        workspace.label(episode, {"task": "fold"})  # enough for outlier scores
+
+
+PREPARATIONS = {
+    "README": for_readme,
+    "tutorial": for_tutorial,
+    "airflow": for_airflow,
+    "checks-joints": for_checks_joints,
+    "datahive": for_datahive,
+    "importing": for_importing,
+    "models": for_models,
+}
+"""For the pages that start from something other than `recordings` and `workspace`."""
+
+
+@pytest.fixture
+def environment(tmp_path):
+    """Any bucket that an example names is on a port of ours, where nothing answers."""
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        own = {k: v for k, v in os.environ.items() if not k.startswith(("AWS_", "HFLOW_"))}
+        yield own | {
+            "PATH": os.pathsep.join([str(Path(sys.executable).parent), own["PATH"]]),
+            "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests")]),
+            "AIRFLOW_HOME": str(tmp_path / "airflow"),
+            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{closed.getsockname()[1]}",
+            "AWS_ACCESS_KEY_ID": "example",
+            "AWS_SECRET_ACCESS_KEY": "example",
+        }
+
+
+def pages_with_examples():
+    return [page for page in PAGES if any(map(is_run, examples_of(page)))]
+
+
+@pytest.mark.docs
+@pytest.mark.parametrize("page", pages_with_examples(), ids=lambda page: page.name)
+def test_examples_run(corpus, tmp_path, environment, page):
+    folder = shutil.copytree(corpus, tmp_path / "kitchen")  # as the tutorial's is called
+    if prepare := PREPARATIONS.get(page.stem):
+        prepare(folder, page)
+    (folder / "example.py").write_text(program_for(filter(is_run, examples_of(page))))
+    subprocess.run([sys.executable, "example.py"], cwd=folder, env=environment, check=True)
+
+
+@pytest.mark.docs
+def test_the_script_to_collect_with(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    examples = examples_of(ROOT / "docs/collecting.md")
+    Path("rig.py").write_text(next(each.code for each in examples if "ui.attach" in each.code))
+    with (
+        hflow.ui.serve("workspace", port=0, collect="rig.py") as server,
+        Visitor(server.url) as operator,
+    ):
+        deadline = time.monotonic() + 120
+        while not (script := operator.ask("collect")["script"])["is_ready"]:
+            assert time.monotonic() < deadline, script
+            time.sleep(0.05)
+
+
+def test_what_is_not_run_is_in_the_manual_and_names_real_options_and_files():
+    left_out = [each.code for page in PAGES for each in examples_of(page) if not is_run(each)]
+    for start in NOT_RUN:
+        assert any(re.match(start, code) for code in left_out), f"no example starts with {start}"
+    targets = "".join(path.read_text() for path in [ROOT / "Makefile", *ROOT.glob("tests/*/*.mk")])
+    for code in filter(re.compile("(hflow|make|python) ").match, left_out):
+        program, *words = shlex.split(code.replace("\\\n", ""), comments=True)
+        if program == "hflow":
+            command = typer.main.get_command(app)
+            while hasattr(command, "commands"):
+                command = command.commands[words.pop(0)]
+            assert command.make_context("hflow", words).params
+        elif program == "make":
+            assert f"\n{words[0]}:" in targets
+        else:
+            assert (ROOT / words[0]).is_file()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -80,9 +184,10 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_command_is_documented_and_has_a_python_twin():
-    commands = re.findall(r"^  ([a-z]+)  ", cli("--help").stdout, re.MULTILINE)
+    summary = cli("--help").stdout
+    commands = re.findall(r"^  ([a-z]+)  ", summary, re.MULTILINE)
     manual = "".join(page.read_text() for page in PAGES)
-    assert "run" in commands
+    assert "run" in commands and not re.search(r"\w\.\.\.$", summary, re.MULTILINE)
     for command in commands:
         assert f"hflow {command}" in manual
         twin = {"import": "import_episodes"}.get(command, command)  # `import` is a keyword
