@@ -32,9 +32,9 @@ class Stream:
             channel.topic and channel.topic.isprintable()
         ):
             raise UsageError(f"{channel.topic!r} is no topic. Give a name such as '/joint_states'.")
-        if rate_hz is not None and not 0 < rate_hz < math.inf:
+        if rate_hz is not None and (isinstance(rate_hz, str) or not 0 < rate_hz < math.inf):
             raise UsageError(
-                f"{channel.topic}: rate_hz is {rate_hz}. Give a rate above 0, or None."
+                f"{channel.topic}: rate_hz is {rate_hz!r}. Give a number above 0, or None."
             )
         self.topic = channel.topic
         self._channel = channel

@@ -83,7 +83,7 @@ def read_sidecar(sidecar: Path) -> dict[str, Any]:
     except FileNotFoundError:
         return {}
     except (OSError, ValueError, TypeError) as error:
-        raise StoreError(f"{sidecar} cannot be read: {error}. Mend it, or delete it.") from error
+        raise StoreError(f"{sidecar} cannot be read: {error}. Mend it.") from error
 
 
 def _as_typed(number: str) -> float | str:
@@ -129,5 +129,8 @@ def cannot_write(path: Path, error: BaseException) -> StoreError:
 
 def folder_name(value: object) -> str:
     """One step of a path on any file system, and not hidden, since ingest passes over those."""
-    name = re.sub(r"[^\w.-]+", "_", unicodedata.normalize("NFC", str(value)))
+    text = unicodedata.normalize("NFC", str(value))
+    # Many scripts write vowels as marks, which \w leaves out.
+    marks = "".join({each for each in text if unicodedata.category(each)[0] == "M"})
+    name = re.sub(rf"[^\w{marks}.-]+", "_", text)
     return name.lstrip("._-")[:LONGEST_NAME].rstrip("._") or UNNAMED

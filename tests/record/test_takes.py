@@ -80,6 +80,10 @@ def test_any_name_stays_in_its_folder_and_reaches_the_catalog(recorder, workspac
     assert found == [dict.fromkeys(("task", "operator", "session"), name) for name in expected]
 
 
+def test_a_name_in_any_script_is_its_folders_name(recorder):
+    assert recorder.start("तौलिया मोड़ो").path.parents[1].name == "तौलिया_मोड़ो"
+
+
 def test_takes_of_one_second_get_a_folder_each(recorder):
     takes = [(recorder.start("pick"), recorder.stop())[0] for _ in range(11)]
     assert len({take.path for take in takes}) == len(list(recorder.folder.rglob("*.mcap"))) == 11

@@ -173,7 +173,7 @@ def test_a_take_that_passes_in_spite_of_an_alert_is_doubtful_and_on_offer(bench)
 def test_sidecars_that_people_edited_count_as_the_catalog_counts_them(bench, tmp_path):
     first, second = (bench.record().take for _ in range(2))
     first.describe(discarded="Yes")
-    edited = json.dumps(second.metadata | {"note": "café"}, ensure_ascii=False)
+    edited = json.dumps(second.metadata | {"task": "fold ", "note": "café"}, ensure_ascii=False)
     second.path.with_name(SIDECAR).write_text(edited, "cp1252")
     assert [trial.number for trial in Bench(tmp_path).session.remaining()] == [1]
     second.path.with_name(SIDECAR).write_text("{half")
@@ -230,6 +230,7 @@ def test_a_plan_may_be_as_a_spreadsheet_saved_it(tmp_path):
     ("text", "words"),
     [
         ("task,trials\nfold,many", "line 2: trials is 'many'"),
+        ("task,episodes\nfold,5", "line 2: it has no number in a column called trials"),
         ("task,trials\nfold,1\nfold,2", "line 3: 'fold' is there twice"),
         ("task,trials,length_s\nfold,1,1:30", "line 2: length_s is '1:30'"),
         ("task,trials,success\nfold,1,yes", "sets success itself"),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hflow.catalog.definition import DISCARDED
+from hflow.episode.metadata import as_fields
 from hflow.errors import StoreError
 from hflow.record import flag
 from hflow.record.take import SIDECAR, Take, folder_name, read_sidecar
@@ -68,7 +69,7 @@ def earlier_attempts(recordings: Path, dataset: str, trials: list[Trial]) -> lis
     paths = (recordings / folder_name(dataset)).glob("*/*/*/*.mcap")
     found = []
     for take in map(take_at, sorted(paths, key=lambda path: path.parent.name)):
-        trial = by_key.get(key_of(take.metadata))
-        if trial and take.metadata.get("dataset") == dataset:
+        fields = as_fields(take.metadata)
+        if (trial := by_key.get(key_of(fields))) and fields.get("dataset") == dataset:
             found.append(Attempt(trial, take))
     return found

@@ -101,7 +101,9 @@ def _problems(line: Line) -> Iterator[str]:
     cells = line.cells
     if not any(map(cells.get, NAMING)):
         yield "it names no condition or task"
-    if not re.fullmatch(r"\d{1,4}([.,]0{1,2})?", trials := cells.get("trials", "")):
+    if not (trials := cells.get("trials")):
+        yield "it has no number in a column called trials"
+    elif not re.fullmatch(r"\d{1,4}([.,]0{1,2})?", trials):
         yield f"trials is {trials!r}; give a whole number below {MOST_TRIALS:,}"
     if "length_s" in cells and not 1 <= _number(cells["length_s"]) <= LONGEST_S:
         yield f"length_s is {cells['length_s']!r}; give seconds, from 1 to {LONGEST_S}"

@@ -23,7 +23,7 @@ export function form(act) {
     if (!isTypedIn) sheet.update(state);
     start.disabled = !is_ready;
     const text = is_ready
-      ? `Takes go to ${folder}. Those that the dataset already has count.`
+      ? `Takes go to ${folder}. A dataset goes on from its earlier takes.`
       : `Waiting for ${name} to attach its recorder…`;
     if (advice.textContent !== text) advice.textContent = text;
   }
