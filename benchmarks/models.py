@@ -1,4 +1,4 @@
-"""What the steps that use models find in real footage, and how long they take.
+"""What the steps that use models find in real footage, and the CPU time that they take.
 
     python benchmarks/models.py FOOTAGE [--hands FOLDER] [--endpoint URL MODEL] [--only PART ...]
 
@@ -7,22 +7,27 @@ FOOTAGE is a folder of MP4 clips, each from one camera. The parts are:
 hands       Each whole clip. It needs --hands.
 embeddings  Clips are cut into pieces, and each clip is a task. A long clip also gets two planted
             pieces: one cropped, as if its camera had moved, and one of another clip.
-questions   The ready questions on each clip's first piece. It needs --endpoint.
+questions   The ready questions on each clip's first piece. It needs --endpoint. With --server-pid,
+            on Linux, a local server's CPU time is counted in.
 catalog     `hflow similar` and the view `outliers` over many episodes with random vectors.
 """
 
 import argparse
 import csv
+import dataclasses
+import functools
+import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import av
 import numpy as np
+import pyarrow.parquet as pq
 
 import hflow
 from hflow import models, testing
@@ -31,6 +36,7 @@ from hflow.catalog.records import Result
 from hflow.store import Store, locate
 
 PIECE_S = 5
+HANDS_EVERY_S = 0.5
 FEWEST_PIECES_TO_PLANT = 5
 KEPT_WHEN_MOVED = 0.7
 THRESHOLDS = 2, 3, 5
@@ -57,12 +63,37 @@ def cut(footage: Path, folder: Path, cuts: list[tuple]) -> Path:
 
 def run(sources: Path, folder: Path, pipeline: hflow.Pipeline) -> hflow.Workspace:
     workspace = hflow.Workspace(folder / "workspace")
-    print(workspace.run(sources, pipeline, workers=1))
-    show(workspace, """
-        SELECT step, count(*) AS episodes, count(error) AS failed,
-            round(median(seconds), 2) AS median_s, round(max(seconds), 1) AS longest_s
-        FROM step_runs WHERE step <> 'ingest' GROUP BY ALL ORDER BY ALL""")  # fmt: skip
+    print(workspace.run(sources, pipeline, workers=0))
     return workspace
+
+
+class Stopwatch:
+    """The CPU time of each call of some steps, which run in this process. Loading is left out."""
+
+    def __init__(self, server_pid: int | None = None) -> None:
+        self.cpu_s: dict[str, list[float]] = defaultdict(list)
+        self._server_pid = server_pid
+
+    def around(self, step: hflow.Step) -> hflow.Step:
+        @functools.wraps(step.function)
+        def timed(*given, **named):
+            start_s = self._now_s()
+            try:
+                return step.function(*given, **named)
+            finally:
+                self.cpu_s[step.name].append(self._now_s() - start_s)
+
+        return dataclasses.replace(step, function=timed)
+
+    def show(self) -> None:
+        for name, times in self.cpu_s.items():
+            print(f"{name}: {statistics.median(times):.2f} CPU s, the median of {len(times)}")
+
+    def _now_s(self) -> float:
+        if self._server_pid is None:
+            return time.process_time()
+        status = Path(f"/proc/{self._server_pid}/stat").read_text().rpartition(")")[2].split()
+        return time.process_time() + sum(map(int, status[11:13])) / os.sysconf("SC_CLK_TCK")
 
 
 def show(workspace: hflow.Workspace, query: str) -> None:
@@ -77,13 +108,18 @@ def with_steps(*steps: hflow.Step) -> hflow.Pipeline:
 
 
 def hands(options: argparse.Namespace, folder: Path) -> None:
-    workspace = run(options.footage, folder, with_steps(models.hands(options.hands)))
-    query = """
-        SELECT parse_filename(source_uri, true) AS clip, ceil(duration_s / 0.5)::INT AS frames,
-            round(no_hands_share, 3) AS no_hands, round(one_hand_share, 3) AS one_hand,
-            round(two_hands_share, 3) AS two_hands, round(seconds, 2) AS seconds
-        FROM episodes JOIN step_runs USING (episode_id) WHERE step = 'hands' ORDER BY clip"""
-    show(workspace, query)
+    watch, all_frames = Stopwatch(), 0
+    step = watch.around(models.hands(options.hands, every_s=HANDS_EVERY_S))
+    workspace = run(options.footage, folder, with_steps(step))
+    query = f"""
+        SELECT parse_filename(source_uri, true), floor(duration_s / {HANDS_EVERY_S})::INT + 1,
+            artifacts.uri
+        FROM episodes JOIN artifacts USING (episode_id) WHERE step = 'hands' ORDER BY 1"""
+    for clip, frames, landmarks in workspace.sql(query).fetchall():
+        found = len(pq.read_table(landmarks)["time_ns"].unique())
+        print(f"  {clip}: a hand in {found} of {frames} frames")
+        all_frames += frames
+    print(f"hands: {1000 * sum(watch.cpu_s['hands']) / all_frames:.0f} CPU ms for each frame")
 
 
 def embeddings(options: argparse.Namespace, folder: Path) -> None:
@@ -96,7 +132,8 @@ def embeddings(options: argparse.Namespace, folder: Path) -> None:
             start_s, end_s = pieces[len(pieces) // 2]
             cuts.append((clip.name, start_s + 1, end_s + 1, clip.stem, "moved camera"))
             cuts.append((other.name, 0.5, pieces_of(other)[0][1], clip.stem, "other clip"))
-    pipeline = with_steps(models.embedding())
+    watch = Stopwatch()
+    pipeline = with_steps(watch.around(models.embedding()))
 
     @pipeline.transform(version=1)
     def move_camera(episode: hflow.Episode) -> hflow.Episode:
@@ -106,6 +143,7 @@ def embeddings(options: argparse.Namespace, folder: Path) -> None:
         return episode.crop(0, 0, *(int(side * KEPT_WHEN_MOVED) for side in (width, height)))
 
     workspace = run(cut(options.footage, folder, cuts), folder, pipeline)
+    watch.show()
     plain = "SELECT episode_id, task FROM episodes WHERE planted = 'no' ORDER BY task"
     clip_of = dict(workspace.sql(plain).fetchall())
     nearest = {clip: Counter() for clip in clip_of.values()}
@@ -129,8 +167,10 @@ def questions(options: argparse.Namespace, folder: Path) -> None:
     cuts = [(clip.name, *pieces_of(clip)[0], options.task, clip.stem) for clip in clips]
     endpoint = models.Endpoint(*options.endpoint, concurrency=1, timeout_s=600)
     steps = models.outcome(endpoint, frames=2), models.caption(endpoint, frames=1)
-    pipeline = with_steps(*steps, models.handling(endpoint, every_s=PIECE_S))
+    watch = Stopwatch(options.server_pid)
+    pipeline = with_steps(*map(watch.around, [*steps, models.handling(endpoint, every_s=PIECE_S)]))
     workspace = run(cut(options.footage, folder, cuts), folder, pipeline)
+    watch.show()
     answers = "model_success, model_handling_share, model_caption"
     show(workspace, f"SELECT planted AS clip, {answers} FROM episodes ORDER BY clip")
     tokens = "SELECT name, median(value) FROM measurements WHERE name LIKE '%_tokens'"
@@ -162,11 +202,15 @@ def catalog(options: argparse.Namespace, folder: Path) -> None:
     for command in (["similar", name], ["sql", highest]):
         times = []
         for _ in range(3):
-            start = time.perf_counter()
+            start_s = children_cpu_s()
             arguments = [sys.executable, "-m", "hflow", *command, "-w", workspace.uri]
             subprocess.run(arguments, check=True, stdout=subprocess.DEVNULL)
-            times.append(time.perf_counter() - start)
-        print(f"  hflow {' '.join(command)}: {statistics.median(times):.1f} s")
+            times.append(children_cpu_s() - start_s)
+        print(f"  hflow {' '.join(command)}: {statistics.median(times):.1f} CPU s")
+
+
+def children_cpu_s() -> float:
+    return os.times().children_user + os.times().children_system
 
 
 def main() -> None:
@@ -177,6 +221,7 @@ def main() -> None:
     parser.add_argument("footage", type=Path)
     parser.add_argument("--hands", type=Path)
     parser.add_argument("--endpoint", nargs=2, metavar=("URL", "MODEL"))
+    parser.add_argument("--server-pid", type=int)
     parser.add_argument("--task", default="clear the table", help="for the outcome question")
     parser.add_argument("--episodes", type=int, default=100_000)
     parser.add_argument("--tasks", type=int, default=100)

@@ -2,7 +2,8 @@
 
 Each camera is compared with the usual view of that camera in that task: the median, number by
 number, of a sample of its vectors. Ids are hashes, so the lowest are a fair sample. A median
-ignores the outliers themselves, and is the same in whatever order rows are read.
+ignores the outliers themselves, and is the same in whatever order rows are read. Sparse vectors
+can have a median of all zeros, from which there is no distance, so they get no score.
 """
 
 FEWEST_EPISODES = 5
@@ -33,7 +34,7 @@ def outliers_sql(tasks: str) -> str:
                     SELECT peer_group, unnest(vector) AS number, unnest(range(len(vector))) AS axis
                     FROM vectors WHERE place <= {SAMPLE}
                 ) GROUP BY ALL
-            ) GROUP BY peer_group
+            ) GROUP BY peer_group HAVING bool_or(middle <> 0)
         ), distances AS (
             SELECT episode_id, task, task_episodes, camera, peer_group,
                 round(list_cosine_distance(vector, usual_vector)::DOUBLE, 4) AS distance

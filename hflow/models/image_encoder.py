@@ -19,6 +19,7 @@ import transformers
 from numpy.typing import NDArray
 
 from hflow.errors import UsageError
+from hflow.models.loading import first_line
 
 BATCH, GRID = 8, 4
 DEFAULT_SIDE_PX = 224
@@ -41,13 +42,21 @@ class ImageEncoder:
                 local_files_only=True,
                 output_loading_info=True,
             )
-        except (OSError, ValueError) as error:
-            cause = str(error).strip().partition("\n")[0]
-            raise UsageError(f"{folder} holds no image model that can be loaded: {cause}") from None
+        except Exception as error:  # each library under Transformers has errors of its own
+            raise UsageError(
+                f"{folder} holds no image model that can be loaded ({first_line(error)}). "
+                "Download it again, or choose another."
+            ) from None
         # Weights that a checkpoint lacks are made up at random, and differ in each worker.
         if missing := sorted(n for n in loading["missing_keys"] if not n.startswith("pooler.")):
             raise UsageError(f"{folder} lacks the weights {missing[0]}. Download the model again.")
-        self._model = getattr(model, "vision_model", model).to(self._device).eval()
+        try:
+            self._model = getattr(model, "vision_model", model).to(self._device).eval()
+        except (AssertionError, RuntimeError) as error:
+            raise UsageError(
+                f"PyTorch cannot put the model on the device {self._device} ({first_line(error)}). "
+                'Give the step another, such as device="cpu".'
+            ) from None
         self._side_px = _side_px(settings.get("crop_size") or settings.get("size"))
         self._mean, self._spread = (
             255 * torch.tensor(settings.get(name, 0.5), device=self._device).reshape(-1, 1, 1)

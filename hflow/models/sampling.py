@@ -21,10 +21,14 @@ NO_FRAME = "no sampled frame could be decoded"
 
 
 def patterns_of(cameras: Cameras) -> list[str]:
-    return [cameras] if isinstance(cameras, str) else list(cameras)
+    patterns = [cameras] if isinstance(cameras, str) else cameras
+    if not (isinstance(patterns, list | tuple) and {type(each) for each in patterns} == {str}):
+        raise PipelineError(f"cameras must be a topic, a pattern or a list, not {cameras!r}")
+    return list(patterns)
 
 
-def cameras_of(episode: Episode, patterns: Sequence[str]) -> list[str]:
+def cameras_of(episode: Episode, cameras: Cameras) -> list[str]:
+    patterns = patterns_of(cameras)  # `Pipeline.add` can give a step others than it was made with
     return [
         topic
         for topic in episode.cameras

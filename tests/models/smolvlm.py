@@ -35,7 +35,7 @@ def serving(scratch, program="llama-server"):
         port = free.getsockname()[1]
     files = "--model", scratch / "text.gguf", "--mmproj", scratch / "vision.gguf"
     place = "--host", "127.0.0.1", "--port", str(port), "--offline"
-    sizes = "--ctx-size", "4096", "--parallel", "1", "--threads", "2", "--flash-attn", "off"
+    sizes = "--ctx-size", "4096", "--parallel", "1", "--threads", "1", "--flash-attn", "off"
     with (scratch / "server.log").open("w") as log:
         command = [program, *files, *place, *sizes, "--alias", NAME]
         # conda-forge's build has no fast matrix code of its own.
@@ -45,6 +45,7 @@ def serving(scratch, program="llama-server"):
         while not is_healthy(port):
             assert server.poll() is None, (scratch / "server.log").read_text()
             time.sleep(0.2)
+        print(f"llama-server is process {server.pid}")
         yield f"http://127.0.0.1:{port}/v1"
     finally:
         server.kill()

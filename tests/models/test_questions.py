@@ -14,12 +14,13 @@ import cloudpickle
 import pytest
 from models import mock_endpoint
 from models.mock_endpoint import MODEL, Response, refuses, says
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, RootModel, create_model
 from support import CAMERA, ROOT, by_name, files_in, record, rows, steps_run
 
 import hflow
 from hflow import models, testing
 from hflow.steps.evidence import as_evidence
+from hflow.video.streams import StreamDecoder
 
 KEY = "sk-test/0123456789abcdef"
 TIDY = {"tidy": True, "mess": "none"}
@@ -189,6 +190,7 @@ def test_a_server_on_loopback_is_not_reached_through_a_proxy(server, fold, monke
         for name in ("no_proxy", "NO_PROXY"):
             monkeypatch.delenv(name, raising=False)
         monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("all_proxy", proxy.url.replace("http", "socks5"))
         assert call(tidiness(server), fold)["model_tidy"] is True
 
 
@@ -269,6 +271,8 @@ def test_the_key_is_sent_and_kept_nowhere(server, recordings, workspace, monkeyp
         {"concurrency": 0},
         {"timeout_s": 0},
         {"options": {"stream": True}},
+        {"options": {"api_key": KEY}},
+        {"options": KEY},
     ],
 )
 def test_a_mistaken_endpoint_is_refused_without_repeating_a_key(mistake):
@@ -308,3 +312,50 @@ def test_disagreements_are_listed_until_a_person_has_looked(server, tmp_path, wo
     assert rows(workspace, recipe) == []
     workspace.label("doubted", {"success": True})
     assert steps_run(workspace, workspace.run(None, pipeline, workers=0)) == {}
+
+
+def test_ready_questions_reach_workers_by_value(server, fold, workspace):
+    server.will(says({"end_state": "Folded.", "success": True, "caption": "An arm."}))
+    judge, pipeline = models.Endpoint(server.url, MODEL), hflow.Pipeline("test", defaults=False)
+    pipeline.add(models.outcome(judge))
+    pipeline.add(models.caption(judge), prefix="front_", cameras=CAMERA)
+    pipeline.add(models.caption(judge), prefix="head_", cameras="/head/*")
+    assert workspace.run(fold, pipeline, workers=1).succeeded
+    found = workspace.sql("SELECT model_success, front_model_caption FROM episodes").fetchall()
+    assert found == [(True, "An arm.")]
+    assert len(server.requests) == 2
+
+
+def test_only_the_frames_from_a_keyframe_to_a_sample_are_decoded(
+    server, tmp_path, workspace, pipeline, monkeypatch
+):
+    workspace.run(record(tmp_path / "long.mcap", duration_s=10), pipeline, workers=0)
+    fed, feed = [], StreamDecoder.feed
+    monkeypatch.setattr(StreamDecoder, "feed", lambda *given: fed.append(1) or feed(*given))
+    call(tidiness(server, frames=3), workspace.show("long").uri)
+    assert 3 <= len(fed) <= 1 + 15 + 15  # of 150, with a keyframe every 15
+
+
+def test_a_period_gives_one_key_however_it_is_written(server, fold, workspace):
+    server.will(says({"handling": False, "object": ""}))
+    judge = models.Endpoint(server.url, MODEL)
+    workspace.run(fold, with_step(models.handling(judge)), workers=0)
+    again = workspace.run(fold, with_step(models.handling(judge, every_s=2)), workers=0)
+    assert steps_run(workspace, again) == {}
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        ({"answer": RootModel[bool]}, "a pydantic model with fields"),
+        ({"answer": dict}, "a pydantic model with fields"),
+        ({"answer": create_model("Form", état=bool)}, "'model_état' cannot be a name"),
+        ({"cameras": []}, "cameras must be"),
+        ({"cameras": None}, "cameras must be"),
+        ({"frames": 0}, "frames must be"),
+    ],
+)
+def test_a_mistaken_question_is_refused_before_any_is_paid_for(mistake, message):
+    judge = models.Endpoint("http://127.0.0.1/v1", MODEL)
+    with pytest.raises(hflow.HflowError, match=message):
+        models.ask(judge, "tidiness", "Is it tidy?", **{"answer": Tidiness, **mistake})

@@ -68,6 +68,19 @@ def test_an_outlier_is_scored_within_its_task_and_names_its_camera(corpus):
     assert corpus.sql("SELECT DISTINCT status FROM episodes").fetchall() == [("ok",)]
 
 
+def test_vectors_with_no_usual_direction_make_no_outliers(workspace):
+    pipeline = hflow.Pipeline("test", defaults=False)
+
+    @pipeline.enrich(version=1)
+    def embedding(episode):
+        axis = list(looks.LOOKS.values()).index(json.loads(episode.metadata["looks"]))
+        return hflow.Evidence().add_embedding("own_axis", np.eye(len(looks.LOOKS))[axis])
+
+    assert workspace.run(None, pipeline, workers=0).succeeded
+    assert len(rows(workspace, "FROM embeddings")) == len(looks.LOOKS)
+    assert rows(workspace, "FROM outliers") == []
+
+
 def test_a_manifest_pins_scores_that_later_change(workspace):
     query = "SELECT episode_id, outlier_score FROM outliers WHERE outlier_score < 10"
     before, manifest = workspace.sql(SCORES).fetchall(), workspace.curate("usual", query)

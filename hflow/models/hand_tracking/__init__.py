@@ -1,7 +1,6 @@
 """How much of the time hands are in view, and where their joints are."""
 
 import os
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -42,7 +41,7 @@ def hands(
         name="hands",
         model=f"mediapipe/hands@{revision}",
         parameters={
-            "every_s": every_s,
+            "every_s": float(every_s),
             "confidence": confidence,
             "cameras": sampling.patterns_of(cameras),
         },
@@ -69,7 +68,7 @@ def _find_hands(
     *,
     every_s: float,
     confidence: float,
-    cameras: Sequence[str],
+    cameras: sampling.Cameras,
 ) -> Evidence:
     if not (topics := sampling.cameras_of(episode, cameras)):
         return Evidence.not_measurable(sampling.NO_CAMERA)

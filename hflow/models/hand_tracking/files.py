@@ -7,7 +7,7 @@ import zlib
 from pathlib import Path
 
 from hflow.errors import UsageError
-from hflow.models.revisions import require_revision, revision_of
+from hflow.models.loading import require_revision, revision_of
 
 PUBLISHED = {
     "palm_detection_full.tflite": (

@@ -4,8 +4,11 @@ The sizes and thresholds are those of MediaPipe's own graph for still pictures.
 """
 
 import math
+import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -87,8 +90,9 @@ class Network:
     def __init__(self, model: bytes) -> None:
         with needing("hands", "the step hands"):
             from ai_edge_litert.interpreter import Interpreter
-        self._runtime = Interpreter(model_content=model, num_threads=1)
-        self._runtime.allocate_tensors()
+        with _standard_error_muted():  # it greets there, across the run's progress bar
+            self._runtime = Interpreter(model_content=model, num_threads=1)
+            self._runtime.allocate_tensors()
         self._input = self._runtime.get_input_details()[0]["index"]
         self._outputs = [output["index"] for output in self._runtime.get_output_details()]
 
@@ -136,6 +140,16 @@ class HandFinder:
         pixels[:, 2] *= square.side / LANDMARK_INPUT_PX / DEPTH_SCALE
         metres[:, :2] = metres[:, :2] @ square.turn
         return Hand("right" if rightness[0] > 0.5 else "left", float(presence[0]), pixels, metres)
+
+
+@contextmanager
+def _standard_error_muted() -> Iterator[None]:
+    with os.fdopen(os.dup(2), "w") as kept, Path(os.devnull).open("w") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(kept.fileno(), 2)
 
 
 def _around_hand(palm: Numbers) -> Square:

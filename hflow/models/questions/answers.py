@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, RootModel, ValidationError
 
 from hflow.errors import HflowError, PipelineError
 from hflow.steps.evidence import Value
@@ -35,7 +35,8 @@ class Reply:
 
 class Form:
     def __init__(self, answer: type[BaseModel]) -> None:
-        if not (isinstance(answer, type) and issubclass(answer, BaseModel) and answer.model_fields):
+        is_model = isinstance(answer, type) and issubclass(answer, BaseModel)
+        if not is_model or issubclass(answer, RootModel) or not answer.model_fields:
             raise PipelineError(f"the answer is a pydantic model with fields, not {answer!r:.60}")
         self._answer = answer
         self.schema: dict[str, Any] = answer.model_json_schema()

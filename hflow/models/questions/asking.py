@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 Part = dict[str, Any]
 FOR_EVER_NS = 2**63 - 1
-FIELD = re.compile(r"\{([a-z_][a-z0-9_]*)\}")
+FIELD = re.compile(r"\{([^\W\d]\w*)\}")
 """Of the episode's metadata, in a prompt."""
 
 
@@ -61,6 +61,7 @@ def ask(
     sampling.require_counts(frames=frames, width_px=width_px)
     if every_s is not None:
         sampling.require_durations(every_s=every_s)
+        every_s = float(every_s)  # so that 2 and 2.0 give one key
     form = Form(answer)
     record = Record(name, form)
     return step(
@@ -95,7 +96,7 @@ def _ask(
     frames: int,
     every_s: float | None,
     width_px: int,
-    cameras: Sequence[str],
+    cameras: sampling.Cameras,
 ) -> Evidence:
     if not (topics := sampling.cameras_of(episode, cameras)):
         return Evidence.not_measurable(sampling.NO_CAMERA)

@@ -51,11 +51,12 @@ class Client:
         self.endpoint = endpoint
         self._key = _key_in(endpoint.key_variable) if endpoint.key_variable else ""
         self._url = httpx.URL(f"{endpoint.url.rstrip('/')}/chat/completions")
+        limits = httpx.Limits(max_connections=None)
         self._http = httpx.Client(
             headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
             timeout=endpoint.timeout_s,
-            limits=httpx.Limits(max_connections=None),
-            mounts={"all://": None, "http://": None, "https://": None} if self._is_local else {},
+            limits=limits,
+            transport=httpx.HTTPTransport(limits=limits) if self._is_local else None,
         )
 
     def complete(self, request: Mapping[str, Any], given_up: threading.Event) -> Reply:
@@ -73,7 +74,7 @@ class Client:
 
     @property
     def _is_local(self) -> bool:
-        """Then no proxy is used."""
+        """Then the client is given a transport, which makes it ignore the environment's proxies."""
         with suppress(ValueError):
             return ipaddress.ip_address(self._url.host).is_loopback
         return self._url.host == "localhost"

@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from hflow.models.questions.client import Client
 
 DEFAULT_OPTIONS = {"temperature": 0, "max_tokens": 512}
+OUR_FIELDS = {"model", "messages", "stream"}
+PLACES_OF_KEYS = {"api_key", "authorization", "headers", "extra_headers"}
+"""Other clients take these among their options. Ours are stored, as a step's parameters."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +54,7 @@ class Endpoint:
             raise PipelineError(
                 "key_variable is the name of an environment variable, in capitals, and not the key"
             )
-        if taken := {"model", "messages", "stream"} & set(self.options):
-            raise PipelineError(f"an endpoint's options cannot set {', '.join(sorted(taken))}")
+        _check_options(self.options)
         if not isinstance(self.retries, int) or self.retries < 0:
             raise PipelineError("retries must be a whole number, 0 or more")
         sampling.require_counts(concurrency=self.concurrency)
@@ -66,6 +68,19 @@ class Endpoint:
         with needing("questions", "a vision-language step"):
             from hflow.models.questions.client import Client
         return Client(self)
+
+
+def _check_options(options: object) -> None:
+    if not isinstance(options, Mapping):
+        raise PipelineError('an endpoint\'s options are a dict, as in options={"max_tokens": 1000}')
+    names = {str(name).lower() for name in options}
+    if taken := names & OUR_FIELDS:
+        raise PipelineError(f"an endpoint's options cannot set {', '.join(sorted(taken))}")
+    if secret := names & PLACES_OF_KEYS:
+        raise PipelineError(
+            f"an endpoint's options are stored in the catalog, so they cannot hold {min(secret)}. "
+            "Put the key in an environment variable, and name that in key_variable=."
+        )
 
 
 def _is_plain_address(url: str) -> bool:

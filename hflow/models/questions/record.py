@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from hflow.models import sampling
 from hflow.steps import Evidence
+from hflow.steps.evidence import checked_name
 
 if TYPE_CHECKING:
     from hflow.models.questions.answers import Answer, Form, Reply
@@ -25,7 +26,7 @@ class Said:
 class Record:
     def __init__(self, step: str, form: "Form") -> None:
         self.form, self._step = form, step
-        self.columns = {field: f"model_{field}" for field in form.fields}
+        self.columns = {field: checked_name(f"model_{field}") for field in form.fields}
         self.shares = {field: f"model_{field}_share" for field in form.flags}
         self.tokens = f"{step}_input_tokens", f"{step}_output_tokens"
 

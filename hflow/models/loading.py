@@ -1,4 +1,4 @@
-"""A model in a folder is known by its content, wherever the folder is."""
+"""What the loaders of models share. A model in a folder is known by its content, wherever it is."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,3 +18,8 @@ def require_revision(folder: Path, found: str, wanted: str) -> None:
             f"{folder} holds revision {found} of the model, but the step's results go under "
             f"revision {wanted}. Restore those files, or give revision={found!r} to use these."
         )
+
+
+def first_line(error: Exception) -> str:
+    """A model library's errors run to paragraphs."""
+    return str(error).strip().partition("\n")[0]

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,7 +10,7 @@ from hflow.episode import Episode
 from hflow.errors import HflowError, PipelineError, UsageError
 from hflow.extras import needing
 from hflow.models import sampling
-from hflow.models.revisions import require_revision, revision_of
+from hflow.models.loading import first_line, require_revision, revision_of
 from hflow.steps import Evidence, Step, step
 from hflow.store import local_path, sha256_of
 
@@ -55,7 +54,7 @@ def embedding(
 
 
 def _embed(
-    episode: Episode, encoder: "ImageEncoder", *, frames: int, cameras: Sequence[str]
+    episode: Episode, encoder: "ImageEncoder", *, frames: int, cameras: sampling.Cameras
 ) -> Evidence:
     if not (topics := sampling.cameras_of(episode, cameras)):
         return Evidence.not_measurable(sampling.NO_CAMERA)
@@ -96,10 +95,9 @@ class Repository:
         try:
             return Path(snapshot_download(self.name, revision=self.commit, allow_patterns=[*FILES]))
         except (OSError, ValueError) as error:
-            cause = str(error).strip().partition("\n")[0]
             raise HflowError(
-                f"{self} cannot be fetched from Hugging Face ({cause}). Check its name and "
-                "revision, or download it elsewhere and give its folder."
+                f"{self} cannot be fetched from Hugging Face ({first_line(error)}). Check its "
+                "name and revision, or download it elsewhere and give its folder."
             ) from None
 
 
