@@ -21,7 +21,10 @@ class Split:
     @classmethod
     def of(cls, shares: Sequence[float], group_by: Collection[str], seed: int) -> Self:
         if len(shares) != len(SPLITS) or min(shares) < 0 or not 0 < sum(shares) < math.inf:
-            raise UsageError("a split takes shares for train, validation and test, as in 80/10/10")
+            raise UsageError(
+                "a split takes shares for train, validation and test, as in 80/10/10 "
+                "(split=(80, 10, 10))"
+            )
         columns = list(dict.fromkeys(column.lower() for column in group_by))
         return cls([round(share / sum(shares), 9) for share in shares], columns, seed)
 

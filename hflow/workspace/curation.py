@@ -71,6 +71,8 @@ class Curation(WorkspaceBase):
 
     def manifest(self, name: str) -> "Manifest":
         """Open a manifest, to read its rows and their episodes."""
+        if not isinstance(name, str):
+            raise UsageError('give a manifest by name: "training@2", or `manifest.reference`')
         return self._shelf().open(name)
 
     def manifests(self) -> list["Manifest"]:
@@ -122,6 +124,9 @@ class Curation(WorkspaceBase):
 
     def _latest_recipe(self, name: str) -> Selection:
         """What it excluded stays out, and so does what has been added to those manifests since."""
+        from hflow.curate.shelf import require_name
+
+        require_name(name)
         latest = self._shelf().latest(name)
         if latest is None or not isinstance(latest.recipe, Selection):
             lack = "is a merge" if latest else "has no version yet"

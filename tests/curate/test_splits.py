@@ -85,6 +85,8 @@ def test_with_no_query_the_last_recipe_is_followed_and_new_trials_stay_out(crowd
         crowd.curate("again", clips_s=0)
     with pytest.raises(hflow.HflowError, match="has no version yet"):
         crowd.curate("agian")
+    with pytest.raises(hflow.HflowError, match=r"manifest\.reference"):
+        crowd.verify(first)
 
 
 def test_a_query_can_give_the_split(crowd):
