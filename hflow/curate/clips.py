@@ -13,13 +13,14 @@ from hflow.units import nanoseconds
 
 ALL_FAULTS = "faults"
 FAULTS = (
-    *("black", "frozen", "gap", "late_start", "early_end", "clock_jump"),
+    *("black", "frozen", "stalled", "gap", "late_start", "early_end", "clock_jump"),
     *("non_finite", "joint_jump", "stuck_joint"),
     *DAMAGE_CODES,
 )
 INTERVAL_OF_GATE = {
     "black_video": "black",
     "frozen_video": "frozen",
+    "stalled_video": "stalled",
     "non_finite_state": "non_finite",
 }
 """Any other gate's fault is where intervals of the gate's own name are."""

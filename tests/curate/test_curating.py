@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
-from support import cli, column, record
+from support import CAMERA, cli, column, record
 
 import hflow
 from hflow import testing
@@ -100,6 +100,14 @@ def test_clips_are_the_clean_parts_of_episodes(corpus):
     longer = corpus.curate("clips", ALL, include="quarantined", clips_s=2.5)
     assert spans_s(longer, ids["frozen"]) == [pytest.approx((0, 0, 3), abs=0.15)]
     assert longer.left_out["with no clean stretch of 2.5 s"] == 1
+
+
+def test_an_episode_whose_camera_stalls_gives_clips(workspace, pipeline, tmp_path):
+    stall = testing.Gap(1, 3, CAMERA)
+    workspace.run(record(tmp_path / "a.mcap", duration_s=6, faults=[stall]), pipeline, workers=0)
+    assert list(column(workspace, "reasons").values()) == [["stalled_video"]]
+    manifest = workspace.curate("clips", ALL, include="quarantined", clips_s=0.5)
+    assert [row.duration_s for row in manifest.rows()] == pytest.approx([1, 2], abs=0.15)
 
 
 def test_clips_avoid_the_intervals_that_are_named(workspace, pipeline, tmp_path):

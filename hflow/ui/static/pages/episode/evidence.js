@@ -108,7 +108,7 @@ export function lineage(story) {
     ["Step", (run) => run.step],
     ["Version", (run) => run.version],
     ["Outcome", (run) => badge(run.current || run.error ? run.outcome : "superseded")],
-    ["Note", (run) => run.error ?? run.retracted ?? run.note, "text"],
+    ["Note", (run) => run.error ?? run.retracted ?? run.why_not, "text"],
     ["Started", (run) => format.time(run.started_at), "number"],
     ["Run", (run) => h("code", run.run_id)],
   ];
