@@ -23,7 +23,7 @@ from PIL import Image
 
 import hflow
 from hflow.episode import cdr
-from hflow.episode.sinks import VIDEO_SCHEMA
+from hflow.episode.camera import VIDEO_SCHEMA
 from hflow.messages.foxglove import compressed_video
 from hflow.units import SECOND
 

@@ -16,8 +16,8 @@ from hflow.doctor.diagnosis import Diagnosis
 from hflow.doctor.video import faults_of_video
 from hflow.episode.camera import Camera, holds_images
 from hflow.episode.canonical import SCHEMA_VERSION
+from hflow.episode.copy_sink import BULK_MESSAGE_BYTES, BULK_SCHEMAS
 from hflow.episode.metadata import EPISODE_RECORD, PROVENANCE_RECORD
-from hflow.episode.sinks import BULK_MESSAGE_BYTES, BULK_SCHEMAS
 from hflow.episode.stream import Stream, streams_of
 from hflow.errors import Problem, UsageError
 from hflow.store import Blob, FileBlob, locate

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 import av
 from av.video.reformatter import ColorRange
 
-from hflow.episode.camera import Camera
-from hflow.episode.sinks import VIDEO_SCHEMA
+from hflow.episode.camera import VIDEO_SCHEMA, Camera
 from hflow.episode.stream import Stream
 from hflow.errors import DecodeError
 from hflow.video import h264, nal

@@ -9,18 +9,20 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from hflow.container import Batch, Rows
+from hflow.container import Batch, Rows, Schema
 from hflow.episode.clock import typical_period_ns
 from hflow.episode.images import KNOWN_IMAGES, ImageFields
 from hflow.episode.stream import Stream
 from hflow.errors import DecodeError, LimitError
 from hflow.messages import short_name
+from hflow.messages.foxglove import COMPRESSED_VIDEO_SCHEMA
 from hflow.units import SECOND
 from hflow.video import h264, stills
 from hflow.video.records import Dropped, Envelope, Packet, Picture, PictureDecoder
 from hflow.video.streams import StreamDecoder, syntax_named, syntax_of_annex_b
 from hflow.video.syntax import Syntax
 
+VIDEO_SCHEMA = Schema("foxglove.CompressedVideo", "protobuf", COMPRESSED_VIDEO_SCHEMA)
 WIDTH, HEIGHT, LONGEST_GOP = "hflow.width", "hflow.height", "hflow.longest_gop"
 """Keys of a canonical camera's channel metadata: its size before padding, and a count of frames."""
 

@@ -18,11 +18,11 @@ from hflow.container.records import MESSAGE_HEAD
 from hflow.episode.camera import Camera
 from hflow.episode.carried import prefer_carried
 from hflow.episode.clock import find_clock_steps
+from hflow.episode.copy_sink import CopySink
 from hflow.episode.episode import Episode
 from hflow.episode.ledger import REMOVED, Ledger
 from hflow.episode.metadata import EPISODE_RECORD, PROVENANCE_RECORD
 from hflow.episode.segments import stretches
-from hflow.episode.sinks import CopySink
 from hflow.episode.stream import Stream, by_log_time, streams_of
 from hflow.episode.threads import Cores, in_order
 from hflow.episode.video_sink import Piece, Spool, VideoSink, transcode

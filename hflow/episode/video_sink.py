@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from typing import IO
 
 from hflow.container import Channel
-from hflow.episode.camera import HEIGHT, LONGEST_GOP, WIDTH, Camera
+from hflow.episode.camera import HEIGHT, LONGEST_GOP, VIDEO_SCHEMA, WIDTH, Camera
 from hflow.episode.ledger import Ledger, Sighting
 from hflow.episode.segments import Segment, packets_of
-from hflow.episode.sinks import VIDEO_SCHEMA
 from hflow.episode.stream import FROM, ROTATION, UNTIL
 from hflow.episode.transcode import Transcoder
 from hflow.video.encoder import AccessUnit

@@ -12,9 +12,8 @@ from dataclasses import replace
 import numpy as np
 
 from hflow.container import Batch, Channel, Damage, McapFile
-from hflow.episode.camera import HEIGHT, LONGEST_GOP, WIDTH, Camera
+from hflow.episode.camera import HEIGHT, LONGEST_GOP, VIDEO_SCHEMA, WIDTH, Camera
 from hflow.episode.clock import find_clock_steps
-from hflow.episode.sinks import VIDEO_SCHEMA
 from hflow.episode.stream import FROM, UNTIL, Span, Stream, by_log_time, streams_of
 from hflow.errors import DecodeError
 from hflow.importers.mcap import copy_messages, copy_records

@@ -18,7 +18,7 @@ from av.bitstream import BitStreamFilterContext
 from numpy.typing import NDArray
 
 from hflow.container import Channel, Damage
-from hflow.episode.sinks import VIDEO_SCHEMA
+from hflow.episode.camera import VIDEO_SCHEMA
 from hflow.episode.stream import FROM, ROTATION, UNTIL
 from hflow.errors import DecodeError
 from hflow.importers import tracks

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hflow.container import Channel
-from hflow.episode.sinks import VIDEO_SCHEMA
+from hflow.episode.camera import VIDEO_SCHEMA
 from hflow.errors import DecodeError
 from hflow.record.cores import Cores
 from hflow.record.film import Film

@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 
 from hflow.container import Channel
 from hflow.episode import cdr
-from hflow.episode.camera import ASSUMED_PERIOD_NS, HEIGHT, LONGEST_GOP, WIDTH
+from hflow.episode.camera import ASSUMED_PERIOD_NS, HEIGHT, LONGEST_GOP, VIDEO_SCHEMA, WIDTH
 from hflow.episode.carried import with_signals
-from hflow.episode.sinks import VIDEO_SCHEMA
 from hflow.errors import DecodeError
 from hflow.messages.foxglove import compressed_video
 from hflow.record.track import Entry, Track

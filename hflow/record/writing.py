@@ -11,8 +11,8 @@ import numpy as np
 from hflow.container import Batch, Channel, McapWriter, MetadataRecord
 from hflow.container.records import MESSAGE_HEAD
 from hflow.episode import cdr
+from hflow.episode.camera import VIDEO_SCHEMA
 from hflow.episode.metadata import EPISODE_RECORD, as_fields
-from hflow.episode.sinks import VIDEO_SCHEMA
 from hflow.errors import StoreError
 from hflow.record.flag import Flag
 from hflow.record.health import Pulse

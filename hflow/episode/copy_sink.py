@@ -2,16 +2,14 @@
 
 from dataclasses import replace
 
-from hflow.container import Batch, McapWriter, Rows, Schema
+from hflow.container import Batch, McapWriter, Rows
 from hflow.episode.camera import Camera, holds_images
 from hflow.episode.ledger import TRIMMED, Ledger
 from hflow.episode.stream import Stream
 from hflow.errors import DecodeError, LimitError
-from hflow.messages.foxglove import COMPRESSED_VIDEO_SCHEMA
 from hflow.video.records import OVER_LIMIT, Dropped
 from hflow.video.stills import verified_size
 
-VIDEO_SCHEMA = Schema("foxglove.CompressedVideo", "protobuf", COMPRESSED_VIDEO_SCHEMA)
 BULK_MESSAGE_BYTES = 16 << 10
 BULK_SCHEMAS = ("PointCloud", "LaserScan", "OccupancyGrid", "Grid", "Audio")
 
