@@ -102,9 +102,9 @@ def test_clips_are_the_clean_parts_of_episodes(corpus):
     assert longer.left_out["with no clean stretch of 2.5 s"] == 1
 
 
-def test_an_episode_whose_camera_stalls_gives_clips(workspace, pipeline, tmp_path):
+def test_an_episode_whose_camera_stalls_gives_clips(workspace, tmp_path):
     stall = testing.Gap(1, 3, CAMERA)
-    workspace.run(record(tmp_path / "a.mcap", duration_s=6, faults=[stall]), pipeline, workers=0)
+    workspace.run(record(tmp_path / "a.mcap", duration_s=6, faults=[stall]), workers=0)
     assert list(column(workspace, "reasons").values()) == [["stalled_video"]]
     manifest = workspace.curate("clips", ALL, include="quarantined", clips_s=0.5)
     assert [row.duration_s for row in manifest.rows()] == pytest.approx([1, 2], abs=0.15)
