@@ -10,6 +10,8 @@ from hflow.importers.source import Source
 
 INDEX, INDEX_KEY = "metadata.yaml", "rosbag2_bagfile_information"
 PIECE = re.compile(r"(?P<stem>.+)_(?P<number>\d+)(?P<ending>\.(?:db3|mcap))(?:\.zstd)?")
+STAMPED = re.compile(r"\d{4}_\d\d_\d\d-\d\d_\d\d_\d\d$")
+"""How the name ends that a recorder gives to a bag."""
 
 
 def pieces_of(source: Source, beside: Iterable[str]) -> list[str]:
@@ -28,6 +30,15 @@ def pieces_of(source: Source, beside: Iterable[str]) -> list[str]:
         if piece and (piece["stem"], piece["ending"]) == (own["stem"], own["ending"])
     }
     return [pieces[number] for number in sorted(pieces)]
+
+
+def is_in_a_bags_folder(source: Source, has_index: bool) -> bool:
+    """A crashed bag has no index. Then its name must tell it from MCAP files numbered by hand."""
+    own = PIECE.fullmatch(source.name)
+    is_telling = own and (own["ending"] == ".db3" or STAMPED.search(own["stem"]))
+    if own and is_telling and own["stem"] == source.folder.name:
+        return True
+    return has_index and source.name.removesuffix(".zstd") in _index(source)
 
 
 def bag_part(source: Source) -> Part:
@@ -54,6 +65,6 @@ def lost_pieces(bag: Part) -> list[Damage]:
 def _index(source: Source) -> str:
     try:
         text = source.text(INDEX)
-    except (DecodeError, UnicodeError):
+    except (DecodeError, UnicodeError, PermissionError):
         return ""
     return text if INDEX_KEY in text else ""

@@ -5,7 +5,8 @@ from contextlib import closing
 import pytest
 from importers.ingested import Ingested, files_by_name, shown
 from importers.makers import write_ros1, write_rosbag2, write_split_bag
-from recordings.builder import CAMERA, JOINTS, ordinary
+from recordings.builder import CAMERA, JOINTS, Recording, ordinary
+from support import record
 
 import hflow
 
@@ -111,3 +112,22 @@ def test_a_bag_split_over_mcap_files_is_joined_by_import_alone(tmp_path, workspa
     with hflow.Episode.open(*hflow.import_episodes(bag, tmp_path / "out").episodes) as episode:
         assert list(episode.series(JOINTS, "position")["elbow"]) == list(range(60))
         assert episode.metadata["task"] == "stack"
+
+
+def test_a_path_pattern_takes_a_bags_folder_for_the_recording(tmp_path, workspace, pipeline):
+    folder, messages = tmp_path / "bags/ana/fold", ordinary().in_file_order()
+    stamped = "rosbag2_2026_01_22-04_53_17"
+    for count, (name, storage) in enumerate(
+        [("a", "SQLITE3"), ("b", "MCAP"), ("crashed", "SQLITE3"), (stamped, "MCAP")], start=1
+    ):
+        bag = write_rosbag2(folder / name, Recording(messages=messages[:count]), storage=storage)
+        if count > 2:
+            (bag / "metadata.yaml").unlink()
+            (file,) = bag.iterdir()
+            file.rename(file.with_stem(f"{name}_0"))
+    record(folder / "fold_0.mcap", cameras=())  # numbered by hand, so no bag
+    query = "SELECT path_metadata.operator, path_metadata.task FROM sources"
+    workspace.run(folder, pipeline, workers=0, path_pattern="{operator}/{task}/*")
+    assert workspace.sql(query).fetchall() == [("ana", "fold")] * 5
+    workspace.run(folder, pipeline, workers=0, path_pattern="{task}/{operator}/*/*.db3")
+    assert workspace.sql(query).fetchall().count(("fold", "ana")) == 2

@@ -36,3 +36,33 @@ def test_a_release_or_a_label_undoes_it(workspace):
     }
     workspace.label("second", {"discarded": "no"})
     assert by_name(workspace)["second"]["status"] == "ok"
+
+
+@pytest.mark.parametrize(
+    ("sidecars", "status"),
+    [
+        ({"x.json": '{"discarded": true,}'}, "quarantined"),
+        ({"x.json": '{"task": "fold", "discarded": tr'}, "quarantined"),
+        ({"x.json": "{", "episode_meta.json": '{"discarded": true}'}, "quarantined"),
+        ({"x.json": '{"discarded": false,}'}, "ok"),
+    ],
+)
+def test_the_mark_counts_while_a_sidecar_is_broken(tmp_path, pipeline, sidecars, status):
+    source, workspace = record(tmp_path / "x.mcap", cameras=()), hflow.Workspace(tmp_path / "w")
+    for name, text in sidecars.items():
+        (tmp_path / name).write_text(text)
+    assert "x.json" in workspace.run(source, pipeline, workers=0).warnings[0]
+    assert by_name(workspace)["x"]["status"] == status
+    (tmp_path / "x.json").write_text('{"discarded": false}')
+    workspace.run(source, pipeline, workers=0)
+    assert by_name(workspace)["x"]["status"] == "ok"
+
+
+def test_a_new_take_waits_while_its_sidecar_cannot_be_opened(tmp_path, pipeline):
+    source, workspace = record(tmp_path / "x.mcap", cameras=()), hflow.Workspace(tmp_path / "w")
+    (tmp_path / "x.json").symlink_to(tmp_path / "unmounted")
+    report = workspace.run(source, pipeline, workers=0)
+    assert "until its sidecar can be opened" in report.errors[0] and by_name(workspace) == {}
+    (tmp_path / "unmounted").write_text('{"discarded": true}')
+    workspace.run(source, pipeline, workers=0)
+    assert by_name(workspace)["x"]["reasons"] == ["discarded"]

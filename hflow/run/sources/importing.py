@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -41,7 +42,7 @@ class ImportRequest:
 def import_episodes(request: ImportRequest, on_progress: OnProgress) -> ImportReport:
     report, neighbours = ImportReport(request.folder), Neighbours()
     files = _episodes_in(request, neighbours, report)
-    described = _descriptions(files, request.path_pattern, SidecarReader(neighbours), report)
+    described = _descriptions(files, request.path_pattern, neighbours, report)
     rows = _rows_for(files, request.table, report) if request.table is not None else {}
     files = [file for file in files if request.table is None or file in rows]
     hashes = hash_sources(files, lambda *counts: on_progress(Progress("hashing", *counts)))
@@ -125,14 +126,14 @@ def _episodes_in(
 def _descriptions(
     files: Sequence[SourceFile],
     path_pattern: str | None,
-    sidecars: SidecarReader,
+    neighbours: Neighbours,
     report: ImportReport,
 ) -> dict[SourceFile, dict[str, str]]:
     """What a run would learn of each from its path and its sidecars, which are left behind."""
     pattern = compile_pattern(path_pattern) if path_pattern else RECORDER_LAYOUT
-    described = {}
+    sidecars, described = SidecarReader(neighbours), {}
     for file in files:
-        fields = fields_of_path(file.location.uri, pattern)
+        fields = fields_of_path(file.location, pattern, neighbours)
         if fields is None and path_pattern:
             report.warnings.append(f"the path pattern does not fit {file.location}")
         described[file] = (fields or {}) | file.listed_metadata
@@ -140,6 +141,8 @@ def _descriptions(
             described[file] |= sidecars.fields_for(file.location)
         except DecodeError as error:
             report.warnings.append(f"{error}. Mend it and import again.")
+            with suppress(OSError):
+                described[file] |= sidecars.discard_of(file.location)
     report.warnings[:] = dict.fromkeys(report.warnings)
     return described
 

@@ -5,6 +5,10 @@ import re
 from hflow.episode.metadata import as_fields
 from hflow.errors import UsageError
 from hflow.importers.formats import ENDING
+from hflow.importers.source import Source
+from hflow.importers.splits import INDEX, is_in_a_bags_folder
+from hflow.run.sources.discovery import Neighbours
+from hflow.store import Location
 
 _TIME = r"\d{4}_\d\d_\d\d-\d\d_\d\d_\d\d"
 RECORDER_LAYOUT = re.compile(
@@ -37,6 +41,12 @@ def compile_pattern(pattern: str) -> re.Pattern[str]:
     return re.compile(f"/{''.join(parts)}{ending}$")
 
 
-def fields_of_path(uri: str, pattern: re.Pattern[str]) -> dict[str, str] | None:
-    match = pattern.search(uri)
+def fields_of_path(
+    recording: Location, pattern: re.Pattern[str], neighbours: Neighbours
+) -> dict[str, str] | None:
+    """A rosbag2 goes by its folder, or by its file if the pattern fits only that."""
+    file = Source(recording.parent, recording.name)
+    match = pattern.search(file.folder.uri)
+    if not (match and is_in_a_bags_folder(file, bool(neighbours.find(file.folder, [INDEX])))):
+        match = pattern.search(recording.uri)
     return as_fields(match.groupdict()) if match else None

@@ -27,13 +27,20 @@ class Registrar:
         self.unmatched: list[Location] = []
         """The files that the path pattern does not fit."""
         self._intake, self._seen, self._pattern, self._stamped = intake, seen, pattern, stamped
-        self._sidecars = SidecarReader(neighbours)
+        self._neighbours, self._sidecars = neighbours, SidecarReader(neighbours)
         self._changed: set[str] = set()
 
     def register(self, file: SourceFile, episode_id: str, sha256: str) -> None:
         place, origin = (file.location.uri, file.part), file.origin
         before = self._seen.at.get(place)
         listing, listed = self._listing(file, before)
+        try:
+            described = self._sidecar_fields(file.location, listed, before)
+        except OSError:
+            if episode_id not in self._intake.episodes:
+                self._intake.errors.append(f"{file}: left out until its sidecar can be opened")
+                return
+            described = before["sidecar_metadata"] if before else listed
         sighting = {
             "episode_id": episode_id,
             "uri": file.location.uri,
@@ -43,7 +50,7 @@ class Registrar:
             "sha256": sha256,
             **vars(file.stat),
             "path_metadata": self._path_fields(file.location, before),
-            "sidecar_metadata": self._sidecar_fields(file.location, listed, before),
+            "sidecar_metadata": described,
         }
         self._intake.files.setdefault(episode_id, file)
         self._intake.copies.append((episode_id, file))
@@ -97,13 +104,13 @@ class Registrar:
 
     def _path_fields(self, location: Location, before: Row | None) -> dict[str, str]:
         """What an earlier pattern found is kept until another pattern fits."""
-        if self._pattern and (fields := fields_of_path(location.uri, self._pattern)) is not None:
-            return fields
         if self._pattern:
+            if (fields := fields_of_path(location, self._pattern, self._neighbours)) is not None:
+                return fields
             self.unmatched.append(location)
         if before:
             return dict(before["path_metadata"])
-        return fields_of_path(location.uri, RECORDER_LAYOUT) or {}
+        return fields_of_path(location, RECORDER_LAYOUT, self._neighbours) or {}
 
     def _listing(self, file: SourceFile, before: Row | None) -> tuple[str | None, dict[str, str]]:
         """What spares the next run from reading the source, and the metadata that is in there."""
@@ -118,11 +125,13 @@ class Registrar:
     def _sidecar_fields(
         self, location: Location, listed: dict[str, str], before: Row | None
     ) -> dict[str, str]:
+        """Raises OSError if there is no telling whether the take is discarded."""
         try:
             return listed | self._sidecars.fields_for(location)
         except DecodeError as error:
             self._intake.warnings.append(f"{error}. Mend it and run again; no video is redone.")
-            return before["sidecar_metadata"] if before else listed
+        known = before["sidecar_metadata"] if before else listed
+        return known | self._sidecars.discard_of(location)
 
 
 def _as_home(sighting: Row) -> Row:

@@ -6,11 +6,13 @@ Values stay as they were typed, so that version 1.10 does not become 1.1.
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import yaml
 
-from hflow.episode.metadata import as_fields, bag_custom_data, field_name
+from hflow.catalog.definition import DISCARDED
+from hflow.episode.metadata import TRUTHS, as_fields, bag_custom_data, field_name
 from hflow.errors import DecodeError
 from hflow.importers.formats import stem_of
 from hflow.run.sources.discovery import Neighbours
@@ -25,6 +27,7 @@ BAG_INDEX = "rosbag2_bagfile_information"
 LARGEST_BYTES = 16 << 20
 MOST_ALIASES = 16
 """Each alias can double what a YAML document holds."""
+DISCARD = re.compile(rf"""\b{DISCARDED}["'“”]?\s*[:=][ \t"'“”]*(\w*)""", re.IGNORECASE)
 
 
 class SidecarReader:
@@ -46,6 +49,16 @@ class SidecarReader:
                 self._read[path] = read_sidecar(path)
             fields |= self._read[path]
         return fields
+
+    def discard_of(self, recording: Location) -> dict[str, str]:
+        """The mark of a discarded take, even in text that does not parse. Raises OSError."""
+        marks = []
+        for path in self._neighbours.find(recording.parent, sidecars_of(recording.name)):
+            if path.stat().size_bytes <= LARGEST_BYTES:
+                with suppress(ValueError):
+                    marks += DISCARD.findall(decode_text(path.read_bytes()))
+        is_discarded = marks and TRUTHS.get(marks[-1].lower()) != "false"
+        return {DISCARDED: "true"} if is_discarded else {}
 
 
 def sidecars_of(name: str) -> list[str]:
