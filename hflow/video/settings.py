@@ -6,13 +6,14 @@ from typing import Literal
 from hflow.errors import PipelineError
 
 FAST = (
-    "mbtree=1:rc-lookahead=6",  # `superfast` turns it off, which nearly doubles robot footage
-    "aq-strength=0.7",  # without any, dim footage loses 1.3 dB and busy footage doubles
-    "psy=0:deadzone-inter=19:deblock=1,1",  # closeness to the source, more than looks
-    "partitions=none:chroma-me=0:weightp=0",  # these cost more time than they save bytes
+    "mbtree=1:rc-lookahead=8",  # `superfast` turns it off, which nearly doubles robot footage
+    "aq-mode=2:aq-strength=0.7",  # without any, dim footage loses detail and busy footage grows
+    "psy=0:deblock=2,2",  # closeness to the source, more than looks
+    "subme=0:partitions=i8x8",  # whole-pixel motion is quicker; small blocks mend what it misses
+    "chroma-me=0:weightp=0",  # these cost more time than they save bytes
 )
 PRESETS = {  # name: x264's preset, CRF, further parameters
-    "fast": ("superfast", 22.0, ":".join(FAST)),
+    "fast": ("superfast", 22.6, ":".join(FAST)),
     "small": ("faster", 23.2, "rc-lookahead=30:psy=0"),
 }
 
