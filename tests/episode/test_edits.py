@@ -87,9 +87,15 @@ def test_drop_keep_and_rename(source, ingested):
 def test_crop_keeps_the_named_pixels(source, ingested, box):
     left, top, width, height = box
     cropped, _ = ingested(lambda episode: episode.crop(*box))
-    expected = pictures(source)[:, top : top + height, left : left + width]
-    assert pictures(cropped).shape == expected.shape
-    assert np.abs(pictures(cropped) - expected).mean() < 5
+    whole, found = pictures(source), pictures(cropped)
+    assert found.shape == (len(whole), height, width, 3)
+    errors = {
+        (x, y): np.abs(found - whole[:, y : y + height, x : x + width]).mean()
+        for x in (left - 1, left, left + 1)
+        for y in (top - 1, top, top + 1)
+    }
+    assert min(errors, key=errors.get) == (left, top)
+    assert errors[left, top] < 7
 
 
 def test_resize_keeps_shape_and_colours(source, ingested):
