@@ -36,7 +36,7 @@ NOT_RUN = {
     r"hflow upload": "it needs a Hub; test_upload.py has a mock one",
     r"hflow airflow": "it needs a scheduler; test_local.py starts one",
     r"make \.env|docker compose": "it needs Docker; test_celery.py runs the file's commands",
-    r"(python |make )bench": "a benchmark takes minutes, or footage that is not ours",
+    r"(python |make )(bench|\.\./shared)": "a benchmark takes minutes, or footage that is not ours",
     r"(?s).*hflow\.ui\.attach": "it needs the Collect page; see test_the_script_to_collect_with",
     r"source MCAP ─►": "a diagram",
 }
