@@ -166,7 +166,7 @@ def questions(options: argparse.Namespace, folder: Path) -> None:
     clips = sorted(options.footage.glob("*.mp4"))
     cuts = [(clip.name, *pieces_of(clip)[0], options.task, clip.stem) for clip in clips]
     endpoint = models.Endpoint(*options.endpoint, concurrency=1, timeout_s=600)
-    steps = models.outcome(endpoint, frames=2), models.caption(endpoint, frames=1)
+    steps = models.outcome(endpoint, frames=2), models.caption(endpoint, frames=2)
     watch = Stopwatch(options.server_pid)
     pipeline = with_steps(*map(watch.around, [*steps, models.handling(endpoint, every_s=PIECE_S)]))
     workspace = run(cut(options.footage, folder, cuts), folder, pipeline)

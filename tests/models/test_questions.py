@@ -69,8 +69,7 @@ def test_an_answer_is_stored_as_a_models_with_its_tokens(server, fold, workspace
     (request,) = server.requests
     assert (request.path, request.authorization) == ("/v1/chat/completions", None)
     assert request.body["response_format"]["json_schema"]["schema"] == Tidiness.model_json_schema()
-    *titles, question = request.parts("text")
-    assert [title[:6] for title in titles] == ["At 0.0", "At 1.5", "At 2.9"]
+    (question,) = request.parts("text")
     assert question == (
         'Tidy after fold? {} Reply in JSON, with the fields "tidy" (true or false), '
         '"mess" ("none" or "some"), "things" ({"items": {"type": "string"}, "type": "array"}).'
@@ -85,6 +84,16 @@ def test_an_answer_is_stored_as_a_models_with_its_tokens(server, fold, workspace
     assert rows(workspace, "FROM labels") == []
     with pytest.raises(hflow.HflowError, match="cannot be labelled"):
         workspace.label("a", {"model_tidy": False})
+
+
+def test_each_of_several_cameras_is_named_before_its_frames(server, tmp_path):
+    both = testing.make_episode(tmp_path / "both.mcap", cameras=("front", "wrist"))
+    call(tidiness(server, frames=2), both)
+    *shown, _ = server.requests[0].body["messages"][0]["content"]
+    assert [part.get("text", "picture") for part in shown] == [
+        *("Camera /camera/front/compressed:", "picture", "picture"),
+        *("Camera /camera/wrist/compressed:", "picture", "picture"),
+    ]
 
 
 def test_what_was_not_said_is_not_measurable(server, fold):

@@ -129,7 +129,7 @@ def test_a_folder_gives_the_hubs_vector_until_its_files_change(tmp_path, origina
 
 
 def test_a_served_model_answers_the_ready_questions(judge, tmp_path, workspace):
-    steps = models.outcome(judge, frames=2), models.caption(judge, frames=1)
+    steps = models.outcome(judge, frames=2), models.caption(judge)
     pipeline = with_steps(*steps, models.handling(judge, every_s=3))
     cuts = [("ego_cooking_fisheye", 2, "light the stove", "")]
     assert workspace.run(pieces(tmp_path, 3, cuts), pipeline, workers=0).succeeded
@@ -137,5 +137,5 @@ def test_a_served_model_answers_the_ready_questions(judge, tmp_path, workspace):
     assert any(word in row["model_caption"].lower() for word in ("kitchen", "stove", "cook"))
     assert row["model_success"] in (True, False)
     assert row["model_handling_share"] in (0, 1)
-    assert row["outcome_input_tokens"] > row["caption_input_tokens"] > 64  # for each picture
+    assert row["caption_input_tokens"] > row["outcome_input_tokens"] > 2 * 64  # for each picture
     assert row["caption_output_tokens"] > 0

@@ -18,7 +18,7 @@ from hflow.models import sampling
 from hflow.models.questions.endpoint import DEFAULT_OPTIONS, Endpoint
 from hflow.models.questions.record import Record, Said, Span
 from hflow.steps import Evidence, Step, step
-from hflow.units import SECOND, nanoseconds
+from hflow.units import nanoseconds
 from hflow.video.thumbnails import to_jpeg
 
 if TYPE_CHECKING:
@@ -118,21 +118,22 @@ def _ask(
 def _pictures(
     episode: Episode, topics: Sequence[str], span: Span, frames: int, width_px: int
 ) -> list[Part]:
-    """Each follows a line that says what it shows, unless it is the only one."""
-    shown: list[tuple[str, bytes]] = []
+    """In order, and with no times beside them, which a small model would give as its answer."""
+    parts: list[Part] = []
     for topic in topics:
         times_ns = episode.log_times(topic)
         within = times_ns[slice(*np.searchsorted(times_ns, span))]
-        for frame in sampling.frames_of(episode, topic, sampling.spread(within, frames)):
-            camera = f"Camera {topic} at" if len(topics) > 1 else "At"
-            title = f"{camera} {(frame.time_ns - episode.start_ns) / SECOND:.1f} s:"
-            shown.append((title, to_jpeg(frame.array, width_px)))
-    parts: list[Part] = []
-    for title, jpeg in shown:
-        url = f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
-        parts += [{"type": "text", "text": title}] if len(shown) > 1 else []
-        parts.append({"type": "image_url", "image_url": {"url": url}})
+        shown = sampling.frames_of(episode, topic, sampling.spread(within, frames))
+        pictures = [_picture(to_jpeg(frame.array, width_px)) for frame in shown]
+        if pictures and len(topics) > 1:
+            parts.append({"type": "text", "text": f"Camera {topic}:"})
+        parts += pictures
     return parts
+
+
+def _picture(jpeg: bytes) -> Part:
+    url = f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+    return {"type": "image_url", "image_url": {"url": url}}
 
 
 def _request(pictures: list[Part], question: str, schema: str, options: Mapping[str, Any]) -> Part:
