@@ -21,6 +21,7 @@ import hflow
 from hflow import models, testing
 from hflow.steps.evidence import as_evidence
 from hflow.video.streams import StreamDecoder
+from hflow.video.thumbnails import to_jpeg
 
 KEY = "sk-test/0123456789abcdef"
 TIDY = {"tidy": True, "mess": "none"}
@@ -84,6 +85,15 @@ def test_an_answer_is_stored_as_a_models_with_its_tokens(server, fold, workspace
     assert rows(workspace, "FROM labels") == []
     with pytest.raises(hflow.HflowError, match="cannot be labelled"):
         workspace.label("a", {"model_tidy": False})
+
+
+def test_the_first_middle_and_last_frames_are_shown_in_order(server, fold):
+    call(tidiness(server, frames=3), fold)
+    with hflow.Episode.open(fold) as episode:
+        every = [to_jpeg(frame.array, 512) for frame in episode.frames(CAMERA)]
+    (request,) = server.requests
+    shown = [base64.b64decode(p["url"].partition(",")[2]) for p in request.parts("image_url")]
+    assert [every.index(picture) for picture in shown] == [0, len(every) // 2, len(every) - 1]
 
 
 def test_each_of_several_cameras_is_named_before_its_frames(server, tmp_path):
