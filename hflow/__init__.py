@@ -12,6 +12,7 @@ __all__ = [
     "Encoding",
     "Episode",
     "Evidence",
+    "Features",
     "Frame",
     "HflowError",
     "MessageDecoder",
@@ -37,6 +38,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from hflow import airflow, checks, doctor, formats, models, testing, ui
+    from hflow.align import Features
     from hflow.episode import Episode, Frame, Series
     from hflow.errors import HflowError
     from hflow.messages import MessageDecoder
@@ -47,6 +49,7 @@ if TYPE_CHECKING:
     from hflow.workspace import Workspace, import_episodes, init, test, upload, verify
 else:
     _HOMES = {
+        "align": ("Features",),
         "episode": ("Episode", "Frame", "Series"),
         "errors": ("HflowError",),
         "messages": ("MessageDecoder",),

@@ -10,7 +10,7 @@ from hflow.catalog.episodes_view import field_columns
 from hflow.catalog.lookup import Fits, find_episodes, only_episode
 from hflow.episode.metadata import as_fields, field_name
 from hflow.errors import UsageError
-from hflow.spreadsheet import SheetRow, read_table
+from hflow.spreadsheet import read_table
 from hflow.store import Location
 from hflow.text import TRUTHS
 from hflow.units import listed
@@ -44,7 +44,7 @@ def read_labels(
     problems = []
     for line in lines:
         try:
-            episode_id = _episode(line, key, fits)
+            episode_id = episode_of(line.cells.get(key), key, fits)
             given = columns.labels(_without(line.cells, {key, *passed_over}))
             for name, value in given.items():
                 if (earlier := labels.setdefault(episode_id, {}).setdefault(name, value)) != value:
@@ -85,8 +85,9 @@ class _LabelColumns:
         return labels
 
 
-def _episode(line: SheetRow, key: str, fits: dict[str, Fits]) -> str:
-    if not (name := line.cells.get(key)):
+def episode_of(name: str | None, key: str, fits: Mapping[str, Fits]) -> str:
+    """The id of the episode that a cell of the column `key` names."""
+    if not name:
         raise UsageError(f"its {key} is empty")
     if NUMBER_IN_DISGUISE.fullmatch(name) and not fits[name].episodes:
         raise UsageError(f"the spreadsheet made the number {name} of an id. Format ids as text.")

@@ -21,6 +21,10 @@ FILES = """
         start_ns + round(duration_s * 1e9)::BIGINT + 1 AS end_ns
     FROM stored.current_ingests WHERE object IS NOT NULL"""
 """The current canonical files."""
+SERIES = """
+    SELECT episode_id, topic, object AS path, step FROM stored.current_series
+    JOIN (SELECT step_key, step FROM steps WHERE active) USING (step_key)"""
+"""The files of the current derived series."""
 ENCODERS = "SELECT episode_id, object AS path, encoder FROM stored.ingests"
 """The build that wrote each canonical file, current or not."""
 ARRIVALS = 'SELECT episode_id, min("commit") AS arrival FROM stored.registrations GROUP BY 1'
@@ -109,7 +113,8 @@ def named_objects(reader: Reader) -> Iterator[NamedObject]:
         SELECT object, 'the canonical file' AS role, episode_id, size_bytes FROM stored.ingests
         UNION SELECT signals, 'the signals', episode_id, NULL FROM stored.ingests
         UNION SELECT object, 'the kept original', episode_id, NULL FROM stored.originals
-        UNION SELECT object, 'artifact ' || name, episode_id, size_bytes FROM stored.artifacts""")
+        UNION SELECT object, 'artifact ' || name, episode_id, size_bytes FROM stored.artifacts
+        UNION SELECT object, 'series ' || name, episode_id, size_bytes FROM stored.series""")
     return (NamedObject(**row) for row in rows if row["object"])
 
 

@@ -44,6 +44,7 @@ class Lineage:
     """Each also has `model`, which is None unless a model gave it."""
     intervals: list[Row]
     artifacts: list[Row]
+    series: list[Row]
     labels: list[Row]
     decisions: list[Row]
     marks: list[Row]
@@ -113,6 +114,7 @@ def lineage_by_id(catalog: Catalog, episode_id: str) -> Lineage:
         ],
         intervals=rows("intervals", "start_ns, name"),
         artifacts=rows("artifacts", "name"),
+        series=rows("series", "name"),
         labels=rows("labels", '"commit", field'),
         decisions=rows("decisions", '"commit", reason'),
         marks=rows("marks", '"commit"'),

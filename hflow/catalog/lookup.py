@@ -10,6 +10,8 @@ from hflow.errors import NotFoundError, UsageError
 from hflow.store import locate
 
 ENDING = r"(?i)\.[a-z][a-z0-9]{1,3}(\.zstd?)?$"
+ID_OF_IMPORT = r"-[0-9a-f]{8}\.mcap$"
+"""What `hflow import` adds to an episode's name."""
 LEADING_ZEROS = r"^0+(\d+)$"
 SHORTEST_NUMBER, SURELY_AN_ID = 4, 12
 """In characters of an id's start. Fewer digits than the first are never taken for one."""
@@ -36,6 +38,7 @@ def find_episodes(reader: Reader, names: Collection[str]) -> dict[str, Fits]:
     depths = sorted({tail.count("/") + 1 for tail in tails.values()})
     endings = [f"array_to_string(string_split(uri, '/')[-{depth}:], '/')" for depth in depths]
     endings += [f"regexp_replace({ending}, '{ENDING}', '')" for ending in endings]
+    endings += [f"regexp_replace({each}, '{ID_OF_IMPORT}', '')" for each in endings[: len(depths)]]
     whole = ["uri", "uri || '#' || part"]
     ways = [
         ({name: locate(name).uri for name in names}, whole),

@@ -11,7 +11,7 @@ from hflow.catalog import queries
 from hflow.catalog.catalog import Catalog
 from hflow.catalog.definition import DISCARDED, REJECTED
 from hflow.catalog.reader import Reader
-from hflow.catalog.records import Decision, Label, Mark, now
+from hflow.catalog.records import Decision, Label, Mark, MarkImport, now
 from hflow.catalog.retraction import readers_of, with_dependants
 from hflow.errors import NotFoundError, UsageError, choices
 from hflow.units import listed, plural
@@ -100,9 +100,7 @@ def mark(
     author: str | None,
 ) -> None:
     """Name a half-open span of log time, or withdraw the mark of that name and span."""
-    name, (start_ns, end_ns) = name.strip(), map(int, span_ns)
-    if not name or name in NO_MARKS:
-        raise UsageError(f"{name!r} cannot name a mark; say what happens, as in hand_in_view")
+    name, (start_ns, end_ns) = mark_name(name), map(int, span_ns)
     if not 0 <= start_ns < end_ns < 2**63:
         raise UsageError("a mark must end after it starts")
     row = {"episode_id": episode_id, "name": name, "start_ns": start_ns, "end_ns": end_ns}
@@ -114,6 +112,39 @@ def mark(
         _require_overlap(reader, episode_id, start_ns, end_ns)
     new = Mark(episode_id, *_signature(author), name, start_ns, end_ns, note or None, withdraw)
     catalog.commit(_new_id(), [new])
+
+
+def mark_name(name: str) -> str:
+    if not name.strip() or name.strip() in NO_MARKS:
+        raise UsageError(f"{name!r} cannot name a mark; say what happens, as in hand_in_view")
+    return name.strip()
+
+
+def import_marks(
+    catalog: Catalog, marks: Collection[Mark], uri: str, sha256: str
+) -> tuple[int, int]:
+    """In one commit, and in place of the earlier imported marks of the same episodes and names.
+
+    Gives the counts of the marks that are new or changed, and of those that were withdrawn.
+    """
+    reader, wanted = (
+        catalog.reader(),
+        {(m.episode_id, m.name, m.start_ns, m.end_ns): m for m in marks},
+    )
+    renewed = {key[:2]: each.author for key, each in wanted.items()}
+    rows = reader.stream(f"""
+        SELECT episode_id, name, start_ns, end_ns, text, made_by FROM annotations
+        WHERE origin = 'import' AND {reader.among("episode_id", {e for e, _ in renewed})}""")
+    earlier = {tuple(values[:4]): tuple(values[4:]) for values in ([*r.values()] for r in rows)}
+    new = [each for key, each in wanted.items() if earlier.get(key) != (each.note, each.author)]
+    withdrawn = [
+        Mark(episode_id, renewed[episode_id, name], now(), name, start_ns, end_ns, None, True)
+        for episode_id, name, start_ns, end_ns in earlier.keys() - wanted.keys()
+        if (episode_id, name) in renewed
+    ]
+    files = [MarkImport(each, uri, sha256) for each in {mark.episode_id for mark in new}]
+    catalog.commit(_new_id(), [*new, *withdrawn, *files])
+    return len(new), len(withdrawn)
 
 
 def author_or_default(author: str | None) -> str:

@@ -151,6 +151,14 @@ def canonical_files(reader: Reader, episodes: Episodes) -> dict[str, Canonical]:
     return {row.pop("episode_id"): Canonical(**row) for row in rows}
 
 
+def series_files(reader: Reader, episode_id: str) -> list[str]:
+    """The objects that hold an episode's current derived series."""
+    if not reader.has_rows_in("series"):
+        return []
+    query = "SELECT object FROM stored.current_series WHERE episode_id = ?"
+    return [row["object"] for row in reader.stream(query, episode_id)]
+
+
 def live_results(reader: Reader, episodes: Collection[str]) -> Iterator[LiveResult]:
     """Under every step key, active or not."""
     if episodes:

@@ -214,6 +214,16 @@ class Mark(Signed):
     withdrawn: bool
 
 
+@dataclass(frozen=True)
+class MarkImport:
+    """The file that an episode's marks of the same commit were read from."""
+
+    TABLE: ClassVar = "mark_imports"
+    episode_id: str
+    uri: str
+    sha256: str
+
+
 class Inputs(NamedTuple):
     """What a result was made from, besides the canonical file and the step's own code."""
 

@@ -131,6 +131,16 @@ _COLUMNS: dict[str, dict[str, str]] = {
     "artifacts": {**_LINK, "name": TEXT, "object": TEXT, "sha256": TEXT, "size_bytes": INTEGER},
     "fingerprints": {**_LINK, "name": TEXT, "topic": TEXT, "hashes": HASHES},
     "embeddings": {**_LINK, "name": TEXT, "topic": TEXT, "vector": VECTOR},
+    "series": {
+        **_LINK,
+        "name": TEXT,
+        "topic": TEXT,
+        "columns": TEXTS,
+        "samples": INTEGER,
+        "object": TEXT,
+        "sha256": TEXT,
+        "size_bytes": INTEGER,
+    },
     "labels": {"episode_id": TEXT, "field": TEXT, "value": TEXT, **_SIGNED},
     "decisions": {"episode_id": TEXT, "reason": TEXT, "released": FLAG, "why": TEXT, **_SIGNED},
     "marks": {
@@ -142,13 +152,14 @@ _COLUMNS: dict[str, dict[str, str]] = {
         "withdrawn": FLAG,
         **_SIGNED,
     },
+    "mark_imports": {"episode_id": TEXT, "uri": TEXT, "sha256": TEXT},
 }
 TABLES = {table: columns | {"commit": INTEGER} for table, columns in _COLUMNS.items()}
 """A writer learns its commit's number after its files are written, so it leaves `commit` NULL and
 the log supplies it. A compaction writes it out."""
 EVIDENCE_TABLES = (
     *("ingests", "topics", "measurements", "intervals"),
-    *("artifacts", "fingerprints", "embeddings"),
+    *("artifacts", "fingerprints", "embeddings", "series"),
 )
 
 

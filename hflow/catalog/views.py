@@ -28,6 +28,15 @@ LINK = "episode_id, step_key, run_id"
 VALUE = f"name, topic, {ANY_NUMBER} AS value, text, why_not"
 SPAN_S = "(end_ns::HUGEINT - start_ns) / 1e9"
 DOWNLOAD_THREADS = 16
+ANNOTATIONS = """
+    SELECT episode_id, name, detail AS text, start_ns, end_ns, duration_s, topic,
+        if(model ISNULL, 'step', 'model') AS origin, coalesce(model, step) AS made_by,
+        step, NULL::VARCHAR AS source_file, "commit"
+    FROM main.intervals WHERE start_ns NOTNULL
+    UNION ALL
+    SELECT episode_id, name, note, start_ns, end_ns, duration_s, NULL,
+        if(uri ISNULL, 'person', 'import'), author, NULL, uri, "commit"
+    FROM main.marks LEFT JOIN stored.mark_imports USING (episode_id, "commit") WHERE current"""
 
 _NUMBERS = r"regexp_extract(v::VARCHAR, '\d+(\.\d+)*')"
 _PRERELEASE = r"'^\D*[\d.]+[-_~]?([A-Za-z]+)[-_.]?(\d*)'"
@@ -164,6 +173,7 @@ class Views:
 
     def _evidence(self) -> dict[str, View]:
         artifact = f"name, {self._root} || object AS uri, sha256, size_bytes"
+        series = f'name, topic, "columns", samples, {self._root} || object AS uri, sha256'
         interval = f"name, topic, start_ns, end_ns, {SPAN_S} AS duration_s, detail"
         return {
             "measurements": self._current("measurements", VALUE),
@@ -171,6 +181,8 @@ class Views:
             "artifacts": self._current("artifacts", artifact),
             "fingerprints": self._current("fingerprints", "name, topic, hashes"),
             "embeddings": self._current("embeddings", "name, topic, vector"),
+            "series": self._current("series", series),
+            "annotations": View(ANNOTATIONS, ("intervals", "marks", "stored.mark_imports")),
             "topics": View(
                 'SELECT * EXCLUDE (step_key, run_id, "commit") FROM stored.current_topics',
                 ("stored.current_topics",),

@@ -11,6 +11,8 @@ from hflow.checks.fingerprint import fingerprint
 from hflow.checks.joints import joint_health, joint_limits, joint_tracking, trim_idle
 from hflow.checks.motion_lag import motion_lag
 from hflow.checks.outcome import outcome_label
+from hflow.checks.segments import segments
+from hflow.checks.text_spans import text_spans
 from hflow.checks.timing import clocks, topic_rates
 from hflow.checks.topics import topic_coverage
 from hflow.formats.datahive.rules import datahive_trial
@@ -29,6 +31,8 @@ __all__ = [
     "joint_tracking",
     "motion_lag",
     "outcome_label",
+    "segments",
+    "text_spans",
     "topic_coverage",
     "topic_rates",
     "trim_idle",

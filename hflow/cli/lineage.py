@@ -168,6 +168,10 @@ def _evidence(step: StepDefinition, episode: Lineage) -> Iterator[str]:
     for artifact in episode.artifacts:
         if artifact["step_key"] == step.key:
             yield f"      artifact {artifact['name']}: {artifact['uri'] or 'not kept'}"
+    for series in episode.series:
+        if series["step_key"] == step.key:
+            samples = plural(series["samples"], "sample")
+            yield f"      series {series['topic']}: {samples} of {some(series['columns'])}"
 
 
 def _intervals(intervals: list[Row], episode: Lineage, indent: str) -> Iterator[str]:

@@ -32,6 +32,9 @@ TextEncoding = Annotated[
 Refresh = Annotated[
     bool, Option("--refresh", help="Redo what an earlier release made, and this one corrects.")
 ]
+Features = Annotated[
+    str | None, Option(metavar="FILE", help="A YAML or JSON description of what to train on.")
+]
 Author = Annotated[str | None, Option(help="Default: $HFLOW_AUTHOR, or else the login name.")]
 
 

@@ -1,5 +1,6 @@
 """Follow a recipe, and pin what it gives as the next version of a manifest."""
 
+import json
 from dataclasses import replace
 from typing import Any
 
@@ -72,7 +73,9 @@ def pin(catalog: Catalog, name: str, recipe: Recipe, if_changed: bool = False) -
 def _is_same(manifest: Manifest, recipe: Recipe, files: dict[str, bytes]) -> bool:
     if isinstance(recipe, Selection) and isinstance(manifest.recipe, Selection):
         recipe = replace(recipe, continues=manifest.recipe.continues)
-    return (manifest.recipe, manifest.checksums[ROWS]) == (recipe, checksum(files[ROWS]))
+    orders = [json.dumps(getattr(each, "features", None)) for each in (manifest.recipe, recipe)]
+    has_same_recipe = manifest.recipe == recipe and orders[0] == orders[1]
+    return has_same_recipe and manifest.checksums[ROWS] == checksum(files[ROWS])
 
 
 def _continuing(recipe: Selection, history: list[Manifest]) -> tuple[Selection, list[str]]:

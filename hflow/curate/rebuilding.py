@@ -12,7 +12,7 @@ from hflow.curate.diff import Diff, Side, compare
 from hflow.curate.manifest import LEFT_OUT, ROWS, Manifest, checksum, from_parquet
 from hflow.curate.pinning import follow
 from hflow.curate.remaking import Remaker
-from hflow.curate.verification import MISSING, own_problems, verify
+from hflow.curate.verification import MISSING, RESTORE_SERIES, own_problems, verify
 from hflow.errors import Problem, QueryError
 from hflow.pipeline import Pipeline
 from hflow.store import Location, Store
@@ -66,6 +66,7 @@ def rebuild(
         difference = _difference(store, manifest, files)
     found = verify(store, manifest).problems
     lost = [p for p in found if p.cause == MISSING and p.sha256 not in manifest.checksums.values()]
+    lost = [problem for problem in lost if problem.remedy != RESTORE_SERIES]
     obstacles = remaker.remake([problem.sha256 for problem in lost])
     remade = {problem.uri for problem in lost if problem.sha256 not in obstacles}
     restored += sorted(remade)

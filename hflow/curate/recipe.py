@@ -11,7 +11,7 @@ from hflow.errors import UsageError
 STATUSES = ("ok", "quarantined", "pending")
 SPLITS = ("train", "validation", "test")
 LONGEST_S = 1e9
-STORED_IF_USED = ("spans", "stratify", "balance", "weight_by")
+STORED_IF_USED = ("spans", "stratify", "balance", "weight_by", "subtasks", "features")
 """Release 0.1.0 refuses a manifest with an option that it does not know."""
 
 
@@ -91,6 +91,10 @@ class Selection:
     spans: Spans | None = None
     balance: Balance | None = None
     weight_by: str | None = None
+    subtasks: list[str] | None = None
+    """Names of annotations, the preferred first."""
+    features: dict[str, Any] | None = None
+    """As `Features.to_dict` gives them."""
 
     def __post_init__(self) -> None:
         if unknown := set(self.include) - set(STATUSES):

@@ -2,16 +2,27 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import pyarrow as pa
 
 from hflow.errors import DecodeError, UsageError, WorkspaceError
-from hflow.store import locate
+from hflow.store import Location, locate
 from hflow.units import nanoseconds, plural
 
 if TYPE_CHECKING:
     from hflow.episode import Episode
+    from hflow.episode.stream import Span
+    from hflow.episode.window import Window
+
+SERIES, SUBTASKS = "hflow_series", "hflow_subtasks"
+"""Columns that a manifest has only if its episodes have derived series, or it pins subtasks."""
+
+
+class Subtask(NamedTuple):
+    start_ns: int
+    end_ns: int
+    text: str
 
 
 @dataclass(frozen=True)
@@ -31,6 +42,11 @@ class Row:
     columns: dict[str, Any] = field(repr=False)
     """All of them, with the query's own."""
 
+    @property
+    def subtasks(self) -> list[Subtask]:
+        """Those that `curate --subtasks` pinned and that touch the row, in order of their start."""
+        return [Subtask(**each) for each in self.columns.get(SUBTASKS) or ()]
+
     def open(
         self,
         start_s: float = 0.0,
@@ -40,10 +56,10 @@ class Row:
     ) -> "Episode":
         """Fetch a window, in seconds from the row's start, of some topics or all.
 
-        It ends no later than the row does. Use it in a `with` block.
+        It ends no later than the row does, and has the derived series that the manifest pinned.
+        Use it in a `with` block.
         """
         from hflow.episode.stream import WHOLE, Span
-        from hflow.episode.window import open_window
 
         if not 0 <= start_s <= self.duration_s or not (end_s is None or start_s < end_s):
             raise UsageError(
@@ -54,14 +70,31 @@ class Row:
         end_ns = None if end_s is None else self.start_ns + nanoseconds(end_s)
         span = bounds.within(self.start_ns + nanoseconds(start_s), end_ns)
         named = [topics] if isinstance(topics, str) else topics
-        return open_window(locate(self.uri), span, bounds, named)._catalogued(self.metadata, {})
+        window = self._window(span, bounds, named)._catalogued(self.metadata, {})
+        if start_s or end_s is not None:
+            window._open_row = lambda: self.open(topics=named)
+        return window
 
     def _open_whole(self, topics: Collection[str]) -> "Episode":
         """Beyond the row's own span too."""
         from hflow.episode.stream import WHOLE
+
+        return self._window(WHOLE, WHOLE, topics)
+
+    @property
+    def _series(self) -> dict[str, Location]:
+        """The file of each derived series, by its topic."""
+        root = self.columns["uri"].removesuffix(self.columns["path"])
+        return {t: locate(root + path) for t, path in (self.columns.get(SERIES) or {}).items()}
+
+    def _window(self, span: "Span", bounds: "Span", topics: Collection[str] | None) -> "Window":
+        from hflow.episode.derived import stored_streams
         from hflow.episode.window import open_window
 
-        return open_window(locate(self.uri), WHOLE, WHOLE, topics)
+        series = self._series
+        derived = stored_streams(series[t] for t in series if topics is None or t in topics)
+        recorded = None if topics is None else [t for t in topics if t not in series]
+        return open_window(locate(self.uri), span, bounds, recorded)._with_derived(derived)
 
 
 def topics_of(row: Row) -> dict[str, bool]:
@@ -74,7 +107,8 @@ def topics_of(row: Row) -> dict[str, bool]:
     except (OSError, DecodeError) as error:
         remedy = "`hflow verify` says whether it is lost or changed, and what to do."
         raise WorkspaceError(f"{row.uri} cannot be read. {remedy}") from error
-    return {channel.topic: WIDTH in channel.metadata for channel in channels}
+    recorded = {channel.topic: WIDTH in channel.metadata for channel in channels}
+    return recorded | dict.fromkeys(row._series, False)
 
 
 class Rows(Sequence[Row]):

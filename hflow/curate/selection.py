@@ -9,11 +9,12 @@ from hflow.catalog import extracts
 from hflow.catalog.catalog import Catalog
 from hflow.catalog.reader import Reader
 from hflow.catalog.sql import identifier, literal, literals
-from hflow.curate import balancing, spans, splits
+from hflow.curate import balancing, spans, splits, timed_evidence
 from hflow.curate.manifest import COLUMNS, Draft
 from hflow.curate.manifest_store import ManifestStore
 from hflow.curate.query import Query
 from hflow.curate.recipe import Selection
+from hflow.curate.rows import SERIES, SUBTASKS
 from hflow.curate.scratch_database import Candidates
 from hflow.errors import QueryError, UsageError, choices
 from hflow.units import plural
@@ -72,7 +73,10 @@ def select(catalog: Catalog, recipe: Selection) -> Draft:
         candidates.add("row_values", values(recipe.weight_by, "weight by"))
         rows = balancing.with_weights(candidates, recipe.weight_by, rows)
     left_out = candidates.table("FROM left_out ORDER BY episode_id")
-    return Draft(_with_metadata(rows, candidates.reader), left_out, candidates.warnings)
+    rows = timed_evidence.with_series(candidates, _with_metadata(rows, candidates.reader))
+    if recipe.subtasks:
+        rows = timed_evidence.with_subtasks(candidates, rows, recipe.subtasks)
+    return Draft(rows, left_out, candidates.warnings)
 
 
 def _with_own_names(selected: pa.Table, keeps_split: bool) -> pa.Table:
@@ -80,7 +84,7 @@ def _with_own_names(selected: pa.Table, keeps_split: bool) -> pa.Table:
     if "episode_id" not in map(str.lower, selected.column_names):
         raise QueryError("the query must select episode_id, as in SELECT * FROM episodes WHERE ...")
     free = {"episode_id", "split"} if keeps_split else {"episode_id"}
-    taken, columns = set(COLUMNS.names) - free, {}
+    taken, columns = {*COLUMNS.names, SERIES, SUBTASKS} - free, {}
     for name, values in zip(selected.column_names, selected.columns, strict=True):
         if name.lower() not in FROM_THE_CATALOG:
             while name.lower() in taken:

@@ -1,10 +1,14 @@
 """Hash again every file that a manifest names, and the manifest's own."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
+from pathlib import PurePosixPath
+
+import pyarrow as pa
 
 from hflow.curate.manifest import ROWS, Manifest
+from hflow.curate.rows import SERIES
 from hflow.errors import Problem
 from hflow.store import Location, Store
 from hflow.units import format_bytes, listed, plural
@@ -13,6 +17,10 @@ THREADS, BATCH = 8, 1024
 MISSING, CHANGED, EXTRA = "missing", "changed", "extra"
 """The causes of problems, unless a file cannot be read."""
 MAKE_READABLE = "Make it readable, and try again."
+RESTORE_SERIES = (
+    "It is a derived series. Restore it from a copy, or run the same version of its step again "
+    "with `hflow run --step STEP --force`."
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,11 +54,20 @@ def verify(store: Store, manifest: Manifest) -> Verification:
     subject, problems = f"Manifest {manifest.reference}", own_problems(store, manifest)
     if any(problem.uri == manifest.uri for problem in problems):
         return Verification(subject, 0, 0, problems)
-    columns = ["path", "sha256", "size_bytes"]
-    files = manifest._read(ROWS).group_by(columns, use_threads=False).aggregate([])
+    rows, columns = manifest._read(ROWS), ["path", "sha256", "size_bytes"]
+    files = rows.group_by(columns, use_threads=False).aggregate([])
     hashes = dict(zip(files["path"].to_pylist(), files["sha256"].to_pylist(), strict=True))
+    series = _series_hashes(rows)
     problems += _problems(store, manifest, hashes)
-    return Verification(subject, len(files), sum(files["size_bytes"].to_pylist()), problems)
+    problems += [replace(p, remedy=RESTORE_SERIES) for p in _problems(store, manifest, series)]
+    count = len(files) + len(series)
+    return Verification(subject, count, sum(files["size_bytes"].to_pylist()), problems)
+
+
+def _series_hashes(rows: pa.Table) -> dict[str, str]:
+    """A stored file is named by its hash."""
+    pinned = rows[SERIES].drop_null().to_pylist() if SERIES in rows.column_names else []
+    return {path: PurePosixPath(path).stem for own in pinned for _, path in own}
 
 
 def own_problems(store: Store, manifest: Manifest) -> list[Problem]:

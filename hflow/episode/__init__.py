@@ -2,6 +2,7 @@
 
 from hflow.episode.columns import Column, ColumnStore
 from hflow.episode.episode import Episode, columns_of
+from hflow.episode.metadata import field_name
 from hflow.episode.roles import ACTION, STATE, NamedRoles, Roles, RoleSource, words_of
 from hflow.episode.series import Series
 from hflow.episode.values import Frame, Message, Topic
@@ -22,5 +23,6 @@ __all__ = [
     "Signals",
     "Topic",
     "columns_of",
+    "field_name",
     "words_of",
 ]

@@ -1,24 +1,18 @@
 """Lazy edits. Each gives an episode's new streams at once, which do the work when they are read."""
 
 import fnmatch
-import io
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from hflow.container import Batch, Channel, McapFile, McapWriter
-from hflow.container.records import MESSAGE_HEAD
-from hflow.episode import cdr, tasks
+from hflow.episode import derived, tasks
 from hflow.episode.endings import ENDING_CUT, Endings, listed
 from hflow.episode.images import ImageFields
 from hflow.episode.picture_edits import Crop, PictureEdit, Resize
-from hflow.episode.series import as_times
-from hflow.episode.stream import WHOLE, Stream, streams_of
+from hflow.episode.stream import WHOLE, Stream
 from hflow.episode.topics import TopicSet
 from hflow.errors import UsageError
-from hflow.store import MemoryBlob
 from hflow.units import nanoseconds
 from hflow.video.records import require_size
 
@@ -114,21 +108,7 @@ def lossless(topics: TopicSet, patterns: Sequence[str]) -> Streams:
 def add_series(
     topics: TopicSet, topic: str, times_ns: ArrayLike, columns: Mapping[str, ArrayLike]
 ) -> Streams:
-    """The series is held as a small MCAP file, so that it reads like any topic."""
     if topic in topics.streams:
         raise UsageError(f"{topic} already exists; drop it first, or choose another name")
-    times = as_times(times_ns)
-    arrays = {name: np.asarray(values, "<f8") for name, values in columns.items()}
-    if not arrays or any(values.shape != times.shape for values in arrays.values()):
-        raise UsageError(
-            f"{topic} needs named columns of {len(times):,} numbers, one for each time"
-        )
-    heads = np.zeros(len(times), MESSAGE_HEAD)
-    heads["log_time"] = heads["publish_time"] = times
-    file = io.BytesIO()
-    writer = McapWriter(file)
-    heads["channel"] = writer.add_channel(Channel(topic, "cdr", cdr.SERIES))
-    names, rows = cdr.name_list(list(arrays)), np.column_stack(list(arrays.values()))
-    writer.add_messages(topic, Batch(heads, [cdr.numbers(names, row) for row in rows]))
-    writer.finish()
-    return {**topics.streams, **streams_of(McapFile(MemoryBlob(topic, file.getvalue())))}
+    series = derived.as_series(topic, times_ns, columns)
+    return {**topics.streams, **derived.as_streams(topic, series)}

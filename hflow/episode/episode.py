@@ -299,6 +299,12 @@ class Episode:
         known._metadata, known._topics = metadata, TopicSet(self.uri, self._topics.streams, signals)
         return known
 
+    def _with_derived(self, streams: Mapping[str, Stream]) -> Self:
+        """The episode with series that steps have stored."""
+        extended = copy.copy(self)
+        extended._topics = self._topics.with_added(streams) if streams else self._topics
+        return extended
+
     def _lent(self) -> Self:
         """A copy for a step, which cannot close the file."""
         lent = copy.copy(self)

@@ -45,6 +45,10 @@ class TopicSet:
         found = {topic: self._find_camera(topic) for topic in self.streams}
         return tuple(topic for topic, camera in found.items() if camera and not camera.is_exact)
 
+    def with_added(self, streams: Mapping[str, Stream]) -> "TopicSet":
+        """Unlike an edit, this leaves the cameras as they are, so their signals still hold."""
+        return TopicSet(self.uri, {**self.streams, **streams}, self._signals)
+
     def stream(self, topic: str) -> Stream:
         if topic not in self.streams:
             raise NotFoundError(

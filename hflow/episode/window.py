@@ -1,7 +1,7 @@
 """A stretch of a canonical file, read by range, that serves as an `Episode`."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -33,6 +33,9 @@ class Window(Episode):
     def __init__(self, file: McapFile, span: Span, reach: Span) -> None:
         super().__init__(file)
         self._span, self._reach = span, reach
+        self._open_row: Callable[[], Episode] | None = None
+        """Gives the same topics of all of the manifest's row, if this is only a part of one."""
+        self._rows_opened: list[Episode] = []
         cut = {t: _WindowStream(file, s.channel_ids, span) for t, s in self._topics.streams.items()}
         self._topics = TopicSet(file.uri, cut)
 
@@ -53,6 +56,26 @@ class Window(Episode):
         if not len(self._stream(topic).all_rows):
             return (None for _ in as_times(times_ns))
         return Episode.frames_at(self._with_margins(), topic, times_ns, method, tolerance_s)
+
+    def close(self) -> None:
+        for row in self._rows_opened:
+            row.close()
+        super().close()
+
+    def _whole_row(self) -> Episode:
+        assert self._open_row
+        if not self._rows_opened:
+            self._rows_opened.append(self._open_row())
+        return self._rows_opened[0]
+
+    def _with_streams(self, streams: Mapping[str, Stream]) -> Self:
+        edited = super()._with_streams(streams)
+        edited._open_row = None  # the row has none of its edits
+        return edited
+
+    def _with_derived(self, streams: Mapping[str, Stream]) -> Self:
+        cut = {t: _WindowStream(s.file, s.channel_ids, self._span) for t, s in streams.items()}
+        return super()._with_derived(cut)
 
     def _with_margins(self) -> Self:
         streams = self._topics.streams

@@ -12,12 +12,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hflow.curate.manifest import Manifest
+from hflow.curate.status_changes import status_warnings
 from hflow.errors import StoreError, UsageError, choices
-from hflow.exporters.aligned.streams import with_pinned_roles
 from hflow.exporters.interface import FLAGS, Exporter
 from hflow.exporters.job import ExportJob, ExportReport
 from hflow.exporters.pseudonyms import pseudonyms_for
-from hflow.exporters.status_changes import status_warnings
 from hflow.plugins import Plugins, options_of, with_options
 from hflow.run.progress import OnProgress
 from hflow.store import Store
@@ -50,7 +49,6 @@ def export(
         raise UsageError(f"--workers is {request.workers}; give 1 or more")
     if not manifest.episodes:
         raise UsageError(f"manifest {manifest.reference} is empty, so there is nothing to export")
-    exporter = with_pinned_roles(exporter, manifest, store)
     report = ExportReport(manifest.reference, request.to, request.destination)
     with staged(request.destination) as folder:
         pseudonyms = pseudonyms_for(

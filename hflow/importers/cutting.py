@@ -150,12 +150,17 @@ class TableRow:
         key = next((key for key in keys if key in self.cells), None)
         if key is None:
             raise DecodeError(f"it has no {keys[0]}")
-        text = unicodedata.normalize("NFKC", self.cells[key])
-        if not key.endswith("_ns"):
-            return episode.start_ns + nanoseconds(_seconds(key, text))
-        if not re.fullmatch("[0-9]{1,19}", text):
-            raise DecodeError(f"{key} is {text!r}; give every digit of the log time")
-        return int(text)
+        return log_time_in(key, self.cells[key], episode.start_ns)
+
+
+def log_time_in(key: str, cell: str, start_ns: int) -> int:
+    """A cell holds seconds from `start_ns`, or a log time if its column's name ends in _ns."""
+    text = unicodedata.normalize("NFKC", cell)
+    if not key.endswith("_ns"):
+        return start_ns + nanoseconds(_seconds(key, text))
+    if not re.fullmatch("[0-9]{1,19}", text):
+        raise DecodeError(f"{key} is {text!r}; give every digit of the log time")
+    return int(text)
 
 
 def cuts_in_table(episode: Episode, rows: Iterable[TableRow], warn: Warn) -> list[EpisodeSpan]:

@@ -82,7 +82,7 @@ class Origin:
         """The hash of its one file, or else of its files' hashes, its name, place and options."""
         hashes = [self.hashes[name] for name in self.files]
         chosen = {name: as_plain_data(value) for name, value in self.options.items()}
-        if len(hashes) == 1 and not self.part.name and not chosen:
+        if len(hashes) == 1 and not (self.part.name or self.part.place or chosen):
             return hashes[0]
         return derived_sha256(hashes, self.part.name + self.part.place, chosen)
 

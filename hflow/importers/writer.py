@@ -293,6 +293,14 @@ def writing_episode(
         out._mcap.finish()
 
 
+def copy_file(file: McapFile, out: EpisodeWriter) -> None:
+    """All that it holds, and its damage."""
+    copy_records(file, out)
+    ids = {number: out.channel(channel) for number, channel in file.channels.items()}
+    copy_messages(file.read(file.rows), ids, out)
+    out.damage += file.damage
+
+
 def copy_records(file: McapFile, out: EpisodeWriter) -> None:
     """The file's metadata and attachments."""
     records = [record for record in file.metadata if record.name != IMPORT_RECORD]

@@ -25,7 +25,7 @@ from hflow.video.settings import PRESETS, spelled_out
 
 
 class Owners:
-    """Which step writes each measurement. No two may write the same one."""
+    """Which step writes each measurement and series. No two may write the same one."""
 
     def __init__(self, definition: Definition) -> None:
         self._owners: dict[str, tuple[str, str]] = {}
@@ -46,7 +46,7 @@ class Owners:
         if owner != step:
             raise PipelineError(
                 f"steps {owner} and {step} both write {name!r}. "
-                "Rename one of the measurements, or add one of the steps with a prefix."
+                "Rename one of them, or add one of the steps with a prefix."
             )
         if spelling != name:
             raise PipelineError(f"step {step} writes both {spelling!r} and {name!r}; keep one")

@@ -130,8 +130,9 @@ class Executor:
                     name: copies.enter_context(stored_evidence.lent(used.evidence))
                     for name, used in upstream.items()
                 }
-                evidence = as_evidence(step(episode._lent(), **earlier, **resources))
-                stored_evidence.record(result, evidence, step, self._store)
+                given = stored_evidence.with_series(episode._lent(), earlier.values())
+                evidence = as_evidence(step(given, **earlier, **resources))
+                stored_evidence.record(result, evidence, step, episode, self._store)
         finally:
             runs = {name: used.run_id for name, used in upstream.items()}
             references = self.definition.step(step.name).references

@@ -32,6 +32,7 @@ from hflow.run.sources.discovery import (
     why_unfinished,
 )
 from hflow.run.sources.hashing import ID_LENGTH, hash_sources
+from hflow.run.sources.joining import joined_episodes, sidecar_places
 from hflow.run.sources.metadata import (
     RECORDER_LAYOUT,
     SidecarReader,
@@ -59,6 +60,8 @@ class ImportRequest:
     path_pattern: str | None = None
     marker: str | None = None
     table: Sequence[TableRow] | None = None
+    join: str | None = None
+    """A pattern for the paths of videos that belong together."""
 
     @property
     def cuts(self) -> bool:
@@ -92,8 +95,13 @@ def import_episodes(request: ImportRequest, on_progress: OnProgress) -> ImportRe
     require_known(request.options)
     source, part = split_part(request.source)
     request, found = replace(request, source=source), find_recordings([source])
-    report = ImportReport(request.folder, warnings=[*found.warnings], errors=[*found.errors])
-    files = _episodes_in(request, found, report)
+    report = ImportReport(request.folder, errors=[*found.errors])
+    if request.join is None:
+        report.warnings += found.warnings
+        listed = _episodes_in(request, found)
+    else:
+        listed = joined_episodes(source, request.join, found, request.folder)
+    files = _finished(listed, found.neighbours, report)
     if part is not None:
         files = [find_part(Listed(files, errors=report.errors), source, part)]
     report.warnings += _unused(request.options, files)
@@ -142,9 +150,7 @@ def _add(own: ImportReport, report: ImportReport) -> None:
     report.errors += own.errors
 
 
-def _episodes_in(
-    request: ImportRequest, found: Discovery, report: ImportReport
-) -> list[SourceFile]:
+def _episodes_in(request: ImportRequest, found: Discovery) -> Listed:
     sources, ready, neighbours = dict(found.others), [], found.neighbours
     for location in found.mcap:
         source = LocatedSource(location.parent, location.name)
@@ -158,24 +164,28 @@ def _episodes_in(
     if ready and not sources:
         raise UsageError(
             f"{request.source} is MCAP already, which `hflow run` takes as it is. "
-            "To cut it into episodes, give --marker or --times."
+            "To cut it into episodes, give --marker or --times. To add videos, give --join."
         )
     if not (sources or found.errors):
         raise UsageError(f"there are no recordings in {request.source}")
-    if ready:
-        count = plural(len(ready), "file")
-        report.warnings.append(f"passed over as MCAP already: {count}, such as {ready[0]}")
+    count = plural(len(ready), "file")
+    warnings = [f"passed over as MCAP already: {count}, such as {first}" for first in ready[:1]]
+    parts = (
+        parts_in(source, is_named=location == request.source, options=request.options)
+        for location, source in sources.items()
+    )
+    return Listed.joined([Listed(warnings=warnings), *parts])
+
+
+def _finished(listed: Listed, neighbours: Neighbours, report: ImportReport) -> list[SourceFile]:
+    report.warnings += listed.warnings
+    report.errors += listed.errors
     files = []
-    for location, source in sources.items():
-        is_named = location == request.source
-        listed = parts_in(source, is_named=is_named, options=request.options)
-        report.warnings += listed.warnings
-        report.errors += listed.errors
-        for file in listed.files:
-            if why := why_unfinished(file, neighbours, 0):
-                report.warnings.append(f"{file} is left out, as still being written: {why}")
-            else:
-                files.append(file)
+    for file in listed.files:
+        if why := why_unfinished(file, neighbours, 0):
+            report.warnings.append(f"{file} is left out, as still being written: {why}")
+        else:
+            files.append(file)
     return files
 
 
@@ -204,7 +214,8 @@ def _descriptions(
             report.warnings.append(f"the path pattern does not fit {file.location}")
         described[file] = (fields or {}) | file.listed_metadata
         try:
-            described[file] |= sidecars.fields_for(file.location)
+            for place in sidecar_places(file):
+                described[file] |= sidecars.fields_for(place)
         except DecodeError as error:
             report.warnings.append(f"{error}. Mend it and import again.")
             with suppress(OSError):

@@ -61,7 +61,7 @@ class Ingester:
             raise EpisodeError(job.source_uri, "missing", cause, remedy)
 
     def _ingest(self, file: SourceFile, source_sha256: str, result: Result) -> None:
-        with self._opened(file) as source, self.store.scratch() as scratch:
+        with opened_source(file, self.store) as source, self.store.scratch() as scratch:
             row: Row = {"object": None, "signals": None, "metadata": dict(source.metadata)}
             conversion = Conversion([], list(source.damage), {})
             if episode := _transformed(source, self.transform, result):
@@ -123,7 +123,7 @@ class Ingester:
         result.tags = earlier["tags"]
         signals = None
         if file:
-            with self._opened(file) as source:
+            with opened_source(file, self.store) as source:
                 signals = _completed(cameras, self.transform(source))
             _require_unchanged(file)
         if signals is None:
@@ -136,13 +136,14 @@ class Ingester:
         result.evidence = {table: rows for table, rows in stored.items() if table != "results"}
         result.evidence["ingests"] = [row | {"signals": self._store_signals(signals)}]
 
-    @contextmanager
-    def _opened(self, file: SourceFile) -> Iterator[Episode]:
-        with self.store.scratch() if file.origin else file.location.on_disk() as path:
-            if file.origin:
-                file.origin.convert(path)
-            with Episode(open_mcap(path)) as source:
-                yield source
+
+@contextmanager
+def opened_source(file: SourceFile, store: Store) -> Iterator[Episode]:
+    with store.scratch() if file.origin else file.location.on_disk() as path:
+        if file.origin:
+            file.origin.convert(path)
+        with Episode(open_mcap(path)) as source:
+            yield source
 
 
 def _require_unchanged(file: SourceFile) -> None:

@@ -35,6 +35,8 @@ class ResultWriter:
         try:
             for row in result.evidence.get("measurements", ()):
                 self._owners.claim(result.step, row["name"])
+            for row in result.evidence.get("series", ()):
+                self._owners.claim(result.step, row["topic"])
         except PipelineError as error:
             result = replace(result, error=str(error), evidence={}, tags=[])
         if result.error:

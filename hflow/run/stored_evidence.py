@@ -4,7 +4,7 @@ import copy
 import io
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path, PurePath
@@ -17,6 +17,9 @@ import pyarrow.parquet as pq
 
 from hflow.catalog.records import VALUE_COLUMNS, Result, Row, Tables
 from hflow.catalog.tables import as_stored
+from hflow.episode import Episode, Series, derived
+from hflow.episode.decoding import series_of
+from hflow.episode.stream import Stream
 from hflow.errors import PipelineError, choices
 from hflow.steps import Evidence, Interval, Step
 from hflow.steps.evidence import Measurement
@@ -25,9 +28,10 @@ from hflow.store import Store, StoredObject
 from hflow.video.thumbnails import to_jpeg, to_png
 
 
-def record(result: Result, evidence: Evidence, step: Step, store: Store) -> None:
+def record(result: Result, evidence: Evidence, step: Step, episode: Episode, store: Store) -> None:
     """Put the evidence into the result."""
     _require_what_was_declared(evidence, step)
+    _require_series_within(evidence, episode)
     rows = evidence_rows(evidence, store, step.prefix)
     if evidence.verdict is not None:
         verdict = {"name": verdict_name(step.name), "flag": bool(evidence.verdict)}
@@ -49,9 +53,10 @@ def evidence_rows(evidence: Evidence, store: Store, prefix: str = "") -> Tables:
     rows: Tables = {
         "measurements": [_measurement_row(each) for each in evidence.measurements.values()],
         "intervals": [asdict(interval) for interval in evidence.intervals],
-        "artifacts": [
-            {"name": name, "object": kept.key, "sha256": kept.sha256, "size_bytes": kept.size_bytes}
-            for name, kept in stored.items()
+        "artifacts": [{"name": name, **_object_row(kept)} for name, kept in stored.items()],
+        "series": [
+            {"name": name, **_stored_series(derived.DERIVED + prefix + name, series, store)}
+            for name, series in evidence.series.items()
         ],
         "fingerprints": [
             {"name": name, "topic": topic, "hashes": hashes}
@@ -79,11 +84,23 @@ def restore(result: Row, rows: Tables, store: Store) -> Evidence:
         evidence.intervals.append(Interval(**{name: row[name] for name in Interval.__match_args__}))
     for row in rows.get("artifacts", ()):
         evidence.attach(row["name"], store.cached(row["object"]))
+    for row in rows.get("series", ()):
+        ((topic, stream),) = derived.stored_streams([store / row["object"]]).items()
+        evidence.series[row["name"]] = series_of(topic, stream, "value")
     for row in rows.get("fingerprints", ()):
         evidence.add_fingerprint(row["name"], row["hashes"], row["topic"])
     for row in rows.get("embeddings", ()):
         evidence.embeddings[row["name"], row["topic"]] = np.array(row["vector"], np.float32)
     return evidence
+
+
+def with_series(episode: Episode, earlier: Iterable[Evidence]) -> Episode:
+    """The episode with the series of earlier steps among its topics."""
+    streams: dict[str, Stream] = {}
+    for evidence in earlier:
+        for name, series in evidence.series.items():
+            streams |= derived.as_streams(derived.DERIVED + name, series)
+    return episode._with_derived(streams)
 
 
 @contextmanager
@@ -113,6 +130,28 @@ def _require_what_was_declared(evidence: Evidence, step: Step) -> None:
     for name in evidence.names if step.measures else ():
         if name not in step.measures:
             raise PipelineError(f"{name!r} is not in its measures=. {choices(name, step.measures)}")
+
+
+def _require_series_within(evidence: Evidence, episode: Episode) -> None:
+    for name, series in evidence.series.items():
+        first_ns, last_ns = series.times_ns[[0, -1]].tolist()
+        if first_ns < episode.start_ns or last_ns > episode.end_ns:
+            raise PipelineError(
+                f"series {name!r} runs from {first_ns} to {last_ns}, and the episode from "
+                f"{episode.start_ns} to {episode.end_ns}. Give log times inside the episode, such "
+                "as those of episode.log_times(topic)."
+            )
+
+
+def _stored_series(topic: str, series: Series, store: Store) -> Row:
+    stored = store.put(derived.to_mcap(topic, series), ".mcap")
+    return {"topic": topic, "columns": [*series.names], "samples": len(series)} | _object_row(
+        stored
+    )
+
+
+def _object_row(stored: StoredObject) -> Row:
+    return {"object": stored.key, "sha256": stored.sha256, "size_bytes": stored.size_bytes}
 
 
 def _measurement_row(measurement: Measurement) -> Row:

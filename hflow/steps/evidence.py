@@ -4,12 +4,15 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hflow.errors import NotFoundError, PipelineError, choices
+
+if TYPE_CHECKING:
+    from hflow.episode import Series
 
 Value = bool | int | float | str
 NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
@@ -52,6 +55,7 @@ class Evidence:
         self.artifacts: dict[str, Any] = {}
         self.fingerprints: dict[tuple[str, str | None], list[int]] = {}
         self.embeddings: dict[tuple[str, str | None], NDArray[np.float32]] = {}
+        self.series: dict[str, Series] = {}
         for name, value in measurements.items():
             self._record(name, value)
 
@@ -91,6 +95,25 @@ class Evidence:
             raise PipelineError(f"interval {name!r} ends before it starts")
         texts = _text(topic), _text(detail)
         self.intervals.append(Interval(checked_name(name), int(start_ns), int(end_ns), *texts))
+        return self
+
+    def add_series(
+        self, name: str, times_ns: ArrayLike, values: ArrayLike | Mapping[str, ArrayLike]
+    ) -> Self:
+        """Keep numbers for each of some log times, which then read as the topic /derived/NAME.
+
+        `values` is one number for each time, a row for each time, or such columns by name.
+        """
+        from hflow.episode.derived import as_series
+
+        if not isinstance(values, Mapping):
+            table = np.asarray(values, np.float64)
+            values = {name: table} if table.ndim < 2 else {f"{n}": c for n, c in enumerate(table.T)}
+        columns = {str(column): numbers for column, numbers in values.items()}
+        series = as_series(f"series {name!r}", times_ns, columns)
+        if not len(series) or (np.diff(series.times_ns) < 0).any():
+            raise PipelineError(f"series {name!r} needs one or more times, in ascending order")
+        self.series[checked_name(name)] = series
         return self
 
     def tag(self, *tags: str) -> Self:

@@ -9,6 +9,7 @@ from hflow.errors import UsageError
 from hflow.store import local_path
 
 if TYPE_CHECKING:
+    from hflow.align import Features
     from hflow.pipeline import Pipeline
 
 PathLike = str | os.PathLike[str]
@@ -35,3 +36,9 @@ def with_options(
     for option in named.keys() & (options or {}).keys():
         raise UsageError(f"{option} is given twice: by itself, and among the options")
     return {**named, **(options or {})}
+
+
+def as_features(given: "Features | PathLike") -> "Features":
+    from hflow.align import Features
+
+    return Features.of(given)

@@ -20,6 +20,7 @@ def import_episodes(
     *,
     marker: str | None = None,
     times: PathLike | None = None,
+    join: str | None = None,
     encoding: str | None = None,
     fps: float | None = None,
     keep_colours: bool = False,
@@ -31,6 +32,8 @@ def import_episodes(
 
     A long recording is cut at the messages of the topic `marker`, or by the CSV file `times`.
     `encoding` is that of this file, if it is not Unicode or Windows-1252.
+    `join` is a pattern such as "{episode}/{camera}.mp4". The videos that fit it become the cameras
+    of one episode each, together with any MCAP file that is named after the episode.
     `fps` is for formats that store no rate, and `keep_colours` for ALOHA files whose JPEGs do not
     have red and blue swapped. `options` sets any other option of a format, by its name.
     Bad data raises nothing: see the report's `warnings` and `errors`.
@@ -53,7 +56,9 @@ def import_episodes(
         name: value for name, value in (("fps", fps), ("keep_colours", keep_colours)) if value
     }
     given = with_options(named, options)
-    request = importing.ImportRequest(locate(source), folder, given, path_pattern, marker, table)
+    request = importing.ImportRequest(
+        locate(source), folder, given, path_pattern, marker, table, join
+    )
     return importing.import_episodes(request, on_progress)
 
 

@@ -72,6 +72,7 @@ def test(
             lineage,
             uri=_copy(lineage.uri, folder, f"{name}.canonical"),
             artifacts=[a | {"uri": _copy(a["uri"], folder, a["name"])} for a in lineage.artifacts],
+            series=[s | {"uri": _copy(s["uri"], folder, s["name"])} for s in lineage.series],
             sources=[row | {"kept_uri": None} for row in lineage.sources],
             warnings=report.warnings,
             errors=report.errors,

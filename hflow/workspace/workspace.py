@@ -27,6 +27,7 @@ from hflow.workspace.arguments import (
     Names,
     PathLike,
     Sources,
+    as_features,
     as_names,
     one_or_many,
     pipeline_or_path,
@@ -34,6 +35,8 @@ from hflow.workspace.arguments import (
 )
 
 if TYPE_CHECKING:
+    from hflow.align import Features
+    from hflow.annotating import Annotating
     from hflow.curate.diff import Diff
     from hflow.curate.manifest import Manifest
     from hflow.curate.manifest_store import ManifestStore
@@ -165,14 +168,18 @@ class Workspace:
         return similar_episodes(*self._find(episode), limit, camera)
 
     def episode(self, episode: PathLike) -> "Episode":
-        """Open an episode as steps see it: canonical, with its signals and all of its metadata."""
+        """Open an episode as steps see it: canonical, with its signals, metadata and series."""
+        from hflow.episode.derived import stored_streams
         from hflow.run.jobs import open_canonical
 
         catalog, episode_id = self._find(episode)
         reader = catalog.reader()
         (row,) = reader.fetch("SELECT metadata FROM episodes WHERE episode_id = ?", episode_id)
         if canonical := queries.canonical_files(reader, [episode_id]).get(episode_id):
-            return open_canonical(self._store, canonical, {}, row["metadata"])
+            series = stored_streams(
+                self._store / k for k in queries.series_files(reader, episode_id)
+            )
+            return open_canonical(self._store, canonical, {}, row["metadata"])._with_derived(series)
         raise NotFoundError(f"episode {episode_id} has no canonical file; `hflow show` says why")
 
     def label(
@@ -231,6 +238,33 @@ class Workspace:
         catalog, episode_id = self._find(episode)
         people.mark(catalog, episode_id, name, (start_ns, end_ns), note, withdraw, author)
 
+    def annotate(
+        self,
+        path: PathLike,
+        *,
+        episode: PathLike | None = None,
+        name: str = "subtask",
+        text: str | None = None,
+        topic: str | None = None,
+        end_included: bool | None = None,
+        timeline: str | None = None,
+        author: str | None = None,
+        encoding: str | None = None,
+    ) -> "Annotating":
+        """Record the spans in a CSV or JSON file: all of them, or none if any is in doubt.
+
+        They replace the episode's earlier imported spans of the same name.
+        `episode` and `name` are for spans that state none, and `text` is the column of words.
+        Frames are counted along `topic`, by default the cameras. `end_included` says that an end
+        frame is the span's last, and not the first after it. Where ingest has trimmed an episode,
+        `timeline` says what times and frames count in: "source" or "canonical".
+        """
+        from hflow.annotating import AnnotationOptions, annotate
+
+        named = None if episode is None else os.fspath(episode)
+        options = AnnotationOptions(named, name, text, topic, end_included, timeline, encoding)
+        return annotate(self._catalog(), locate(path), options, author)
+
     def curate(
         self,
         name: str,
@@ -252,6 +286,8 @@ class Workspace:
         balance: str | None = None,
         at_most: int | None = None,
         weight_by: str | None = None,
+        subtasks: Names = (),
+        features: "Features | PathLike | None" = None,
     ) -> "Manifest":
         """Pin the episodes that a query selects, as the next version of a manifest.
 
@@ -266,6 +302,9 @@ class Workspace:
         is split by those shares.
         `balance` keeps as many rows for each value of a column as the rarest has, or `at_most`.
         `weight_by` leaves no row out, and adds the column `weight`, which evens the values out.
+        `subtasks` names the annotations that give each frame its subtask. Of several names, an
+        episode gets the first that it has.
+        `features` is kept with the manifest, for its exports and datasets.
         With `if_changed`, the latest version is given back if it has the same recipe and rows.
         With no `sql`, the latest version's query and options are used on the catalog as it is now.
         """
@@ -274,7 +313,7 @@ class Workspace:
         if sql is None:
             options = include, exclude, drop_duplicates, clips_s is not None, avoid, split, group_by
             further = seed, spans, padding_s, shortest_s, stratify, balance, at_most, weight_by
-            if any(options + further):
+            if any((*options, *further, subtasks, features)):
                 raise UsageError(f"options need --sql; without it, {name} keeps those that it has")
             return pin(self._catalog(), name, self._latest_recipe(name), if_changed)
         if avoid and clips_s is None:
@@ -297,6 +336,8 @@ class Workspace:
             spans=Spans(padding_s, shortest_s) if spans else None,
             balance=Balance(balance.lower(), at_most) if balance else None,
             weight_by=weight_by and weight_by.lower(),
+            subtasks=list(as_names(subtasks)) or None,
+            features=None if features is None else as_features(features).to_dict(),
         )
         return pin(self._catalog(), name, recipe, if_changed)
 
@@ -363,6 +404,9 @@ class Workspace:
         action: Names = (),
         cameras: Names = (),
         extras: Names = (),
+        depth: Names = (),
+        features: "Features | PathLike | None" = None,
+        split: str | None = None,
         fps: float | None = None,
         gaps: str = "refuse",
         images: str | None = None,
@@ -381,6 +425,9 @@ class Workspace:
         `state` and `action` take "TOPIC" or "TOPIC:FIELD", `cameras` "TOPIC" or "NAME=TOPIC", and
         `extras` "NAME=TOPIC:FIELD". The first three are found by themselves where that is
         unambiguous, and "none" leaves one out.
+        `depth` names depth cameras, as `cameras` does others.
+        `features` describes all of those and more, in place of what the manifest was pinned with.
+        The other arguments go on top of it. `split` exports just that split.
         `fps` is the rate to align to, by default the first camera's. `gaps` says what a gap in a
         stream does: "refuse" the export, "split" the episode, or "hold" the last sample.
         `images` is how RLDS ("jpeg", "png"), HDF5 ("jpeg", "raw") or a ROS 2 bag ("jpeg", "png",
@@ -399,6 +446,9 @@ class Workspace:
             "cameras": as_names(cameras),
             "extras": as_names(extras),
             "fps": fps,
+            "depth": as_names(depth),
+            "features": None if features is None else as_features(features),
+            "split": split,
             "gaps": None if gaps == "refuse" else gaps,
             "images": images,
             "keep_records": as_names(keep_records),

@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 import hflow
-from hflow.cli.options import Manifest, Workspace
+from hflow.cli.options import Features, Manifest, Workspace
 from hflow.cli.output import aligned, answer, conclude
 from hflow.errors import UsageError
 
@@ -78,6 +78,11 @@ def curate(
             metavar="COLUMN", help="Add a column weight, which gives each value the same share."
         ),
     ] = None,
+    subtasks: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Pin the annotations of this name as the frames' subtasks."),
+    ] = None,
+    features: Features = None,
     seed: Annotated[int, Option(help="Another seed gives another split.")] = 0,
     if_changed: Annotated[
         bool,
@@ -104,6 +109,8 @@ def curate(
         balance=balance,
         at_most=at_most,
         weight_by=weight_by,
+        subtasks=subtasks or (),
+        features=features,
     )
     answer(manifest)
 

@@ -6,7 +6,7 @@ import typer
 from typer import Argument, Option
 
 import hflow
-from hflow.cli.options import FormatOptions, Manifest, Workspace, format_options
+from hflow.cli.options import Features, FormatOptions, Manifest, Workspace, format_options
 from hflow.cli.output import answer
 from hflow.cli.progress import progress_display
 
@@ -38,6 +38,9 @@ def export(
     extras: Annotated[
         Several, _repeated("--extra", "NAME=TOPIC[:FIELD]", "Further numbers for each frame.")
     ] = None,
+    depth: Annotated[Several, _repeated("--depth", "[NAME=]TOPIC", "A depth camera.")] = None,
+    features: Features = None,
+    split: Annotated[str | None, Option(metavar="NAME", help="Export just this split.")] = None,
     fps: Annotated[
         float | None, Option(help="The rate to align to. Default: the first camera's.")
     ] = None,
@@ -83,6 +86,9 @@ def export(
             action=action or (),
             cameras=cameras or (),
             extras=extras or (),
+            depth=depth or (),
+            features=features,
+            split=split,
             fps=fps,
             gaps=gaps,
             images=images,

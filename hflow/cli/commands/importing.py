@@ -25,6 +25,10 @@ def import_episodes(
     times: Annotated[
         str | None, Option(metavar="CSV", help="Cut by a table with start_s and end_s.")
     ] = None,
+    join: Annotated[
+        str | None,
+        Option(metavar="PATTERN", help="Join an episode's videos: '{episode}/{camera}.mp4'."),
+    ] = None,
     encoding: TextEncoding = None,
     fps: Annotated[float | None, Option(help="The rate of a format that stores none.")] = None,
     keep_colours: Annotated[
@@ -40,6 +44,7 @@ def import_episodes(
             out_dir,
             marker=marker,
             times=times,
+            join=join,
             encoding=encoding,
             fps=fps,
             keep_colours=keep_colours,

@@ -41,6 +41,43 @@ def label(
 
 
 @app.command()
+def annotate(
+    file: Annotated[str, Argument(help="CSV or JSON, with a start and an end for each span.")],
+    workspace: Workspace,
+    episode: Annotated[str | None, Option(help="The episode of spans that name none.")] = None,
+    name: Annotated[str, Option(help="The name of spans that have none.")] = "subtask",
+    text: Annotated[
+        str | None, Option(metavar="COLUMN", help="The column that holds the words.")
+    ] = None,
+    topic: Annotated[
+        str | None, Option(help="The topic whose frames are counted. Default: the cameras.")
+    ] = None,
+    end_included: Annotated[
+        bool | None,
+        Option("--end-included/--end-excluded", help="Whether a span has its end frame."),
+    ] = None,
+    timeline: Annotated[
+        str | None, Option(help="For a trimmed episode, count in: source or canonical.")
+    ] = None,
+    encoding: TextEncoding = None,
+    author: Author = None,
+) -> None:
+    """Import spans and their words, by time or by frame."""
+    recorded = hflow.Workspace(workspace).annotate(
+        file,
+        episode=episode,
+        name=name,
+        text=text,
+        topic=topic,
+        end_included=end_included,
+        timeline=timeline,
+        author=author,
+        encoding=encoding,
+    )
+    answer(recorded)
+
+
+@app.command()
 def release(
     episode: Episode,
     why: Why,

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from hflow.exporters.aligned.dataset import AlignedDataset, require_distinct
-from hflow.exporters.aligned.episode import HELD, AlignedEpisode
-from hflow.exporters.aligned.streams import STATE
+from hflow.align.episode import HELD, SUBTASK, AlignedEpisode
+from hflow.align.streams import STATE
+from hflow.exporters.aligned_dataset import AlignedDataset, require_distinct
 from hflow.exporters.interface import TrainingExporter
 from hflow.exporters.job import ExportJob
 from hflow.extras import needing
@@ -18,12 +18,13 @@ from hflow.units import plural
 with needing("formats", "Exporting HDF5"):
     import h5py
 
-TASKS = "task"
+TASKS, DEPTH = "task", "observations/depth"
 
 
 def write(job: ExportJob, options: TrainingExporter, *, is_compressed: bool) -> None:
-    dataset = AlignedDataset(job, options)
-    require_distinct([*map(_path_of, dataset.vectors), IMAGES, JPEG_LENGTHS, TIMES, TASKS, HELD])
+    dataset = AlignedDataset(job, options.described(job.manifest), options.split)
+    taken = [IMAGES, JPEG_LENGTHS, TIMES, TASKS, HELD, *[SUBTASK] * dataset.has_subtasks]
+    require_distinct([*map(_path_of, dataset.vectors), *taken, *[DEPTH] * bool(dataset.depth)])
 
     def write_episode(entry: AlignedEpisode) -> bool:
         folder = job.folder / entry.split if job.manifest.splits else job.folder
@@ -39,6 +40,7 @@ def write(job: ExportJob, options: TrainingExporter, *, is_compressed: bool) -> 
                 _add_jpegs(root, entry, folder)
             else:
                 _add_pictures(root, entry, dataset)
+            _add_depth(root, entry, dataset)
         return is_estimated
 
     if estimated := sum(dataset.each(write_episode)):
@@ -58,10 +60,11 @@ def _describe(root: Any, entry: AlignedEpisode, dataset: AlignedDataset) -> None
     for name, fact in facts.items():
         if fact is not None:
             root.attrs[name] = _storable(fact) if isinstance(fact, str) else fact
-    if len(set(entry.tasks)) > 1:
-        root.create_dataset(
-            TASKS, data=list(map(_storable, entry.tasks)), dtype=h5py.string_dtype()
-        )
+    words = {TASKS: entry.tasks} if len(set(entry.tasks)) > 1 else {}
+    for path, texts in (
+        words | ({SUBTASK: entry.subtasks} if dataset.has_subtasks else {})
+    ).items():
+        root.create_dataset(path, data=list(map(_storable, texts)), dtype=h5py.string_dtype())
 
 
 def _storable(text: str) -> str:
@@ -95,6 +98,15 @@ def _add_pictures(root: Any, entry: AlignedEpisode, dataset: AlignedDataset) -> 
         frames = root[IMAGES].create_dataset(name, (len(entry), *shape), "u1", chunks=(1, *shape))
         for at, picture in enumerate(entry.cameras[name].pictures()):
             frames[at] = picture  # write_direct_chunk is not thread-safe before h5py 3.16
+
+
+def _add_depth(root: Any, entry: AlignedEpisode, dataset: AlignedDataset) -> None:
+    for name, (width, height) in dataset.depth.items():
+        shape, chunks = (len(entry), height, width), (1, height, width)
+        frames = root.create_dataset(f"{DEPTH}/{name}", shape, "u2", chunks=chunks)
+        frames.attrs["unit"] = "mm"
+        for at, depth in enumerate(entry.depth(name)):
+            frames[at] = depth
 
 
 def _add_jpegs(root: Any, entry: AlignedEpisode, scratch: Path) -> None:

@@ -7,27 +7,27 @@ start where the cameras do.
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hflow.align import Features
+from hflow.align.columns import Floats, SampleTimes
+from hflow.align.layout import streams_of_row
+from hflow.align.spans import EpisodeStreams
+from hflow.align.streams import (
+    ACTION,
+    NONE,
+    STATE,
+    Source,
+    Streams,
+    camera_sizes,
+)
+from hflow.align.timing import Picks, StreamClock, rate_of
 from hflow.curate.rows import Row
 from hflow.episode import Episode
 from hflow.episode.series import Times
 from hflow.errors import DecodeError
-from hflow.exporters.aligned.spans import EpisodeStreams, Floats, SampleTimes
-from hflow.exporters.aligned.streams import (
-    ACTION,
-    NONE,
-    STATE,
-    Streams,
-    TopicField,
-    camera_sizes,
-    find_streams,
-)
-from hflow.exporters.aligned.timing import Picks, StreamClock, rate_of
-from hflow.formats.datahive import DataHiveExporter
 from hflow.formats.datahive.reading import ESTIMATED, JOINT_ARRAYS, OBSERVATIONS
 from hflow.formats.datahive.rules import (
     PROFILE_FIELD,
@@ -60,7 +60,7 @@ class TrialRows:
         row: Row,
         streams: Streams,
         profile: Profile,
-        options: DataHiveExporter,
+        features: Features,
     ) -> None:
         """Only where there are no `problems` is the rest complete."""
         self.episode = episode
@@ -79,7 +79,7 @@ class TrialRows:
             names = {vector: list(columns) for vector, columns in self._vectors.items()}
             layout = state_arrays(profile, names) | action_arrays(profile, names.get(ACTION, []))
             require_cameras(profile, self.cameras)
-            self._align(layout, options)
+            self._align(layout, features)
         except DecodeError as error:
             self.problems.append(str(error))
         else:
@@ -96,19 +96,19 @@ class TrialRows:
         """Of the first camera's video, whose odd sides are padded."""
         return self._sizes()[0]
 
-    def _align(self, layout: dict[str, VectorColumns], options: DataHiveExporter) -> None:
+    def _align(self, layout: dict[str, VectorColumns], features: Features) -> None:
         tracks = {
-            p: [self._vectors[v][c][0] for c in columns] for p, (v, columns) in layout.items()
+            p: [self._vectors[v][c].track for c in columns] for p, (v, columns) in layout.items()
         }
         numbers = list(dict.fromkeys(track for each in tracks.values() for track in each))
         lead, camera = numbers[0], next(iter(self.cameras.values()))
         self.fps = round(rate_of(camera.times_ns), 3)
-        rate_hz = options.fps or rate_of(lead.times_ns)
+        rate_hz = features._fps or rate_of(lead.times_ns)
         if not (self.fps and rate_of(lead.times_ns)):
             raise DecodeError(f"it is shorter than {SHORTEST_S} s")
         clocks = {track: StreamClock(track.times_ns, rate_hz) for track in numbers}
         clocks |= {track: StreamClock(track.times_ns, self.fps) for track in self.cameras.values()}
-        self.times_ns, own = self._rows(lead, clocks, options)
+        self.times_ns, own = self._rows(lead, clocks, features)
         picks = {}
         for track in numbers:
             if own is not None and self._goes_with(track, lead):
@@ -119,7 +119,9 @@ class TrialRows:
         self._pick_frames(clocks)
         for path, (vector, columns) in layout.items():
             chosen = (self._vectors[vector][column] for column in columns)
-            self.arrays[path] = np.column_stack([v[picks[t].positions] for t, v in chosen])
+            self.arrays[path] = np.column_stack(
+                [c.values[picks[c.track].positions] for c in chosen]
+            )
             if any(picks[track].repeated for track in tracks[path]):
                 self.estimated.add(path)
                 mark = ", and is marked as estimated" * path.startswith(STATES)
@@ -130,7 +132,7 @@ class TrialRows:
         self.worst_error_ns = max(int(each.errors_ns.max()) for each in everything)
 
     def _rows(
-        self, lead: SampleTimes, clocks: dict[SampleTimes, StreamClock], options: DataHiveExporter
+        self, lead: SampleTimes, clocks: dict[SampleTimes, StreamClock], features: Features
     ) -> tuple[Times, NDArray[np.intp] | None]:
         """Their times, and the state's positions if they are its own samples."""
         times = lead.times_ns
@@ -154,11 +156,11 @@ class TrialRows:
             if any(since < end_ns and until > start_ns for since, until in clock.gaps()):
                 silent.add(track.topic)
         for topic in sorted(silent):
-            if options.gaps == "hold":
+            if features._gaps == "hold":
                 self.remarks.append(f"{topic} has a gap, which repeats of its last sample fill")
             else:
                 self.problems.append(f"{topic} has a gap; --gaps hold repeats its last sample")
-        if not (options.fps or has_holes):
+        if not (features._fps or has_holes):
             return times[own], own
         period_ns = SECOND / clocks[lead].fps
         count = round(np.ptp(times[own]) / period_ns) + 1
@@ -216,29 +218,29 @@ class TrialRows:
 
 
 @contextmanager
-def open_rows(row: Row, profile: Profile, options: DataHiveExporter) -> Iterator[TrialRows]:
-    streams = streams_for(row, profile, options)
+def open_rows(row: Row, profile: Profile, features: Features) -> Iterator[TrialRows]:
+    streams = streams_for(row, profile, features)
     with row.open(topics=streams.topics) as episode:
-        yield TrialRows(episode, row, streams, profile, options)
+        yield TrialRows(episode, row, streams, profile, features)
 
 
-def streams_for(row: Row, profile: Profile, options: DataHiveExporter) -> Streams:
+def streams_for(row: Row, profile: Profile, features: Features) -> Streams:
     """As for other formats, with the joints' speeds and efforts and DataHive's other states."""
     with row.open() as episode:
         topics = episode.topics
-    found: dict[str, tuple[TopicField, ...]] = {}
+    found: dict[str, tuple[Source, ...]] = {}
     if PROFILE_FIELD in row.metadata:
         for topic in topics.keys() - {writer.STATE}:
             name = topic.removeprefix(f"{OBSERVATIONS}/")
             if name != topic and topics[topic].schema.endswith("Series"):
-                found[name] = (TopicField(topic, "value"),)
-        if not options.state and writer.STATE not in topics:
-            options = replace(options, state=NONE)
-    streams = find_streams(row, options)
+                found[name] = (Source(topic, "value"),)
+        if features._vectors[STATE] is None and writer.STATE not in topics:
+            features = features.replace(state=NONE)
+    streams = streams_of_row(row, features)
     state = streams.vectors.get(STATE, ())
     if state and all(topics[source.topic].schema.endswith("/JointState") for source in state):
         for name, field in list(JOINT_ARRAYS.items())[1:]:
-            found.setdefault(name, tuple(TopicField(source.topic, field) for source in state))
+            found.setdefault(name, tuple(Source(source.topic, field) for source in state))
     imported = {f"{writer.CAMERAS}/{c['name']}": c["name"] for c in profile["cameras"]}
     cameras = {imported.get(topic, name): topic for name, topic in streams.cameras.items()}
     return Streams(cameras, dict(sorted(found.items())) | streams.vectors)

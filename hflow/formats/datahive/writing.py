@@ -15,14 +15,17 @@ from typing import Any
 import numpy as np
 import yaml
 
+from hflow.align import Features
+from hflow.align.layout import streams_of_row
+from hflow.align.spans import EpisodeStreams
+from hflow.align.streams import ACTION, STATE, Streams
+from hflow.align.timing import plainest, rate_of
+from hflow.align.video import AlignedVideo
+from hflow.curate.manifest_store import origins_of
 from hflow.curate.rows import Row
 from hflow.episode.metadata import as_fields, field_name
 from hflow.episode.series import Times
 from hflow.errors import DecodeError, HflowError, UsageError
-from hflow.exporters.aligned.spans import EpisodeStreams
-from hflow.exporters.aligned.streams import ACTION, STATE, Streams, find_streams
-from hflow.exporters.aligned.timing import plainest, rate_of
-from hflow.exporters.aligned.video import AlignedVideo
 from hflow.exporters.job import ExportJob
 from hflow.exporters.pseudonyms import Pseudonyms
 from hflow.extras import needing
@@ -86,22 +89,29 @@ def write(job: ExportJob, options: DataHiveExporter) -> None:
     if options.gaps == "split":
         raise UsageError("a trial cannot be split at its gaps; use --gaps hold, or curate clips")
     rows, given = job.manifest.rows(), given_profile(options)
+    features = options.described(job.manifest)
+    if any(
+        getattr(each.recipe, "features", None) for each, _ in origins_of(job._store, job.manifest)
+    ):
+        job.report.warnings.append(
+            "the manifest's features are not used, as DataHive's layout is the robot profile's"
+        )
 
     def check(row: Row) -> ExportedTrial:
-        profile = profile_for(row, given, options)
+        profile = profile_for(row, given, features)
         if problems := profile_problems(profile):
             return ExportedTrial(
                 row.episode_id, problems=[f"its robot profile: {p}" for p in problems]
             )
-        with open_rows(row, profile, options) as table:
+        with open_rows(row, profile, features) as table:
             return trial_of(row, profile, table, job.pseudonyms)
 
     trials = list(job.each("checking", check, rows))
     _require_acceptable(trials)
 
     def convert(at: int) -> tuple[int, int, list[str]]:
-        profile = profile_for(rows[at], given, options)
-        with open_rows(rows[at], profile, options) as table:
+        profile = profile_for(rows[at], given, features)
+        with open_rows(rows[at], profile, features) as table:
             is_encoded = write_episode(job, trials[at], profile, table)
             return (
                 len(table.times_ns),
@@ -110,7 +120,7 @@ def write(job: ExportJob, options: DataHiveExporter) -> None:
             )
 
     counts, errors_ns, remarks = zip(*job.each("writing", convert, range(len(rows))), strict=True)
-    _write_indexes(job, trials, profile_for(rows[0], given, options))
+    _write_indexes(job, trials, profile_for(rows[0], given, features))
     report = job.report
     report.episodes, report.worst_alignment_ms = len(trials), max(errors_ns) / MILLISECOND
     report.notes.append(
@@ -229,14 +239,14 @@ def given_profile(options: DataHiveExporter) -> Profile | None:
     return profile
 
 
-def profile_for(row: Row, given: Profile | None, options: DataHiveExporter) -> Profile:
+def profile_for(row: Row, given: Profile | None, features: Features) -> Profile:
     try:
         profile = given or profile_of(json.loads(row.metadata[PROFILE_FIELD]))
     except (KeyError, ValueError, AttributeError):
         raise UsageError(
             f"episode {row.episode_id} did not come from DataHive, so its rig must be described. "
             "Fill in the nulls below, check the rest, save it, and give it as --robot-profile FILE."
-            f"\n\n{_draft(row, find_streams(row, options))}"
+            f"\n\n{_draft(row, streams_of_row(row, features))}"
         ) from None
     platform = field_name(f"{profile['robot_name']} {profile['gripper_name']}".lower())
     return profile | {"platform_id": profile["platform_id"] or platform}
@@ -248,7 +258,7 @@ def _draft(row: Row, streams: Streams) -> str:
         vectors = EpisodeStreams(episode, streams).vectors
     joints, commanded = (_arm_of(list(vectors.get(role, ()))) for role in (STATE, ACTION))
     fingers = len(vectors.get(ACTION, ())) - len(commanded)
-    rates = [plainest(rate_of(track.times_ns)) for track, _ in vectors.get(STATE, {}).values()]
+    rates = [plainest(rate_of(c.track.times_ns)) for c in vectors.get(STATE, {}).values()]
     draft = {
         "robot_name": row.metadata.get("embodiment"),
         **dict.fromkeys(("gripper_name", "policy", "is_biarm", "uses_mobile_base")),

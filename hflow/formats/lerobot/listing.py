@@ -17,7 +17,7 @@ import numpy as np
 from hflow.container.records import groups
 from hflow.episode.metadata import as_fields
 from hflow.errors import DecodeError
-from hflow.formats.lerobot import INFO
+from hflow.formats.lerobot import INFO, groot
 from hflow.formats.lerobot.meta import (
     DatasetInfo,
     JsonObject,
@@ -127,12 +127,14 @@ def episodes(source: Source, warn: Warn) -> Iterator[Part]:
     dataset.doubt(_unlisted(dataset, found.keys()))
     videos = {key: _videos(dataset, key, found) for key in info.video_keys}
     conflicts = {n: other for n in found if (other := _other_task(found[n], listed, tasks))}
+    modality = groot.modality_in(source, warn)
     for number, rows in found.items():
         context = [INFO, info.tasks_file, *([index_of[number]] if number in listed else indexes)]
         vocabularies = filter(None, (Vocabulary.of(column, info) for column in rows.columns))
         context += [file for each in vocabularies for file in each.files]
+        context += [groot.FILE] * source.has(groot.FILE)
         task = tasks.get(rows.tasks[0]) or listed.get(number, {}).get("tasks")
-        described = {"task": task, "conflicting_task": conflicts.get(number)}
+        described = {"task": task, "conflicting_task": conflicts.get(number), groot.FIELD: modality}
         own_videos = {key: each[number] for key, each in videos.items()}
         yield _part(dataset, rows, own_videos, described, tuple(dict.fromkeys(context)))
     if absent := sorted(listed.keys() - found.keys()):

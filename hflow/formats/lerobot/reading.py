@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from hflow import limits
 from hflow.episode.series import Times
 from hflow.errors import DecodeError
+from hflow.formats.lerobot import language
 from hflow.formats.lerobot.meta import DatasetInfo, JsonObject, Vocabulary, open_table, tasks_in
 from hflow.importers.arrays import add_instruction_in, add_texts
 from hflow.importers.interface import Part, Source
@@ -51,6 +52,12 @@ def convert(source: Source, part: Part, out: EpisodeWriter) -> None:
             _add_column(key, rows, times, info, out)
             if (words := Vocabulary.of(key, info)) and words.name not in keys:
                 _add_words(key, words, source, rows, times, out)
+        if {language.PERSISTENT, "timestamp"} <= {*keys} and not {"subtask", "subtask_index"} & {
+            *keys
+        }:
+            first = next(piece for piece in rows.pieces(language.PERSISTENT) if len(piece))
+            subtasks = language.subtasks_in(first, rows.numbers("timestamp"))
+            add_texts(out, topic_of(language.STYLE), times, subtasks)
         if "task_index" in keys and "task" not in keys and np.ptp(rows.numbers("task_index")):
             tasks = tasks_in(source, info, out.warn)
             indexes = rows.numbers("task_index").ravel().tolist()

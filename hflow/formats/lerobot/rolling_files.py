@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from contextlib import ExitStack
 from fractions import Fraction
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import IO, Generic, TypeVar
 
 import av
 import pyarrow as pa
@@ -55,11 +55,18 @@ class _RollingFiles(Generic[File]):
         return self._template, self._folder, self._count - 1
 
 
+def table_writer(file: IO[bytes], schema: pa.Schema) -> pq.ParquetWriter:
+    """A page's size is checked after each batch, and a value may be a whole picture."""
+    has_pictures = any(pa.types.is_struct(column.type) for column in schema)
+    batch = 16 if has_pictures else None
+    return pq.ParquetWriter(file, schema, use_dictionary=False, write_batch_size=batch)
+
+
 class _Table(_OpenFile):
     def __init__(self, template: str, folder: Path, number: int, schema: pa.Schema) -> None:
         super().__init__(template, folder, number)
         self.file = self.path.open("wb")
-        self.writer = pq.ParquetWriter(self.file, schema, use_dictionary=False)
+        self.writer = table_writer(self.file, schema)
 
     def close(self) -> None:
         with self.file:

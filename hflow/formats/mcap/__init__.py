@@ -30,17 +30,14 @@ class McapImporter(Importer):
         return [bag_part(source, warn)]
 
     def convert(self, source: Source, part: Part, out: "EpisodeWriter") -> None:
-        from hflow.importers.writer import copy_messages, copy_records, open_mcap
+        from hflow.importers.writer import copy_file, open_mcap
 
         out.damage += lost_pieces(part)
         for name in part.files:
             with source.on_disk(name) as path, closing(open_mcap(path)) as file:
                 if file.damage and not file.message_count and len(part.files) == 1:
                     raise DecodeError(file.damage[0].detail)
-                copy_records(file, out)
-                ids = {number: out.channel(channel) for number, channel in file.channels.items()}
-                copy_messages(file.read(file.rows), ids, out)
-                out.damage += file.damage
+                copy_file(file, out)
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ from hflow.catalog.records import Row
 from hflow.curate.manifest import COLUMNS, ROWS, Manifest
 from hflow.curate.manifest_store import Origins, origins_of
 from hflow.curate.recipe import Selection, recipe_to_json
+from hflow.curate.rows import SERIES
 from hflow.exporters.job import ExportJob
 from hflow.exporters.pseudonyms import Pseudonyms
 from hflow.formats.mcap import DeliveryExporter
@@ -128,7 +129,7 @@ def delivered_rows(rows: pa.Table, delivered: list[Delivered], pseudonyms: Pseud
     for name in ("path", "sha256", "size_bytes", "metadata"):
         ours[name] = pa.array([getattr(each, name) for each in delivered], ours[name].type)
     ours["canonical_sha256"] = rows["sha256"]
-    queried = {name: rows[name] for name in rows.column_names if name not in ours}
+    queried = {name: rows[name] for name in rows.column_names if name not in (*ours, SERIES)}
     for field in {field for each in delivered for field in each.withheld}:
         if (name := f"meta_{field}" if f"meta_{field}" in queried else field) in queried:
             is_withheld = pa.array([field in each.withheld for each in delivered])

@@ -22,12 +22,14 @@ from hflow.container import Attachment, McapWriter, MetadataRecord
 from hflow.container.summary import read_summary
 from hflow.curate.rows import Row, Rows
 from hflow.episode import Episode
+from hflow.episode.derived import stored_streams
 from hflow.episode.metadata import (
     EPISODE_RECORD,
     PROVENANCE_RECORD,
     field_name,
     fields_of_records,
 )
+from hflow.episode.stream import WHOLE, Span
 from hflow.errors import WorkspaceError
 from hflow.exporters.clips import fields_of_clip
 from hflow.exporters.interface import FLAGS
@@ -200,8 +202,18 @@ def _rewrite(
             topic, values = pseudonyms.topic(channel.topic), pseudonyms.fields(channel.metadata)
             writer.add_channel(replace(channel, topic=topic, metadata=values))
         writer.copy_chunks(source, summary)
+        _add_series(writer, row, job)
         writer.finish()
         return Delivered(path, writer.sha256.hexdigest(), out.tell(), metadata, withheld)
+
+
+def _add_series(writer: McapWriter, row: Row, job: ExportJob) -> None:
+    span = WHOLE if row.clip is None else Span(row.start_ns, row.end_ns)
+    for topic, stream in stored_streams(row._series.values()).items():
+        number = writer.add_channel(replace(stream.channels[0], topic=job.pseudonyms.topic(topic)))
+        for batch in stream.batches(span):
+            batch.heads["channel"] = number
+            writer.add_messages(topic, batch)
 
 
 def _given_by(records: Sequence[MetadataRecord], metadata: Mapping[str, str]) -> set[str]:

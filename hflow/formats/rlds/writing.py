@@ -15,10 +15,11 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
+from hflow.align.depth import depth_files
+from hflow.align.episode import HELD, SUBTASK, AlignedEpisode
+from hflow.align.streams import STATE
 from hflow.errors import HflowError, LimitError, UsageError
-from hflow.exporters.aligned.dataset import AlignedDataset, identifier, require_distinct
-from hflow.exporters.aligned.episode import HELD, AlignedEpisode
-from hflow.exporters.aligned.streams import STATE
+from hflow.exporters.aligned_dataset import AlignedDataset, identifier, require_distinct
 from hflow.exporters.job import ExportJob
 from hflow.formats.rlds import FEATURES, INFO, VAL, VALIDATION, RldsExporter, features, tfrecord
 from hflow.formats.rlds.features import EPISODE, STEPS, TIMES, Feature
@@ -35,7 +36,8 @@ SHARD_BYTES = 256 << 20
 
 
 def write(job: ExportJob, options: RldsExporter) -> None:
-    dataset, images = AlignedDataset(job, options), options.images
+    dataset = AlignedDataset(job, options.described(job.manifest), options.split)
+    images = options.images
     split_names = _split_names(job, list(dataset.splits), options.validation_split)
     described = features_of(dataset, images)
     name = identifier(job.pseudonyms.text(job.manifest.name))
@@ -96,6 +98,11 @@ def features_of(dataset: AlignedDataset, images: str) -> dict[str, Feature]:
             (f"observation/{name}", Feature("uint8", (height, width, 3), image=images))
             for name, (width, height) in dataset.cameras.items()
         ),
+        *(
+            (f"observation/{name}", Feature("uint16", (height, width, 1), image="png"))
+            for name, (width, height) in dataset.depth.items()
+        ),
+        *[(SUBTASK, Feature("string"))] * dataset.has_subtasks,
         *((key, Feature(dtype)) for key, dtype in CARRIED.items() if key not in dataset.vectors),
         *((key, Feature("bool")) for key in ("is_first", "is_last", *[HELD] * dataset.marks_held)),
         (TASK, Feature("string")),
@@ -134,6 +141,8 @@ def values_of(
         **{_key_of(name): values for name, values in entry.vectors.items()},
         **({HELD: entry.span.held} if dataset.marks_held else {}),
         **{f"observation/{name}": each.files(images) for name, each in entry.cameras.items()},
+        **{f"observation/{name}": depth_files(entry.depth(name)) for name in dataset.depth},
+        **({SUBTASK: entry.subtasks} if dataset.has_subtasks else {}),
         "is_first": counting == 0,
         "is_last": is_last,
         TASK: entry.tasks,

@@ -15,18 +15,18 @@ from typing import Any
 import numpy as np
 import yaml
 
+from hflow.align.video import AlignedVideo
 from hflow.container import Batch, Channel, McapFile, McapWriter, MetadataRecord, Schema
 from hflow.container.records import MESSAGE_HEAD
 from hflow.container.writer import CHUNK_BYTES
-from hflow.curate.rows import Row, Rows
+from hflow.curate.rows import SERIES, Row, Rows
 from hflow.episode import Episode, cdr
 from hflow.episode.camera import WIDTH
 from hflow.episode.endings import ENDING_CUT, cut_short, listed
 from hflow.episode.metadata import EPISODE_RECORD, as_fields
 from hflow.episode.stream import Span, Stream, by_log_time
 from hflow.errors import DecodeError, HflowError
-from hflow.exporters.aligned.dataset import by_split, facts_of
-from hflow.exporters.aligned.video import AlignedVideo
+from hflow.exporters.aligned_dataset import by_split, facts_of
 from hflow.exporters.clips import fields_of_clip
 from hflow.exporters.job import ExportJob
 from hflow.formats.mcap.episodes import stored_file
@@ -89,6 +89,8 @@ def write(job: ExportJob, images: str) -> None:
     for each in job.each("writing", write_episode, list(numbers.values())):
         changes.add(each)
     job.report.episodes = len(rows)
+    if SERIES in table.column_names:
+        job.report.warnings.append("derived series are left out of bags. --to mcap keeps them")
     _report(job, changes, images)
 
 

@@ -2,6 +2,6 @@
 
 from hflow.models.questions.asking import ask
 from hflow.models.questions.endpoint import Endpoint
-from hflow.models.questions.presets import caption, handling, outcome
+from hflow.models.questions.presets import caption, handling, outcome, subtasks
 
-__all__ = ["Endpoint", "ask", "caption", "handling", "outcome"]
+__all__ = ["Endpoint", "ask", "caption", "handling", "outcome", "subtasks"]

@@ -41,6 +41,7 @@ def ask(
     *,
     frames: int = 4,
     every_s: float | None = None,
+    during: str | None = None,
     width_px: int = 512,
     cameras: sampling.Cameras = "*",
     version: int | str = 1,
@@ -48,8 +49,10 @@ def ask(
     """A label that asks about some `frames` of each camera, and stores a field as `model_FIELD`.
 
     With `every_s` it asks about each span of that length, and stores for each boolean field the
-    share of time in which it holds, and the intervals. `{task}` in a prompt is the episode's task,
-    and so for other metadata. Raise `version` when the answer's validators change.
+    share of time in which it holds, and the intervals. With `during`, the name of an earlier step,
+    it asks about each of that step's intervals, and stores each field as an interval's text.
+    `{task}` in a prompt is the episode's task, and so for other metadata. Raise `version` when the
+    answer's validators change.
     """
     with needing("questions", "a vision-language step"):
         from hflow.models.questions.answers import Form, instruction
@@ -62,8 +65,11 @@ def ask(
     if every_s is not None:
         sampling.require_durations(every_s=every_s)
         every_s = float(every_s)  # so that 2 and 2.0 give one key
+    if every_s and during:
+        raise PipelineError(f"step {name}: give every_s or during, and not both")
     form = Form(answer)
     record = Answers(name, form)
+    measures = {} if during else record.shares if every_s else record.columns
     return step(
         "label",
         version=version,
@@ -80,7 +86,8 @@ def ask(
             "cameras": sampling.patterns_of(cameras),
         },
         setup={"client": lambda: _connect(endpoint), "record": lambda: record},
-        measures=[*(record.shares if every_s else record.columns).values(), *record.tokens],
+        uses=[during] if during else [],
+        measures=[*measures.values(), *record.tokens],
     )(_ask)
 
 
@@ -103,6 +110,7 @@ def _ask(
     every_s: float | None,
     width_px: int,
     cameras: sampling.Cameras,
+    **earlier: Evidence,
 ) -> Evidence:
     if not (topics := sampling.cameras_of(episode, cameras)):
         return Evidence.not_measurable(sampling.NO_CAMERA)
@@ -110,14 +118,19 @@ def _ask(
         return Evidence.not_measurable(f"the prompt needs the episode's {lacking[0]}")
     question = FIELD.sub(lambda field: episode.metadata[field[1]], prompt) + f" {instruction}"
     times_ns = np.unique(np.concatenate([episode.log_times(topic) for topic in topics]))
-    spans = sampling.periods(times_ns, nanoseconds(every_s) if every_s else FOR_EVER_NS)
+    spans = [*sampling.periods(times_ns, nanoseconds(every_s) if every_s else FOR_EVER_NS).items()]
+    for used, evidence in earlier.items():
+        if not (spans := sorted({(each.start_ns, each.end_ns) for each in evidence.intervals})):
+            return Evidence.not_measurable(f"{used} found no interval to ask about")
     requests = (
         (span, _request(pictures, question, schema, options))
-        for span in spans.items()
+        for span in spans
         if (pictures := _pictures(episode, topics, span, frames, width_px))
     )
     if not (said := list(_answers(client, record.form, requests))):
         return Evidence.not_measurable(sampling.NO_FRAME)
+    if earlier:
+        return record.of_intervals(said)
     return record.over_time(said) if every_s else record.of_whole(said[0])
 
 

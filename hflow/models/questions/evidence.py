@@ -57,6 +57,16 @@ class Answers:
         rows = ({"start_ns": s.span[0], "end_ns": s.span[1], "answer": s.answer} for s in said)
         return evidence.attach(f"{self._step}.jsonl", "".join(f"{json.dumps(r)}\n" for r in rows))
 
+    def of_intervals(self, said: Sequence[SpanAnswer]) -> Evidence:
+        """A boolean field gives an interval where it holds, and any other field its text."""
+        evidence = self._with_tokens(said)
+        for each in said:
+            for field, value in each.answer.items():
+                if value is not None and value is not False and (text := str(value).strip()):
+                    detail = None if value is True else text
+                    evidence.add_interval(self.columns[field], *each.span, detail=detail)
+        return evidence
+
     def _with_tokens(self, said: Sequence[SpanAnswer]) -> Evidence:
         evidence = Evidence()
         used = zip(*((s.reply.input_tokens, s.reply.output_tokens) for s in said), strict=True)

@@ -19,6 +19,10 @@ HANDLING = (
     "Is a person's hand holding, moving or working on an object? "
     "If so, name the object in a few words."
 )
+SUBTASK = (
+    "These frames run from the start to the end of one step of a longer task. Give that step as a "
+    "short command that names the object, in at most eight words."
+)
 
 
 def outcome(endpoint: Endpoint, *, frames: int = 4, cameras: Cameras = "*") -> Step:
@@ -37,6 +41,14 @@ def handling(endpoint: Endpoint, *, every_s: float = 2.0, cameras: Cameras = "*"
     """Hand-object interaction: `model_handling_share`, its intervals, and the objects."""
     answer = _form("Handling", handling=bool, object=_text(80))
     return ask(endpoint, "handling", HANDLING, answer, frames=1, every_s=every_s, cameras=cameras)
+
+
+def subtasks(
+    endpoint: Endpoint, *, during: str = "segments", frames: int = 3, cameras: Cameras = "*"
+) -> Step:
+    """Words for each interval of an earlier step, as the intervals `model_subtask`."""
+    answer = _form("Subtask", subtask=_text(80))
+    return ask(endpoint, "subtasks", SUBTASK, answer, frames=frames, during=during, cameras=cameras)
 
 
 def _form(name: str, **fields: Any) -> Any:

@@ -133,7 +133,8 @@ def find_recordings(sources: Sequence[Location]) -> Discovery:
                     errors.append(error)
     warnings = [
         f"passed over as previews of other recordings: {plural(len(previews), 'video')}, "
-        f"such as {previews[0].location}. To import one, name it or a folder of videos alone."
+        f"such as {previews[0].location}. To import one, name it or a folder of videos alone. "
+        "`hflow import --join` makes them those recordings' cameras."
         for tree in trees.values()
         if (previews := tree.previews)
     ]

@@ -1,17 +1,11 @@
-"""Metadata from outside a recording: from its path, and from JSON and YAML sidecars beside it.
+"""Metadata from outside a recording: from its path, and from JSON and YAML sidecars beside it."""
 
-Sidecars are read as people and their editors save them. Values stay as they were typed, so that
-version 1.10 does not become 1.1.
-"""
-
-import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-import yaml
-
+from hflow import documents
 from hflow.catalog.definition import DISCARDED
 from hflow.episode.metadata import as_fields, bag_custom_data, field_name
 from hflow.errors import DecodeError, UsageError
@@ -35,9 +29,6 @@ EXTENSIONS = (".yml", ".yaml", ".json")
 FOLDER_STEMS = ("metadata", "meta", "episode_meta")
 SYNONYMS = {"user_name": "operator", "task_name": "task"}
 TAGS = "metas"
-LARGEST_BYTES = 16 << 20
-MOST_ALIASES = 16
-"""Each alias can double what a YAML document holds."""
 DISCARD = re.compile(rf"""\b{DISCARDED}["'“”]?\s*[:=][ \t"'“”]*(\w*)""", re.IGNORECASE)
 
 
@@ -97,7 +88,7 @@ class SidecarReader:
         """The mark of a discarded take, even in text that does not parse. Raises OSError."""
         marks = []
         for path in self._neighbours.find(recording.parent, sidecars_of(recording.name)):
-            if path.stat().size_bytes <= LARGEST_BYTES:
+            if path.stat().size_bytes <= documents.LARGEST_BYTES:
                 with suppress(ValueError):
                     marks += DISCARD.findall(decode_text(path.read_bytes()))
         is_discarded = marks and TRUTHS.get(marks[-1].lower()) != "false"
@@ -114,20 +105,17 @@ def sidecars_of(name: str) -> list[str]:
 
 def read_sidecar(path: Location) -> dict[str, str]:
     try:
-        if path.stat().size_bytes > LARGEST_BYTES:
-            raise ValueError(f"it is larger than the limit of {LARGEST_BYTES:,} bytes")
-        text = decode_text(path.read_bytes()).replace("\xa0", " ")
-        if not text.strip():
-            raise ValueError("it is empty")
-        values = _from_json(text) if path.name.lower().endswith(".json") else _from_yaml(text)
+        text = documents.read_text(path)
+        if text.lstrip().startswith(INDEX_KEY) and not re.search(r"custom_data:(?!\s*~)", text):
+            return {}  # parsing a bag's whole index is slow, and gives nothing
+        values = documents.parse(text, is_json=path.name.lower().endswith(".json"))
         if isinstance(values, list) and len(values) == 1:
             values = values[0]
         if not isinstance(values, Mapping):
             raise ValueError('it must hold names and values, such as {"task": "fold"}')
         return _fields(values)
-    except (OSError, ValueError, yaml.YAMLError, RecursionError) as error:
-        cause = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())
-        raise DecodeError(f"{path}: this sidecar cannot be read: {cause}") from error
+    except (OSError, ValueError, RecursionError) as error:
+        raise DecodeError(f"{path}: this sidecar cannot be read: {error}") from error
 
 
 def _fields(values: Mapping[Any, Any]) -> dict[str, str]:
@@ -141,52 +129,3 @@ def _fields(values: Mapping[Any, Any]) -> dict[str, str]:
         if spelling in fields and name not in fields:
             fields[name] = fields.pop(spelling)
     return fields
-
-
-def _from_json(text: str) -> Any:
-    try:
-        return json.loads(
-            text,
-            parse_float=str,
-            parse_constant=lambda _: None,
-            object_pairs_hook=_unique,
-            strict=False,
-        )
-    except json.JSONDecodeError as error:
-        raise ValueError(
-            f"line {error.lineno} is not JSON at {text[error.pos : error.pos + 20]!r}. "
-            "JSON takes no comments, single quotes or commas before a closing bracket"
-        ) from error
-
-
-class _TextLoader(yaml.BaseLoader):
-    """Leaves every scalar as text, but for the spellings of nothing."""
-
-    def construct_scalar(self, node: Any) -> Any:
-        text = super().construct_scalar(node)
-        return None if not node.style and text in ("~", "null", "Null", "NULL") else text
-
-    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        pairs = self.construct_pairs(node, deep)
-        merged = [value for key, value in pairs if key == "<<" and isinstance(value, dict)]
-        own = _unique([(key, value) for key, value in pairs if key != "<<"])
-        return {key: value for values in (*merged, own) for key, value in values.items()}
-
-
-def _from_yaml(text: str) -> Any:
-    if text.lstrip().startswith(INDEX_KEY) and not re.search(r"custom_data:(?!\s*~)", text):
-        return {}  # parsing a bag's whole index is slow, and gives nothing
-    if "*" in text:
-        events = yaml.parse(text, _TextLoader)
-        if sum(isinstance(event, yaml.AliasEvent) for event in events) > MOST_ALIASES:
-            raise ValueError(f"it has more than the limit of {MOST_ALIASES} aliases")
-    documents = [document for document in yaml.load_all(text, _TextLoader) if document]
-    return documents or {}
-
-
-def _unique(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
-    values: dict[Any, Any] = {}
-    for key, value in pairs:
-        if values.setdefault(str(key), value) != value:
-            raise ValueError(f"it gives {key!r} twice, differently")
-    return values

@@ -1,8 +1,8 @@
 """The rule of alignment, on times alone.
 
 Where the leading stream runs at the rate asked for, or at a multiple of it, its samples are the
-rows. Otherwise rows are evenly spaced. Every stream gives each row its nearest sample, and nothing
-is interpolated. A row with no sample near it holds the last one before it.
+rows. Otherwise rows are evenly spaced. Every stream gives each row its nearest sample, unless it is
+asked for the previous one. A row with no sample near it holds the last one before it.
 """
 
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from hflow.checks.cadence import GAP_PERIODS, RATE_TOLERANCE, Cadence
-from hflow.episode.series import Times, neighbours
+from hflow.episode.series import Method, Times, neighbours
 from hflow.units import MILLISECOND, SECOND
 
 NEAR_PERIODS = 0.75
@@ -60,15 +60,26 @@ class StreamClock:
         """How far from a row a sample still counts as near."""
         return round(NEAR_PERIODS * self._period_ns)
 
+    @property
+    def longest_wait_ns(self) -> float:
+        """Any longer silence is a gap."""
+        return max(GAP_PERIODS * self._period_ns, SHORTEST_GAP_NS)
+
     def gaps(self) -> list[tuple[int, int]]:
         """The times of the samples on both sides of each silence that is more than a hiccup."""
-        longest_ns = max(GAP_PERIODS * self._period_ns, SHORTEST_GAP_NS)
-        before = np.flatnonzero(np.diff(self.times_ns) > longest_ns)
+        before = np.flatnonzero(np.diff(self.times_ns) > self.longest_wait_ns)
         return [(int(self.times_ns[at]), int(self.times_ns[at + 1])) for at in before]
 
-    def pick(self, rows_ns: Times) -> Picks:
+    def samples_before(self, row_ns: int) -> int:
+        """How many come before the one that a row at this time would get."""
+        half_ns = int(min(Cadence(self.times_ns).period_ns, self._period_ns) / 2)
+        return int(np.searchsorted(self.times_ns, row_ns - half_ns))
+
+    def pick(self, rows_ns: Times, method: Method = "nearest") -> Picks:
         nearest, _, is_near = neighbours(self.times_ns, rows_ns, "nearest", self.reach_ns / SECOND)
         previous, *_ = neighbours(self.times_ns, rows_ns, "previous", None)
+        if method == "previous":
+            return Picks(previous, self._errors(previous, rows_ns), ~is_near)
         positions = np.maximum.accumulate(np.where(is_near, nearest, previous))
         # Out of phase with the rows, jitter would make the nearest sample skip and repeat.
         in_turn = np.arange(len(rows_ns))

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 QUANTILES = (1, 10, 50, 90, 99)
 SAMPLE_ROWS = 100_000
 """A dataset's quantiles are exact up to this many frames, and beyond it those of a sample."""
+GLIMPSE_SIDE_PX = 48
 
 Floats = NDArray[np.float64]
 
@@ -57,3 +58,10 @@ class FeatureStatistics:
         values |= {f"q{q:02d}": each for q, each in zip(QUANTILES, quantiles, strict=True)}
         shape = (-1, 1, 1) if is_camera else (-1,)
         return {**{n: v.reshape(shape).tolist() for n, v in values.items()}, "count": [self.frames]}
+
+
+def some_pixels(picture: NDArray[Any]) -> Floats:
+    """A row for each: red, green and blue from 0 to 1, or depth as it is."""
+    stride = max(min(picture.shape[:2]) // GLIMPSE_SIDE_PX, 1)
+    pixels = picture[::stride, ::stride].astype(np.float64)
+    return pixels.reshape(-1, 3) / 255 if picture.ndim == 3 else pixels.reshape(-1, 1)

@@ -12,12 +12,21 @@ from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoRef
 from numpy.typing import NDArray
 
 from hflow.episode import Episode
+from hflow.episode.picture_edits import Crop, Editor, Resize
 from hflow.errors import EpisodeError
 from hflow.units import SECOND
 from hflow.video import h264, nal
 from hflow.video.encoder import AccessUnit, Encoder
 from hflow.video.mp4 import write_mp4
-from hflow.video.pixels import BT601, EXACT, Converter, frame_from_planes, is_full_range, matrix_of
+from hflow.video.pixels import (
+    BT601,
+    EXACT,
+    Converter,
+    frame_from_planes,
+    is_full_range,
+    matrix_of,
+    padded_to_even,
+)
 from hflow.video.records import Envelope, Packet, Picture
 from hflow.video.settings import SECOND_GENERATION, Encoding
 
@@ -27,6 +36,7 @@ LEAST_SHARE_IN_TURN = 0.9
 CODECS = {
     "jpeg": ("mjpeg", "yuvj420p", {"qmin": "2", "qmax": "2", "huffman": "default"}),
     "png": ("png", "rgb24", {"compression_level": "1", "pred": "up"}),
+    "depth": ("png", "gray16be", {"compression_level": "1", "pred": "up"}),
 }
 
 
@@ -49,11 +59,16 @@ class AlignedVideo:
         topic: str,
         positions: NDArray[np.intp],
         checkpoint: Callable[[], None],
+        size: tuple[int, int] | None = None,
     ) -> None:
         """`positions` ascend or repeat, and count along `episode.log_times(topic)`."""
         self._camera = camera = episode._camera(topic)
         assert camera.canonical_layout
         self._width, self._height, self._longest_run = camera.canonical_layout
+        self._editor = None
+        if size and size != (self._width, self._height):
+            self._editor = Editor([Crop(0, 0, self._width, self._height), Resize(*size)])
+            self._width, self._height = size
         skipped = camera.stream.span.slice_of(camera.stream.all_rows["log_time"]).start
         self._positions = positions + skipped
         self._checkpoint = checkpoint
@@ -118,6 +133,8 @@ class AlignedVideo:
 
     def _can_be_copied_or_patched(self) -> bool:
         """An MP4 has one set of headers, so a patch must have the same as the camera's own."""
+        if self._editor:
+            return False
         first, in_turn = next(self._runs()), np.diff(self._positions) == 1
         if first.can_be_copied and in_turn.all():
             return True
@@ -134,7 +151,7 @@ class AlignedVideo:
     ) -> Iterator[AccessUnit]:
         converter, encoder = Converter(), None
         for k, decoded in enumerate(self._decoded(runs)):
-            frame = converter.to_yuv420(decoded, decoded.width, decoded.height)
+            frame = padded_to_even(converter.to_yuv420(decoded, decoded.width, decoded.height))
             encoder = encoder or Encoder(frame, encoding, period_ns)
             yield from encoder.encode(_at(k * period_ns), frame)
         yield from encoder.flush() if encoder else ()
@@ -146,7 +163,10 @@ class AlignedVideo:
             for found, count in zip(decoded, copies, strict=True):
                 if not (isinstance(found, Picture) and isinstance(found.pixels, av.VideoFrame)):
                     raise self._broken()
-                yield from [found.pixels] * count
+                if count and self._editor:
+                    yield from [self._editor.apply(found.pixels, found.envelope)] * count
+                else:
+                    yield from [found.pixels] * count
 
     def _runs(self) -> Iterator[_PictureGroup]:
         start = max(int(self._positions[0]) - self._longest_run + 1, 0)

@@ -1,0 +1,176 @@
+"""Record a file's spans as marks: all of them, or none if any is in doubt."""
+
+import itertools
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from hflow.annotating.files import EPISODE, NAME, Columns, SpanRow, read_spans
+from hflow.annotating.timelines import CANONICAL, SOURCE, Timeline, frame_number, timelines_of
+from hflow.catalog import people
+from hflow.catalog.catalog import Catalog
+from hflow.catalog.lookup import find_episode, find_episodes
+from hflow.catalog.records import Mark, now
+from hflow.errors import DecodeError, UsageError
+from hflow.labelling import MOST_PROBLEMS, episode_of
+from hflow.store import Location
+from hflow.units import listed, plural, some
+
+TIMELINES_KEPT = 256
+
+
+@dataclass(frozen=True)
+class AnnotationOptions:
+    """As `Workspace.annotate` describes them."""
+
+    episode: str | None
+    name: str
+    text: str | None
+    topic: str | None
+    end_included: bool | None
+    timeline: str | None
+    encoding: str | None
+
+    def __post_init__(self) -> None:
+        if self.timeline not in (None, SOURCE, CANONICAL):
+            raise UsageError(f"--timeline is {self.timeline!r}; use {SOURCE} or {CANONICAL}")
+
+
+@dataclass(frozen=True, repr=False)
+class Annotating:
+    episodes: int
+    spans: int
+    """All that the file has."""
+    names: list[str]
+    recorded: int
+    """Those that are new or changed."""
+    withdrawn: int
+    """Of earlier imports."""
+
+    def __repr__(self) -> str:
+        spans = f"{plural(self.spans, 'span')} called {some(self.names)}"
+        text = (
+            f"Read {spans} on {plural(self.episodes, 'episode')}: {self.recorded:,} new or changed."
+        )
+        gone = f" Withdrew {self.withdrawn:,} that an earlier import had, and this one lacks."
+        return text + gone * bool(self.withdrawn)
+
+
+def annotate(
+    catalog: Catalog, file: Location, options: AnnotationOptions, author: str | None
+) -> Annotating:
+    rows = read_spans(file, options.encoding)
+    try:
+        if not rows:
+            raise UsageError("it holds no span with a start_s and an end_s, or with frames")
+        reader = _SpanReader(catalog, rows, options, people.author_or_default(author))
+    except UsageError as error:
+        raise UsageError(f"{file}: {error}") from None
+    marks: dict[tuple[str, str, int, int], Mark] = {}
+    problems = []
+    for row in rows:
+        try:
+            mark = reader.mark_of(row)
+            earlier = marks.setdefault(
+                (mark.episode_id, mark.name, mark.start_ns, mark.end_ns), mark
+            )
+            if earlier.note != mark.note:
+                raise UsageError(f"the same span is {earlier.note!r} further up. Keep one")
+        except (UsageError, DecodeError) as error:
+            problems.append(f"{row.place}: {error}")
+    if problems:
+        head = f"{file}: nothing was recorded. Mend these, and give the file again:"
+        raise UsageError("\n".join([head, *listed(problems, MOST_PROBLEMS)]))
+    counts = people.import_marks(catalog, marks.values(), file.uri, file.sha256())
+    episodes, names = {key[0] for key in marks}, sorted({key[1] for key in marks})
+    return Annotating(len(episodes), len(marks), names, *counts)
+
+
+class _SpanReader:
+    def __init__(
+        self, catalog: Catalog, rows: Sequence[SpanRow], options: AnnotationOptions, author: str
+    ) -> None:
+        self._options, self._author = options, author
+        self._columns = columns = Columns.of(rows, options.text)
+        self._episode = options.episode and find_episode(catalog.reader(), options.episode)
+        names = {name for row in rows if (name := self._episode_named_in(row))}
+        if self._episode and len(names) > 1:
+            raise UsageError(f"it names {plural(len(names), 'episode')}, so leave --episode out")
+        self._fits = find_episodes(catalog.reader(), names) if names else {}
+        if not (self._episode or columns.episode or any(f.episodes for f in self._fits.values())):
+            raise UsageError("it has no column `episode`. Add one, or give --episode")
+        if options.end_included and not columns.counts_frames:
+            raise UsageError("--end-included is for frames, and its spans are in time")
+        if columns.counts_frames and options.end_included is None:
+            _require_clear_ends(rows, columns)
+        self._timelines = lru_cache(TIMELINES_KEPT)(
+            lambda episode_id: timelines_of(catalog, episode_id, options.topic, options.timeline)
+        )
+
+    def mark_of(self, row: SpanRow) -> Mark:
+        columns, cells = self._columns, row.cells
+        episode_id = self._episode_of(row)
+        start_ns, end_ns = self._span_of(row, self._timelines(episode_id))
+        own_name = cells.get(NAME) if columns.text != NAME else None
+        name = people.mark_name(own_name or self._options.name)
+        author, text = cells.get(columns.author or "", self._author), cells.get(columns.text or "")
+        return Mark(episode_id, author, now(), name, start_ns, end_ns, text, False)
+
+    def _episode_named_in(self, row: SpanRow) -> str | None:
+        return row.cells.get(self._columns.episode) if self._columns.episode else row.group
+
+    def _episode_of(self, row: SpanRow) -> str:
+        name = self._episode_named_in(row)
+        if not self._episode:
+            return episode_of(name, self._columns.episode or EPISODE, self._fits)
+        fits = self._fits[name].episodes if name and not self._fits[name].doubt else {}
+        if fits and self._episode not in fits:
+            raise UsageError(f"it is of {name}, which is not the episode that --episode names")
+        return self._episode
+
+    def _span_of(self, row: SpanRow, timelines: Sequence[Timeline]) -> tuple[int, int]:
+        spans, refusals = set(), []
+        for timeline in timelines:
+            try:
+                spans.add(self._on(timeline, row))
+            except UsageError as error:
+                refusals.append(error)
+        if not spans:
+            raise refusals[-1]
+        if len(spans) > 1 or refusals:
+            raise UsageError(
+                "ingest left out some of the recording, so it matters what was annotated. Give "
+                f"--timeline {SOURCE} for the original, or {CANONICAL} for the episode in hflow"
+            )
+        return spans.pop()
+
+    def _on(self, timeline: Timeline, row: SpanRow) -> tuple[int, int]:
+        columns = self._columns
+        for key in (key for key in (columns.start, columns.end) if key not in row.cells):
+            raise UsageError(f"it has no {key}")
+        cells = {key: row.cells[key] for key in (columns.start, columns.end)}
+        if columns.counts_frames:
+            start, end = (frame_number(key, cell) for key, cell in cells.items())
+            end += bool(self._options.end_included)
+        else:
+            start, end = timeline.span_of_times(cells)
+        if end <= start:
+            raise UsageError("it does not end after it starts")
+        return timeline.span_of_frames(start, end) if columns.counts_frames else (start, end)
+
+
+def _require_clear_ends(rows: Sequence[SpanRow], columns: Columns) -> None:
+    """Spans that follow each other show whether their end frames are part of them."""
+    steps = Counter[int]()
+    for row, following in itertools.pairwise(rows):
+        end, start = row.cells.get(columns.end, ""), following.cells.get(columns.start, "")
+        try:
+            steps[frame_number("", start) - frame_number("", end)] += 1
+        except UsageError:  # it is reported with its row
+            continue
+    if steps[1] > steps[0]:
+        raise UsageError(
+            "its spans start one frame after the end of those before, so each end frame seems to "
+            "be part of its span. Say so with --end-included, or give --end-excluded"
+        )

@@ -1,0 +1,1 @@
+"""Training straight from a manifest."""
