@@ -19,6 +19,7 @@ from hflow.align.streams import STATE, Source
 from hflow.align.video import AlignedVideo
 from hflow.curate.rows import Row, topics_of
 from hflow.episode import Roles
+from hflow.episode.derived import DERIVED
 from hflow.episode.endings import ENDING_CUT, Endings, is_ending
 from hflow.episode.metadata import field_name
 from hflow.episode.series import Times, neighbours
@@ -153,8 +154,13 @@ class AlignedEpisode:
         return min(due_ns, self.row.end_ns)
 
     def _ending_on_last(self, source: Source, values: Floats32) -> Floats32:
-        """A lower rate would pass over the last sample, which has the final flag or reward."""
+        """A lower rate would pass over the last sample, which has the final flag or reward.
+
+        A derived series that is no mere flag has a value for each moment, and keeps it.
+        """
         series = self.span._tracks.episode.series(source.topic, source.field)
+        if source.topic.startswith(DERIVED) and len(np.unique(series.values)) > 2:
+            return values
         if self.is_whole or series.times_ns[-1] < self._end_ns:
             values[-1] = series.values[-1] * source.how.scale
         return values

@@ -145,7 +145,7 @@ def robot_of(row: Row, features: Features) -> str | None:
 
 def pinned_features(manifest: Manifest) -> Features:
     """Those that it was curated with. The parts of a merged one must agree."""
-    origins = (origin for origin, ids in origins_of(manifest._store, manifest) if ids)
+    origins = (origin for origin, _ in origins_of(manifest._store, manifest))
     found = {Features.of(getattr(each.recipe, "features", None) or {}) for each in origins}
     if len(found) > 1:
         raise UsageError(

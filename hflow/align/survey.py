@@ -1,17 +1,19 @@
 """Whether all of a manifest's rows fit its layout, and what that layout leaves out or distorts."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from hflow.align.columns import Floats
+from hflow.align.columns import Floats, VectorColumn
 from hflow.align.episode import HELD
 from hflow.align.layout import Layout, MisfitError, robot_of
 from hflow.align.spans import AlignedSpan, StreamGap
 from hflow.align.streams import ACTION, STATE, depth_topics, grippers_left_out
 from hflow.curate.rows import Row, topics_of
 from hflow.episode.roles import words_of
+from hflow.episode.series import Times
 from hflow.errors import HflowError
 from hflow.units import SECOND, format_duration, listed, plural, some
 
@@ -26,7 +28,7 @@ MISFIT_REMEDY = (
 )
 STEP_WORDS = frozenset({"delta", "deltas", "increment", "increments", "displacement"})
 RESAMPLED_SHARE = 0.1
-FEWEST_ROWS, LEAST_CORRELATION = 8, 0.6
+FEWEST_SAMPLES, MOST_SAMPLES, LEAST_CORRELATION = 8, 10_000, 0.6
 
 
 @dataclass(frozen=True)
@@ -135,24 +137,28 @@ class Survey:
 
 def _resampled_steps(span: AlignedSpan) -> frozenset[str]:
     """By their names, or as actions that follow the state's changes more than its positions."""
-    found, state = set(), None
+    found, vectors = set(), span._tracks.vectors
     for vector, sources in span._tracks.streams.vectors.items():
         for source in (each for each in sources if each.how.form is None):
-            own = {
-                name: column
-                for name, column in span._tracks.vectors[vector].items()
-                if column.how is source.how
-            }
+            own = {name: each for name, each in vectors[vector].items() if each.how is source.how}
             picks = [span._all_picks[column.track] for column in own.values()]
             if not any(p.dropped + p.repeated > RESAMPLED_SHARE * len(span) for p in picks):
                 continue
             if STEP_WORDS & words_of(" ".join([str(source), *own])):
                 found.add(source.topic)
-            elif vector == ACTION and STATE in span.names and len(span) >= FEWEST_ROWS:
-                state = span[STATE] if state is None else state
-                if _follows_changes(span._numbers(vector, list(own)), state):
+            elif vector == ACTION and vectors.get(STATE):
+                times_ns = next(iter(own.values())).track.times_ns[:MOST_SAMPLES]
+                action, state = (_at(c.values(), times_ns) for c in (own, vectors[STATE]))
+                if len(times_ns) >= FEWEST_SAMPLES and _follows_changes(action, state):
                     found.add(source.topic)
     return frozenset(found)
+
+
+def _at(columns: Iterable[VectorColumn], times_ns: Times) -> Floats:
+    first_ns = times_ns[0]
+    return np.column_stack(
+        [np.interp(times_ns - first_ns, c.track.times_ns - first_ns, c.values) for c in columns]
+    )
 
 
 def _follows_changes(action: Floats, state: Floats) -> bool:

@@ -2,13 +2,14 @@
 
 import bisect
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 
 import numpy as np
 
+from hflow.checks.cadence import Times
 from hflow.checks.findings import runs
-from hflow.checks.joints.motion import IDLE_RAD_S, TICK_NS, Motion
+from hflow.checks.joints.motion import IDLE_RAD_S, STEADY_TICKS, TICK_NS, ticks_of
 from hflow.checks.joints.reading import (
     GRIPPER,
     NO_JOINTS,
@@ -17,15 +18,18 @@ from hflow.checks.joints.reading import (
     read_topics,
     robot_joints,
 )
-from hflow.episode import Episode, NamedRoles, Roles
+from hflow.episode import Episode, NamedRoles, Roles, words_of
 from hflow.errors import UsageError
 from hflow.steps import Evidence, step
-from hflow.units import nanoseconds
+from hflow.units import SECOND, nanoseconds
 
 LOW, HIGH = 0.3, 0.7
 """As shares of a gripper's travel. It has moved once it has crossed them both."""
-LEAST_TRAVEL_IN_STEPS = 5
-"""Less travel than this many of its mean steps between readings is noise."""
+LEAST_TRAVEL, LEAST_TRAVEL_IN_STEPS = 0.2, 5
+"""Less travel is noise: as a share of its largest reading, and in mean steps between readings."""
+SLOW = 0.15
+"""As a share of the arm's brisk speed. An arm in a person's hand never stands quite still."""
+HAND_WORDS = frozenset({"hand", "thumb"})
 
 Boundary = tuple[int, str]
 """A log time, and what happens then."""
@@ -38,7 +42,6 @@ def segments(
     pause_s: float = 0.5,
     shortest_s: float = 1.0,
     grippers: Sequence[str] = (),
-    idle_rad_s: float = IDLE_RAD_S,
     topics: Mapping[str, str] | None = None,
     full_turn: float | None = None,
     roles: NamedRoles | None = None,
@@ -47,18 +50,20 @@ def segments(
 
     A segment ends when a gripper has opened or closed, or in the middle of a pause of `pause_s`.
     None is shorter than `shortest_s`, and a gripper's event goes before a pause that is too near.
-    `grippers` are patterns for joints' names, where those do not say "gripper" or "finger".
+    `grippers` are patterns for joints' names, where those do not say "gripper" or "hand".
     """
     if min(pause_s, shortest_s) <= 0 or isinstance(grippers, str):
         raise UsageError('pause_s and shortest_s must be above 0, and grippers a list: ["hand_*"]')
     named = Roles(episode, roles)
     if not (arm := robot_joints(episode, named, topics, full_turn)):
         return Evidence.not_measurable(NO_JOINTS)
-    others = [each for each in named.to_check() if each.kind != "joints" and not topics]
-    joints = list(joints_in([*arm, *read_topics(episode, others, full_turn)]))
-    events = sorted(event for joint in _grippers(joints, grippers) for event in _events(joint))
+    read = {each.source for each in arm}
+    others = [] if topics else [each for each in named.to_check() if each not in read]
+    joints = joints_in([*arm, *read_topics(episode, others, full_turn)])
+    events = _events([joint for joint in joints if _is_gripper(joint, grippers)])
+    rest = (joint for joint in joints_in(arm) if not _is_gripper(joint, grippers))
     kept: list[Boundary] = [(episode.start_ns, ""), (episode.end_ns + 1, "the end")]
-    for boundary in (*events, *_pauses(Motion.of(arm, idle_rad_s), pause_s)):
+    for boundary in (*events, *_pauses(rest, ticks_of(arm), pause_s)):
         at = bisect.bisect(kept, boundary, 1, len(kept) - 1)
         if min(boundary[0] - kept[at - 1][0], kept[at][0] - boundary[0]) >= nanoseconds(shortest_s):
             kept.insert(at, boundary)
@@ -68,23 +73,33 @@ def segments(
     return evidence
 
 
-def _grippers(joints: Sequence[Joint], patterns: Sequence[str]) -> list[Joint]:
-    """Their states, or their commands where no state is recorded."""
-    found = [
-        joint
-        for joint in joints
-        if any(fnmatchcase(joint.name, pattern) for pattern in patterns)
-        or (not patterns and GRIPPER.search(f"{joint.topic.name} {joint.name}"))
-    ]
-    return [joint for joint in found if not joint.is_command] or found
+def _is_gripper(joint: Joint, patterns: Sequence[str]) -> bool:
+    if patterns:
+        return any(fnmatchcase(joint.name, pattern) for pattern in patterns)
+    name = f"{joint.topic.name} {joint.name}"
+    return bool(GRIPPER.search(name) or words_of(joint.name) & HAND_WORDS)
 
 
-def _events(gripper: Joint) -> Iterator[Boundary]:
+def _events(grippers: Sequence[Joint]) -> list[Boundary]:
+    """By their states, or by their commands where no state shows any.
+
+    Of a hand's many joints, those that move far less than the others only follow along.
+    """
+    for are_commands in (False, True):
+        own = [joint for joint in grippers if joint.is_command == are_commands]
+        longest = max((np.ptp(joint.position) for joint in own), default=0)
+        busy = (joint for joint in own if np.ptp(joint.position) >= longest / 2)
+        if found := sorted(event for joint in busy for event in _moves(joint)):
+            return found
+    return []
+
+
+def _moves(gripper: Joint) -> Iterator[Boundary]:
     """Whether a rise opens or closes it differs between robots, so the words say only that."""
     position = gripper.position
     least, most = np.percentile(position, [1, 99])
     noise = np.mean(np.abs(np.diff(position))) if len(position) > 1 else 0
-    if most - least <= LEAST_TRAVEL_IN_STEPS * noise:
+    if most - least <= max(LEAST_TRAVEL_IN_STEPS * noise, LEAST_TRAVEL * max(most, -least)):
         return
     share = (position - least) / (most - least)
     settled = np.flatnonzero((share < LOW) | (share > HIGH))
@@ -93,11 +108,16 @@ def _events(gripper: Joint) -> Iterator[Boundary]:
         yield int(gripper.times_ns[at]), f"{name} {'rises' if share[at] > HIGH else 'falls'}"
 
 
-def _pauses(motion: Motion, pause_s: float) -> list[Boundary]:
+def _pauses(arm: Iterable[Joint], ticks_ns: Times, pause_s: float) -> list[Boundary]:
     """The longest first. Rest at the very start or end is no pause between two things."""
+    half_ns, speed = STEADY_TICKS * TICK_NS // 2, np.zeros(len(ticks_ns))
+    for joint in arm:
+        moved = joint.angle_at(ticks_ns + half_ns) - joint.angle_at(ticks_ns - half_ns)
+        speed = np.hypot(speed, moved * SECOND / (2 * half_ns))
+    is_slow = speed < max(IDLE_RAD_S, SLOW * np.percentile(speed, 90))
     pauses = [
-        (end - start, int(motion.times_ns[(start + end) // 2]))
-        for start, end in zip(*runs(~motion.is_moving), strict=True)
-        if start and end < len(motion.times_ns) and (end - start) * TICK_NS >= nanoseconds(pause_s)
+        (end - start, int(ticks_ns[(start + end) // 2]))
+        for start, end in zip(*runs(is_slow), strict=True)
+        if start and end < len(ticks_ns) and (end - start) * TICK_NS >= nanoseconds(pause_s)
     ]
     return [(time_ns, "a pause") for _, time_ns in sorted(pauses, reverse=True)]

@@ -2,13 +2,14 @@
 
 import numpy as np
 from recordings import scene
-from recordings.builder import COMPRESSED, JOINT_STATE, MILLISECOND, SECOND, START, Recording
+from recordings.builder import COMPRESSED, JOINT_STATE, MILLISECOND, RAW, SECOND, START, Recording
 from recordings.encoders import jpeg
 
 import hflow
 
 FPS = 10
 FRONT, WRIST = "/camera/front/compressed", "/wrist/image_raw"
+DEPTH = "/camera/depth/image_raw"
 JOINTS, COMMANDS = "/joint_states", "/joint_commands"
 NAMES = ["clock", "noise", "seed"]
 
@@ -44,6 +45,25 @@ class Numbered(Recording):
                 position=position,
                 velocity=2 * position if velocity else np.empty(0),
                 effort=np.empty(0),
+            )
+        return self
+
+    def depth(self, topic=DEPTH, metres=False):
+        for number in range(self.frames):
+            depth = scene.depth_map(number)
+            if metres:
+                depth = np.where(depth, depth / 1000, np.nan).astype("<f4")
+            height, width = depth.shape
+            self.publish(
+                topic,
+                RAW,
+                START + number * SECOND // FPS,
+                height=height,
+                width=width,
+                encoding="32FC1" if metres else "16UC1",
+                is_bigendian=0,
+                step=depth.strides[0],
+                data=depth.tobytes(),
             )
         return self
 

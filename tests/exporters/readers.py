@@ -2,7 +2,7 @@
 
 import io
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import av
 import h5py
@@ -24,6 +24,8 @@ class Exported:
     columns: dict
     """By the format's own keys."""
     facts: dict
+    subtasks: list | None = None
+    depth: dict = field(default_factory=dict)
 
     @property
     def state(self):
@@ -43,11 +45,14 @@ def export(workspace, folder, to, name="all", **options):
 
 def lerobot(folder):
     info = json.loads((folder / "meta/info.json").read_text())
-    tasks = pq.read_table(folder / "meta/tasks.parquet")["task"].to_pylist()
+    tasks = _words(folder, "task")
     splits = {name: range(*map(int, span.split(":"))) for name, span in info["splits"].items()}
-    for row in pq.read_table(folder / "meta/episodes").to_pylist():
+    is_v2 = info["codebase_version"] == "v2.1"
+    for row in _lines(folder, "episodes") or pq.read_table(folder / "meta/episodes").to_pylist():
 
         def place(prefix, row=row):
+            if is_v2:
+                return {"episode_chunk": 0, "episode_index": row["episode_index"]}
             return {name: row[f"{prefix}/{name}"] for name in ("chunk_index", "file_index")}
 
         table = pq.read_table(folder / info["data_path"].format(**place("data")))
@@ -56,14 +61,44 @@ def lerobot(folder):
             key.rpartition(".")[2]: _video(
                 folder / info["video_path"].format(video_key=key, **place(f"videos/{key}")),
                 table["timestamp"].to_numpy(),
-                *(row[f"videos/{key}/{edge}_timestamp"] for edge in ("from", "to")),
+                row.get(f"videos/{key}/from_timestamp", 0),
+                row.get(f"videos/{key}/to_timestamp", np.inf),
             )
             for key, feature in info["features"].items()
             if feature["dtype"] == "video"
         }
-        columns = {name: np.array(values) for name, values in table.to_pydict().items()}
+        cells = table.to_pydict()
+        depth = {
+            key.rpartition(".")[2]: [image(cell["bytes"]) for cell in cells.pop(key)]
+            for key, feature in info["features"].items()
+            if feature["dtype"] == "image"
+        }
+        subtasks = _subtasks(folder, cells)
+        columns = {name: np.array(values) for name, values in cells.items()}
         (split,) = (name for name, span in splits.items() if row["episode_index"] in span)
-        yield Exported(split, [tasks[at] for at in columns["task_index"]], cameras, columns, row)
+        own_tasks = [tasks[at] for at in columns["task_index"]]
+        yield Exported(split, own_tasks, cameras, columns, row, subtasks, depth)
+
+
+def _lines(folder, name):
+    path = folder / f"meta/{name}.jsonl"
+    return list(map(json.loads, path.read_text().splitlines())) if path.exists() else []
+
+
+def _words(folder, name):
+    rows = _lines(folder, f"{name}s") or pq.read_table(folder / f"meta/{name}s.parquet").to_pylist()
+    return {row[f"{name}_index"]: row[name] for row in rows}
+
+
+def _subtasks(folder, cells):
+    if "subtask_index" in cells:
+        return list(map(_words(folder, "subtask").get, cells["subtask_index"]))
+    if "language_persistent" not in cells:
+        return None
+    return [
+        ["", *(entry["content"] or "" for entry in entries if entry["timestamp"] <= now)][-1]
+        for now, entries in zip(cells["timestamp"], cells.pop("language_persistent"), strict=True)
+    ]
 
 
 def _video(path, times_s, start_s, end_s):
@@ -86,7 +121,9 @@ def hdf5(folder):
         tasks = [facts["task"]] * len(columns["timestamp_ns"])
         tasks = [task.decode() for task in columns["task"]] if "task" in columns else tasks
         split = "train" if path.parent == folder else path.parent.name
-        yield Exported(split, tasks, cameras, columns, facts)
+        subtasks = [each.decode() for each in columns["subtask"]] if "subtask" in columns else None
+        depth = {n.rpartition("/")[2]: v for n, v in columns.items() if "/depth/" in n}
+        yield Exported(split, tasks, cameras, columns, facts, subtasks, depth)
 
 
 def rlds(folder):
@@ -102,12 +139,15 @@ def rlds(folder):
 def _episode(split, lists):
     steps = {key[6:]: values for key, values in lists.items() if key.startswith("steps/")}
     tasks = [task.decode() for task in steps.pop("language_instruction")]
+    subtasks = [each.decode() for each in steps.pop("subtask")] if "subtask" in steps else None
     files = {key: steps.pop(key) for key in list(steps) if isinstance(steps[key][0], bytes)}
-    cameras = {key.rpartition("/")[2]: list(map(picture, each)) for key, each in files.items()}
+    images = {key.rpartition("/")[2]: list(map(image, each)) for key, each in files.items()}
+    cameras = {name: each for name, each in images.items() if each[0].ndim == 3}
+    depth = {name: each for name, each in images.items() if name not in cameras}
     columns = {key: np.reshape(values, (len(tasks), -1)).squeeze() for key, values in steps.items()}
     facts = {k.partition("/")[2]: v[0] for k, v in lists.items() if k.startswith("episode_")}
     facts = {k: v.decode("utf-8", "replace") if type(v) is bytes else v for k, v in facts.items()}
-    return Exported(split, tasks, cameras, columns, facts)
+    return Exported(split, tasks, cameras, columns, facts, subtasks, depth)
 
 
 def tfrecords(path):
@@ -141,6 +181,10 @@ def _varints(data):
         if byte < 128:
             yield value
             value = shift = 0
+
+
+def image(data):
+    return np.array(Image.open(io.BytesIO(data)))
 
 
 def picture(data):

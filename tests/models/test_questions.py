@@ -474,3 +474,21 @@ def test_a_mistaken_question_is_refused_before_any_is_paid_for(mistake, message)
     judge = models.Endpoint("http://127.0.0.1/v1", MODEL)
     with pytest.raises(hflow.HflowError, match=message):
         models.ask(judge, "tidiness", "Is it tidy?", **{"answer": Tidiness, **mistake})
+
+
+def test_each_interval_of_an_earlier_step_is_named_by_the_model(server, fold, workspace):
+    server.will(says({"subtask": "pick up the cup"}))
+    pipeline = hflow.Pipeline("test", defaults=False)
+
+    @pipeline.label(version=1)
+    def segments(episode):
+        middle_ns = (episode.start_ns + episode.end_ns) // 2
+        evidence = hflow.Evidence().add_interval("segment", episode.start_ns, middle_ns)
+        return evidence.add_interval("segment", middle_ns, episode.end_ns)
+
+    pipeline.add(models.subtasks(models.Endpoint(server.url, MODEL)))
+    assert workspace.run(fold, pipeline, workers=0).succeeded
+    query = "SELECT start_ns, end_ns, text, origin FROM annotations WHERE name = '{}' ORDER BY 1"
+    spans, named = (workspace.sql(query.format(n)).fetchall() for n in ("segment", "model_subtask"))
+    assert named == [(*span[:2], "pick up the cup", "model") for span in spans]
+    assert len(spans) == len(server.requests) == 2

@@ -33,7 +33,7 @@ class Motion:
 
     @classmethod
     def of(cls, topics: Sequence[JointTopic], idle_rad_s: float = IDLE_RAD_S) -> Self:
-        times_ns = _ticks(topics)
+        times_ns = ticks_of(topics)
         edges_ns = np.append(times_ns - TICK_NS // 2, times_ns[-1] + TICK_NS // 2)
         is_moving, activity = np.zeros(len(times_ns), bool), np.zeros(len(times_ns))
         energy = steady_energy = 0.0
@@ -86,7 +86,7 @@ def trim_idle(
     )
 
 
-def _ticks(topics: Sequence[JointTopic]) -> Times:
+def ticks_of(topics: Sequence[JointTopic]) -> Times:
     """Even ticks wherever some joint is recorded. They skip long holes, such as a clock's step."""
     start_ns = min(int(joint.times_ns[0]) for joint in joints_in(topics))
     seen = []
