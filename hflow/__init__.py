@@ -16,6 +16,7 @@ __all__ = [
     "Frame",
     "HflowError",
     "MessageDecoder",
+    "Mixture",
     "Pipeline",
     "Recorder",
     "Series",
@@ -39,17 +40,20 @@ __all__ = [
 if TYPE_CHECKING:
     from hflow import airflow, checks, doctor, formats, models, testing, ui
     from hflow.align import Features
+    from hflow.dataset import Mixture
     from hflow.episode import Episode, Frame, Series
     from hflow.errors import HflowError
     from hflow.messages import MessageDecoder
     from hflow.pipeline import Pipeline
     from hflow.record.recorder import Recorder
-    from hflow.steps import Evidence, Step, step
+    from hflow.steps.evidence import Evidence
+    from hflow.steps.step import Step, step
     from hflow.video.settings import Encoding
     from hflow.workspace import Workspace, import_episodes, init, test, upload, verify
 else:
     _HOMES = {
         "align": ("Features",),
+        "dataset": ("Mixture",),
         "episode": ("Episode", "Frame", "Series"),
         "errors": ("HflowError",),
         "messages": ("MessageDecoder",),

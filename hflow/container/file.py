@@ -97,6 +97,16 @@ class McapFile:
             yield self._gather(rows[start:end])
             start = end
 
+    def places_of(self, rows: MessageRows) -> list[int]:
+        """Where in the file each message's record starts, if its chunk is not compressed."""
+        starts = np.array([block.offset for block in self._contents.blocks], np.int64)
+        return list((starts[rows["block"]] + rows["offset"].astype(np.int64)).tolist())
+
+    def find(self, part: bytes, place: int) -> int:
+        """Where in the file some bytes of a message lie, given the place of its record."""
+        length = int.from_bytes(self._blob.read(place + 1, RECORD_HEAD_BYTES - 1), "little")
+        return place + self._blob.read(place, RECORD_HEAD_BYTES + length).index(part)
+
     def _gather(self, rows: MessageRows) -> Batch:
         heads = np.empty(len(rows), MESSAGE_HEAD)
         payloads = np.empty(len(rows), object)

@@ -2,8 +2,10 @@
 
 import hashlib
 import io
+import os
+import warnings
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,6 +16,11 @@ from hflow.curate.rows import Rows
 from hflow.errors import NotFoundError, QueryError, WorkspaceError, choices
 from hflow.store import Store
 from hflow.units import format_hours, plural
+
+if TYPE_CHECKING:
+    from hflow.align import Features
+    from hflow.dataset import Dataset
+    from hflow.run.progress import OnProgress
 
 FOLDER = "manifests"
 ROWS, LEFT_OUT, DESCRIPTION = "episodes.parquet", "left_out.parquet", "manifest.json"
@@ -99,6 +106,37 @@ class Manifest(Description):
     def rows(self, split: str | None = None) -> Rows:
         """Its rows, or one split's, as a sequence from which to read frames and series."""
         return Rows(self.table(split))
+
+    def dataset(
+        self,
+        split: str | None = None,
+        *,
+        action_steps: int | None = None,
+        observation_steps: int | None = None,
+        features: "Features | str | os.PathLike[str] | None" = None,
+        cache_gb: float = 10.0,
+        on_progress: "OnProgress | None" = None,
+        **changes: Any,
+    ) -> "Dataset":
+        """Its frames, or one split's, as samples to train on. They equal those of a LeRobot export.
+
+            dataset = manifest.dataset("train", action_steps=50, size=(224, 224))
+            for sample in dataset.shuffled(seed=0):
+                sample["observation.images.front"], sample["action"], sample["action_is_pad"]
+
+        With `action_steps`, a sample has that many actions from its own on. With
+        `observation_steps`, it has that many pictures and states up to its own.
+        `features` takes the place of those that it was pinned with, and any key of `Features`
+        can be given by itself, on top. `cache_gb` bounds the video that is kept from a bucket.
+        The first use reads every episode once, and reports that to `on_progress`.
+        """
+        from hflow.dataset.dataset import DatasetOptions, open_dataset
+
+        options = DatasetOptions(action_steps, observation_steps, cache_gb)
+        dataset = open_dataset(self, split, features, changes, options, on_progress)
+        for warning in dataset.warnings:
+            warnings.warn(f"{self.reference}: {warning}", stacklevel=2)
+        return dataset
 
     @property
     def _noun(self) -> str:

@@ -1,6 +1,6 @@
 """What has been held against a manifest's episodes since it was pinned.
 
-A manifest never changes, so an export still holds such episodes, and says so.
+A manifest never changes, so an export or a dataset still holds such episodes, and says so.
 """
 
 from collections import defaultdict
@@ -14,7 +14,7 @@ from hflow.store import Store
 from hflow.units import plural, some
 
 
-def status_warnings(store: Store, manifest: Manifest) -> list[str]:
+def status_warnings(store: Store, manifest: Manifest, holder: str = "export") -> list[str]:
     """One for the episodes with each new reason for quarantine, and one for those now pending."""
     catalog = Catalog(store)
     if all(origin.commit == catalog.snapshot.commit for origin, _ in origins_of(store, manifest)):
@@ -31,7 +31,7 @@ def status_warnings(store: Store, manifest: Manifest) -> list[str]:
 
     def warning(episodes: list[str], change: str, remedy: str) -> str:
         return (
-            f"the export holds {plural(len(episodes), 'episode')} that {change} after "
+            f"the {holder} holds {plural(len(episodes), 'episode')} that {change} after "
             f"{manifest.reference} was pinned: {some(sorted(episodes))}. {remedy}"
         )
 

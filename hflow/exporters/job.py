@@ -1,9 +1,8 @@
 """What an exporter is given to work with, and the report that it adds to."""
 
 import threading
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
@@ -11,7 +10,7 @@ from typing import TypeVar
 from hflow.curate.manifest import Manifest
 from hflow.exporters.pseudonyms import Pseudonyms
 from hflow.run.pool import available_cores
-from hflow.run.progress import OnProgress, Progress
+from hflow.run.progress import OnProgress, each_in_order
 from hflow.store import Store
 from hflow.units import format_bytes, plural
 
@@ -70,14 +69,7 @@ class ExportJob:
         self, stage: str, work: Callable[[Item], Result], items: Sequence[Item]
     ) -> Iterator[Result]:
         """`work` of each item, in order. It runs on threads, as codecs let go of Python's lock."""
-        waiting: deque[Future[Result]] = deque()
-        upcoming = iter(items)
-        for done in range(len(items)):
-            self._show(stage, done, len(items))
-            while len(waiting) < min(self._ahead, len(items) - done):
-                waiting.append(self._threads.submit(work, next(upcoming)))
-            yield waiting.popleft().result()
-        self._show(stage, len(items), len(items))
+        return each_in_order(stage, work, items, self._threads, self._ahead, self._on_progress)
 
     def checkpoint(self) -> None:
         """Long work calls this now and then, so that an interrupt or an error ends it."""
@@ -88,7 +80,3 @@ class ExportJob:
         """Returns when nothing writes to the folder any more."""
         self._is_over.set()
         self._threads.shutdown(cancel_futures=True)
-
-    def _show(self, stage: str, done: int, total: int) -> None:
-        if self._on_progress:
-            self._on_progress(Progress(stage, done, total, done, total))

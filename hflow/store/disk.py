@@ -4,7 +4,7 @@ import errno
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 
 from hflow.errors import WorkspaceError
@@ -53,6 +53,10 @@ class DiskLocation(Location):
 
     def read_bytes(self) -> bytes:
         return self.path.read_bytes()
+
+    def read_range(self, start: int, end: int) -> bytes:
+        with closing(self.open()) as blob:
+            return blob.read(start, end - start)
 
     def open(self) -> Blob:
         return FileBlob(self.uri, self.path.open("rb"))

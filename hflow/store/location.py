@@ -71,6 +71,10 @@ class Location(ABC):
     def read_bytes(self) -> bytes: ...
 
     @abstractmethod
+    def read_range(self, start: int, end: int) -> bytes:
+        """Fewer bytes where the file ends."""
+
+    @abstractmethod
     def open(self) -> Blob: ...
 
     @abstractmethod

@@ -79,6 +79,11 @@ class Converter:
         rgb = self._convert(frame, "rgb24", frame.width, frame.height, ColorRange.JPEG)
         return _rows(rgb.planes[0])[:, : 3 * rgb.width].reshape(rgb.height, -1, 3).copy()
 
+    def to_rgb_quickly(self, frame: av.VideoFrame, width: int, height: int) -> NDArray[np.uint8]:
+        """For canonical video. It rounds as players do, which differs a little by processor."""
+        rgb = self._convert(frame, "rgb24", width, height, ColorRange.JPEG, exactly=False)
+        return _rows(rgb.planes[0])[:, : 3 * width].reshape(height, width, 3)
+
     def to_yuv420(self, frame: av.VideoFrame, width: int, height: int) -> av.VideoFrame:
         """Limited-range 4:2:0 of the given size, in the frame's own matrix."""
         if hdr.needs_mapping(frame):
@@ -119,12 +124,19 @@ class Converter:
         target[:] = self._high_bytes[: source.size].reshape(source.shape)
 
     def _convert(
-        self, frame: av.VideoFrame, name: str, width: int, height: int, color_range: ColorRange
+        self,
+        frame: av.VideoFrame,
+        name: str,
+        width: int,
+        height: int,
+        color_range: ColorRange,
+        *,
+        exactly: bool = True,
     ) -> av.VideoFrame:
         if not frame.format.is_rgb:
             frame.colorspace = matrix_of(frame)
         method = Interpolation.AREA if width < frame.width else Interpolation.BILINEAR
-        if name == "rgb24":
+        if exactly and name == "rgb24":
             method |= Interpolation.FULL_CHR_H_INT
         return self._scaler.reformat(
             frame,
@@ -134,7 +146,7 @@ class Converter:
             dst_colorspace=Colorspace.ITU601 if frame.format.is_rgb else None,
             src_color_range=ColorRange.JPEG if is_full_range(frame) else ColorRange.MPEG,
             dst_color_range=color_range,
-            interpolation=method | EXACT,
+            interpolation=method | EXACT if exactly else method,
             threads=1,
         )
 
