@@ -26,6 +26,11 @@ FILES = {
     + "".join(f"0.mcap\t{START + a * 10**6}\t{START + b * 10**6}\t{t}\n" for t, a, b in SPANS),
     "list.json": json.dumps([{"episode": "0.mcap", **each} for each in BY_FRAME]),
     "keyed.json": json.dumps({"0.mcap": BY_FRAME}),
+    "wrapped.json": json.dumps({"episodes": {"0.mcap": {"subtasks": BY_FRAME}}}),
+    "numbered.csv": "video,start_s,end_s,subtask,description\n0.mcap,0.2,0.9,1,reach\n"
+    '0.mcap,0.9,1.5,2,"grasp, gently"',
+    "rounded.csv": "file,start_s,end_s,text\n0.mcap,0.2003,0.90000004,reach\n"
+    '0.mcap,0.90000004,1.5,"grasp, gently"',
     "nested.json": json.dumps([{"recording": "0.mcap", "info": {"actions": BY_FRAME}}]),
     "lines.jsonl": "\n\n".join(json.dumps({"file": "0.mcap", **each}) for each in BY_FRAME) + "\n",
 }
@@ -60,6 +65,7 @@ def spans_in(workspace):
 def test_files_of_many_shapes_give_the_same_spans(workspace, saved, name):
     assert workspace.annotate(saved(FILES[name], name)).recorded == 2
     assert spans_in(workspace) == SPANS
+    assert not rows(workspace, "FROM annotations WHERE start_ns % 1000000 > 0")
 
 
 def test_the_view_says_who_made_each(workspace, saved):
@@ -154,6 +160,8 @@ def test_in_a_trimmed_episode_the_user_says_what_was_annotated(tmp_path, saved):
         ("file,start_s,end_s,text\n0.mcap,0,1,a\n0.mcap,0,1,b", {}, "the same span is 'a'"),
         ("file,start_s,end_s\n1.mcap,0,1", {"episode": "0.mcap"}, "not the episode"),
         ("file,start_s,end_s\n0.mcap,0,1", {"name": "faults"}, "cannot name a mark"),
+        ("episode_index,start_s,end_s\n0,0,1\n1,1,2", {"episode": "0.mcap"}, "names 2 episodes"),
+        ("file,start_frame,end_frame\n0.mcap,9,14\n0.mcap,2,8", {}, "--end-included"),
         ("file,start_s,end_s\n", {}, "holds no span"),
     ],
 )
@@ -161,3 +169,43 @@ def test_a_doubtful_file_records_nothing(original, saved, text, options, cause):
     with pytest.raises(UsageError, match=rf"(?s)spans\.csv: .*{cause}"):
         original.annotate(saved(text), **options)
     assert spans_in(original) == []
+
+
+@pytest.mark.parametrize(
+    ("document", "episode", "cause"),
+    [
+        ({"0.mcap": {"subtasks": BY_FRAME[:1], "slips": BY_FRAME[1:]}}, None, "slips"),
+        ({"all": {"0.mcap": BY_FRAME[:1], "1.mcap": BY_FRAME[1:]}}, "0.mcap", "names 2 episodes"),
+        ({"all": {"0.mcap": BY_FRAME, "nine.mcap": BY_FRAME}}, None, "source 'nine.mcap'"),
+    ],
+)
+def test_lists_of_different_things_are_never_piled_up(original, saved, document, episode, cause):
+    with pytest.raises(UsageError, match=cause):
+        original.annotate(saved(json.dumps(document), "spans.json"), episode=episode)
+
+
+def test_words_are_kept_whole_and_missing_ones_are_warned_of(workspace, saved):
+    spans = [{"start": 0, "end": 1, "text": "cafe\u0301\u2028cup"}, {"start": 1, "end": 2}]
+    file = saved("\n".join(json.dumps(each, ensure_ascii=False) for each in spans), "spans.jsonl")
+    assert "no words in 1 span" in str(workspace.annotate(file, episode="0.mcap"))
+    assert spans_in(workspace)[0][0] == "caf\xe9\u2028cup"
+    manifest = workspace.curate("words", "SELECT episode_id FROM episodes", subtasks="subtask")
+    assert "no words in 1 subtask" in str(manifest)
+
+
+def test_seconds_may_be_those_of_a_camera_that_starts_late(workspace, saved):
+    file = saved("file,start_s,end_s,text\n1.mcap,0.2,0.9,reach")
+    assert "0.30 s later" in str(workspace.annotate(file))
+    assert spans_in(workspace) == [("reach", 200, 900)]
+    assert "later" not in str(workspace.annotate(file, topic=WRIST))
+    assert spans_in(workspace) == [("reach", 500, 1200)]
+
+
+def test_frames_are_the_same_in_cameras_that_are_logged_a_little_apart(tmp_path, saved):
+    recording = Numbered().camera(late_ms=lambda number: 4 * (number % 2))
+    workspace = ingested(tmp_path, recording.camera(WRIST, late_ms=lambda _: 2))
+    workspace.annotate(saved("file,start_frame,end_frame\n0.mcap,3,7"))
+    query = "SELECT episode_id, start_ns, end_ns FROM annotations"
+    with workspace.curate("spans", query, spans=True).rows()[0].open() as window:
+        for camera in FRONT, WRIST:
+            assert numbers_in(frame.array for frame in window.frames(camera)) == [3, 4, 5, 6]

@@ -1,5 +1,6 @@
 """The spans in a spreadsheet or in JSON, as rows of text, and which column means what."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -18,6 +19,11 @@ END_FRAMES = (*(f"end_{w}" for w in FRAME_WORDS), "frame_end", "to_frame")
 STARTS, ENDS = (*START_FRAMES, *cutting.STARTS), (*END_FRAMES, *cutting.ENDS)
 TEXTS = ("text", "subtask", "annotation", "label", "description", "instruction", "note")
 AUTHORS = ("author", "annotator")
+EPISODES = (
+    *KEY_COLUMNS,
+    *("episode_name", "episode_index", "episode_idx"),
+    *("video", "video_id", "video_name", "video_path"),
+)
 NAME, EPISODE = "name", KEY_COLUMNS[0]
 JSON_ENDINGS, JSON_LINES_ENDINGS = (".json",), (".jsonl", ".ndjson")
 
@@ -28,8 +34,10 @@ class SpanRow:
     """For messages, such as "line 3"."""
     cells: dict[str, str]
     """Those that are not empty, by field name."""
-    group: str | None = None
-    """The key that its list has in JSON, which may be the episode."""
+    keys: tuple[str, ...] = ()
+    """Those that lead to it in JSON. One may be the episode."""
+    list_key: str | None = None
+    """That of the list which it is in."""
 
 
 @dataclass(frozen=True)
@@ -52,12 +60,16 @@ class Columns:
         end = first(END_FRAMES if start in START_FRAMES else cutting.ENDS)
         if not (start and end):
             raise UsageError("it needs the columns start_s and end_s, or start_frame and end_frame")
-        known = {*STARTS, *ENDS, *KEY_COLUMNS, *AUTHORS, NAME}
+        known = {*STARTS, *ENDS, *EPISODES, *AUTHORS, NAME}
         others = [name for name in headings if name not in known]
         if text is not None and field_name(text) not in headings:
             raise UsageError(f"it has no column {text!r}. {choices(text, headings)}")
-        words = field_name(text) if text else first(TEXTS) or _only_words(rows, others)
-        return cls(start, end, first(KEY_COLUMNS), words, first(AUTHORS))
+        worded = [name for name in others if _has_letters(rows, name)]
+        usual = first([name for name in TEXTS if name in worded]) or first(TEXTS)
+        if len(worded) > 1 and not (text or usual):
+            raise UsageError(f"the words could be in {' or '.join(worded)}. Name one with --text")
+        words = field_name(text) if text else usual or first(worded)
+        return cls(start, end, first(EPISODES), words, first(AUTHORS))
 
     @property
     def counts_frames(self) -> bool:
@@ -72,39 +84,33 @@ def read_spans(file: Location, encoding: str | None) -> list[SpanRow]:
     try:
         text = documents.read_text(file, encoding)
         if name.endswith(JSON_LINES_ENDINGS):  # the lines keep their numbers
-            *others, last = text.rstrip().splitlines()
+            *others, last = re.split(r"\r\n?|\n", text.rstrip())
             text = "".join(["[", *(f"{x}{',' * bool(x.strip())}\n" for x in others), last, "]"])
-        found = _spans_in(documents.parse(text, is_json=True), {}, None)
+        found = _spans_in(documents.parse(text, is_json=True), {}, (), None)
         return [SpanRow(f"span {number}", *each) for number, each in enumerate(found, 1)]
     except (OSError, ValueError, RecursionError) as error:
         raise UsageError(f"{file}: {getattr(error, 'strerror', None) or error}") from error
 
 
 def _spans_in(
-    value: Any, around: Mapping[str, str], group: str | None
-) -> Iterator[tuple[dict[str, str], str | None]]:
+    value: Any, around: Mapping[str, str], keys: tuple[str, ...], list_key: str | None
+) -> Iterator[tuple[dict[str, str], tuple[str, ...], str | None]]:
     """The innermost objects that have a start or an end. Each has the episode and author above."""
     if isinstance(value, list):
         for item in value:
-            yield from _spans_in(item, around, group)
+            yield from _spans_in(item, around, keys, keys[-1] if keys else None)
     elif isinstance(value, dict):
         plain = ((k, str(v).strip()) for k, v in value.items() if isinstance(v, str | int))
         cells = {**around, **{field_name(key): cell for key, cell in plain if cell}}
-        shared = {name: cell for name, cell in cells.items() if name in (*KEY_COLUMNS, *AUTHORS)}
+        shared = {name: cell for name, cell in cells.items() if name in (*EPISODES, *AUTHORS)}
         inner = [
             span
             for key, item in value.items()
-            for span in _spans_in(item, shared, key if group is None else group)
+            for span in _spans_in(item, shared, (*keys, key), list_key)
         ]
         is_span = not {*STARTS, *ENDS}.isdisjoint(map(field_name, value))
-        yield from inner or [(cells, group)] * is_span
+        yield from inner or [(cells, keys, list_key)] * is_span
 
 
-def _only_words(rows: Sequence[SpanRow], others: Sequence[str]) -> str | None:
-    """The one further column that holds letters, whatever it is called."""
-    worded = [
-        name for name in others if any(c.isalpha() for row in rows for c in row.cells.get(name, ""))
-    ]
-    if len(worded) > 1:
-        raise UsageError(f"the words could be in {' or '.join(worded)}. Name one with --text")
-    return next(iter(worded), None)
+def _has_letters(rows: Sequence[SpanRow], column: str) -> bool:
+    return any(c.isalpha() for row in rows for c in row.cells.get(column, ""))

@@ -1,8 +1,8 @@
 """Record a file's spans as marks: all of them, or none if any is in doubt."""
 
-import itertools
-from collections import Counter
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -15,7 +15,7 @@ from hflow.catalog.records import Mark, now
 from hflow.errors import DecodeError, UsageError
 from hflow.labelling import MOST_PROBLEMS, episode_of
 from hflow.store import Location
-from hflow.units import listed, plural, some
+from hflow.units import SECOND, listed, plural, some
 
 TIMELINES_KEPT = 256
 
@@ -47,6 +47,7 @@ class Annotating:
     """Those that are new or changed."""
     withdrawn: int
     """Of earlier imports."""
+    _remarks: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         spans = f"{plural(self.spans, 'span')} called {some(self.names)}"
@@ -54,7 +55,7 @@ class Annotating:
             f"Read {spans} on {plural(self.episodes, 'episode')}: {self.recorded:,} new or changed."
         )
         gone = f" Withdrew {self.withdrawn:,} that an earlier import had, and this one lacks."
-        return text + gone * bool(self.withdrawn)
+        return "\n".join([text + gone * bool(self.withdrawn), *self._remarks])
 
 
 def annotate(
@@ -84,7 +85,9 @@ def annotate(
         raise UsageError("\n".join([head, *listed(problems, MOST_PROBLEMS)]))
     counts = people.import_marks(catalog, marks.values(), file.uri, file.sha256())
     episodes, names = {key[0] for key in marks}, sorted({key[1] for key in marks})
-    return Annotating(len(episodes), len(marks), names, *counts)
+    return Annotating(
+        len(episodes), len(marks), names, *counts, tuple(reader.remarks(marks.values()))
+    )
 
 
 class _SpanReader:
@@ -94,16 +97,21 @@ class _SpanReader:
         self._options, self._author = options, author
         self._columns = columns = Columns.of(rows, options.text)
         self._episode = options.episode and find_episode(catalog.reader(), options.episode)
+        self._common_keys = set.intersection(*(set(row.keys) for row in rows))
+        self._camera_delay_ns = 0
+        keys = {key for row in rows for key in row.keys}
+        keys |= {row.cells[columns.episode] for row in rows if columns.episode in row.cells}
+        self._fits = find_episodes(catalog.reader(), keys) if keys else {}
         names = {name for row in rows if (name := self._episode_named_in(row))}
-        if self._episode and len(names) > 1:
-            raise UsageError(f"it names {plural(len(names), 'episode')}, so leave --episode out")
-        self._fits = find_episodes(catalog.reader(), names) if names else {}
         if not (self._episode or columns.episode or any(f.episodes for f in self._fits.values())):
             raise UsageError("it has no column `episode`. Add one, or give --episode")
+        self._require_one_kind(rows)
+        if self._episode and len(names) > 1:
+            raise UsageError(f"it names {plural(len(names), 'episode')}, so leave --episode out")
         if options.end_included and not columns.counts_frames:
             raise UsageError("--end-included is for frames, and its spans are in time")
         if columns.counts_frames and options.end_included is None:
-            _require_clear_ends(rows, columns)
+            self._require_clear_ends(rows)
         self._timelines = lru_cache(TIMELINES_KEPT)(
             lambda episode_id: timelines_of(catalog, episode_id, options.topic, options.timeline)
         )
@@ -115,10 +123,53 @@ class _SpanReader:
         own_name = cells.get(NAME) if columns.text != NAME else None
         name = people.mark_name(own_name or self._options.name)
         author, text = cells.get(columns.author or "", self._author), cells.get(columns.text or "")
+        text = text and unicodedata.normalize("NFC", text)
         return Mark(episode_id, author, now(), name, start_ns, end_ns, text, False)
 
+    def remarks(self, marks: Collection[Mark]) -> Iterator[str]:
+        """On what the file left open."""
+        if self._columns.text:
+            yield f"The words are those of `{self._columns.text}`."
+        if count := sum(not mark.note for mark in marks):
+            remedy = "" if self._columns.text else ". Name their column with --text"
+            yield f"Warning: there are no words in {plural(count, 'span')}{remedy}"
+        if self._camera_delay_ns:
+            yield (
+                "Warning: seconds count from each episode's start, and a camera starts up to "
+                f"{self._camera_delay_ns / SECOND:.2f} s later. If they are a video's, name its "
+                "camera with --topic"
+            )
+
     def _episode_named_in(self, row: SpanRow) -> str | None:
-        return row.cells.get(self._columns.episode) if self._columns.episode else row.group
+        """In JSON, the first key that fits an episode, or else that sets it apart from others."""
+        if self._columns.episode:
+            return row.cells.get(self._columns.episode)
+        fitting = [key for key in row.keys if self._fits[key].episodes]
+        own = [key for key in row.keys if key not in self._common_keys and NAME not in row.cells]
+        return next(iter(fitting + own), None)
+
+    def _require_one_kind(self, rows: Sequence[SpanRow]) -> None:
+        """A list of mistakes beside that of subtasks must not become subtasks too."""
+        keys = {row.list_key for row in rows if row.list_key and NAME not in row.cells}
+        if len(kinds := sorted(key for key in keys if not self._fits[key].episodes)) > 1:
+            raise UsageError(
+                f"its spans are in lists called {some(kinds)}, which are no episodes. "
+                "Keep one list, or give each span a `name`"
+            )
+
+    def _require_clear_ends(self, rows: Sequence[SpanRow]) -> None:
+        """Spans that follow each other show whether their end frames are part of them."""
+        starts, ends = set(), set()
+        for row in rows:
+            with suppress(UsageError, KeyError):  # it is reported with its row
+                episode, cells = self._episode_named_in(row), row.cells
+                starts.add((episode, frame_number("", cells[self._columns.start])))
+                ends.add((episode, frame_number("", cells[self._columns.end])))
+        if len(starts & {(episode, end + 1) for episode, end in ends}) > len(starts & ends):
+            raise UsageError(
+                "its spans start one frame after the end of those before, so each end frame seems "
+                "to be part of its span. Say so with --end-included, or give --end-excluded"
+            )
 
     def _episode_of(self, row: SpanRow) -> str:
         name = self._episode_named_in(row)
@@ -155,22 +206,8 @@ class _SpanReader:
             end += bool(self._options.end_included)
         else:
             start, end = timeline.span_of_times(cells)
+            if not columns.start.endswith("_ns"):
+                self._camera_delay_ns = max(self._camera_delay_ns, timeline.camera_delay_ns)
         if end <= start:
             raise UsageError("it does not end after it starts")
         return timeline.span_of_frames(start, end) if columns.counts_frames else (start, end)
-
-
-def _require_clear_ends(rows: Sequence[SpanRow], columns: Columns) -> None:
-    """Spans that follow each other show whether their end frames are part of them."""
-    steps = Counter[int]()
-    for row, following in itertools.pairwise(rows):
-        end, start = row.cells.get(columns.end, ""), following.cells.get(columns.start, "")
-        try:
-            steps[frame_number("", start) - frame_number("", end)] += 1
-        except UsageError:  # it is reported with its row
-            continue
-    if steps[1] > steps[0]:
-        raise UsageError(
-            "its spans start one frame after the end of those before, so each end frame seems to "
-            "be part of its span. Say so with --end-included, or give --end-excluded"
-        )

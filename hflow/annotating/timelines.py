@@ -6,6 +6,7 @@ makes that matter, the user has to say which.
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -23,11 +24,14 @@ from hflow.units import SECOND, typical_period_ns
 SOURCE, CANONICAL = "source", "canonical"
 OVERRUN_NS = SECOND
 """A span may end this much after its episode, as when a player rounds the length up."""
+ROUNDING_NS = 501_000
+"""A frame's time may be stated this much too late, in whole milliseconds."""
 
 
 @dataclass(frozen=True)
 class Timeline:
     start_ns: int
+    """What seconds count from: the chosen topic's first message, or else the episode's."""
     end_ns: int
     frames: dict[str, Times]
     """The log times of each topic along which frames may be counted."""
@@ -38,11 +42,19 @@ class Timeline:
             raise UsageError(f"it has no topic {topic!r}. {choices(topic, episode.topics)}")
         topics = [topic] if topic else episode.cameras
         frames = {each: episode.log_times(each) for each in topics if episode.topics[each].count}
-        return cls(episode.start_ns, episode.end_ns, frames)
+        if topic and not frames:
+            raise UsageError(f"its {topic} has no messages. Name another with --topic")
+        return cls(int(frames[topic][0]) if topic else episode.start_ns, episode.end_ns, frames)
+
+    @cached_property
+    def camera_delay_ns(self) -> int:
+        """How late the last camera starts, if that is by more than a frame."""
+        delays = ((int(t[0]) - self.start_ns, typical_period_ns(t)) for t in self.frames.values())
+        return max((delay for delay, period in delays if delay > period), default=0)
 
     def span_of_times(self, cells: dict[str, str]) -> tuple[int, int]:
         """`cells` are a start and an end, by the names of their columns."""
-        start_ns, end_ns = (log_time_in(key, cell, self.start_ns) for key, cell in cells.items())
+        start_ns, end_ns = (self._log_time(key, cell) for key, cell in cells.items())
         if not self.start_ns - OVERRUN_NS <= start_ns <= self.end_ns or (
             end_ns > self.end_ns + OVERRUN_NS
         ):
@@ -54,7 +66,7 @@ class Timeline:
         return start_ns, end_ns
 
     def span_of_frames(self, first: int, after: int) -> tuple[int, int]:
-        """By the first camera, unless the others would put it elsewhere by half a frame or more."""
+        """It holds those frames of every camera, which must agree to within half a frame."""
         if not self.frames:
             raise UsageError("it has no camera. Say whose messages are the frames with --topic")
         (topic, times_ns), *_ = self.frames.items()
@@ -68,9 +80,19 @@ class Timeline:
                     f"{topic} and {other} have those frames at different times. Say which was "
                     "annotated with --topic"
                 )
-        return int(times_ns[first]), int(times_ns[after]) if after < len(
-            times_ns
-        ) else self.end_ns + 1
+        return self._earliest(first), self._earliest(after)
+
+    def _earliest(self, frame: int) -> int:
+        found = (int(times[frame]) for times in self.frames.values() if frame < len(times))
+        return min(found, default=self.end_ns + 1)
+
+    def _log_time(self, key: str, cell: str) -> int:
+        """At 30 Hz, 0.267 s means frame 8, though that comes a little earlier."""
+        time_ns = log_time_in(key, cell, self.start_ns)
+        if key.endswith("_ns") or time_ns > self.end_ns + OVERRUN_NS:
+            return time_ns
+        near = (t[np.searchsorted(t, time_ns - ROUNDING_NS) :][:1] for t in self.frames.values())
+        return min([time_ns, *(int(each) for own in near for each in own)])
 
 
 def frame_number(key: str, cell: str) -> int:

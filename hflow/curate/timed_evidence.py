@@ -43,6 +43,7 @@ def with_subtasks(candidates: Candidates, rows: pa.Table, names: Sequence[str]) 
         "named",
         candidates.reader,
         f"""SELECT DISTINCT episode_id, name, start_ns, end_ns, coalesce(text, name) AS text,
+                text ISNULL AS is_wordless,
                 list_position([{literals(names)[1:-1]}], name) AS rank
             FROM annotations WHERE name IN {literals(names)} AND start_ns < end_ns""",
     )
@@ -59,6 +60,11 @@ def with_subtasks(candidates: Candidates, rows: pa.Table, names: Sequence[str]) 
         GROUP BY place ORDER BY place""")["subtasks"]
     if found.null_count:
         candidates.warnings.append(f"there are no subtasks in {plural(found.null_count, 'row')}")
+    for name, count in candidates.rows("""
+        SELECT name, count(*) FROM subtasks WHERE is_wordless GROUP BY name ORDER BY name"""):
+        candidates.warnings.append(
+            f"there are no words in {plural(count, 'subtask')}, whose frames get the name {name!r}"
+        )
     _warn_of_overlaps(candidates)
     return rows.append_column(SUBTASKS, found)
 

@@ -255,7 +255,8 @@ class Workspace:
 
         They replace the episode's earlier imported spans of the same name.
         `episode` and `name` are for spans that state none, and `text` is the column of words.
-        Frames are counted along `topic`, by default the cameras. `end_included` says that an end
+        Frames and seconds count from the first message of `topic`. By default, frames are the
+        cameras' and seconds count from the episode's start. `end_included` says that an end
         frame is the span's last, and not the first after it. Where ingest has trimmed an episode,
         `timeline` says what times and frames count in: "source" or "canonical".
         """

@@ -50,7 +50,7 @@ def annotate(
         str | None, Option(metavar="COLUMN", help="The column that holds the words.")
     ] = None,
     topic: Annotated[
-        str | None, Option(help="The topic whose frames are counted. Default: the cameras.")
+        str | None, Option(help="The camera or topic whose frames or seconds are counted.")
     ] = None,
     end_included: Annotated[
         bool | None,
