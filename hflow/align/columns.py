@@ -5,7 +5,7 @@ Deltas are taken after resampling, so at any rate they add up to the motion.
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 import numpy as np
@@ -94,8 +94,14 @@ def columns_of(episode: Episode, sources: tuple[Source, ...]) -> dict[str, Vecto
         name if is_clear else f"{_label(source, sources)}.{name}": column
         for source, name, column in found
     }
-    if len(columns) < len(found) and any(source.how.joints for source in sources):
-        raise UsageError(f"a joint of {sources[0].topic} is chosen twice. Give one another name")
+    ways = {replace(source.how, topic="") for source in sources}
+    if len(columns) < len(found) and ways != {Numbers()}:
+        names = Counter((source.topic, source.field, name) for source, name, _ in found)
+        (((topic, _, name), _),) = names.most_common(1)
+        raise UsageError(
+            f"{name!r} of {topic} is chosen twice. Give one another name, as in "
+            f"joints: {{{name}_2: {name}}}"
+        )
     return columns
 
 

@@ -108,7 +108,7 @@ class AlignedEpisode:
         for source in self.span._tracks.streams.vectors.get(STATE, ()):
             if not source.field.endswith("position") or source.how.form not in (None, ABSOLUTE):
                 return None
-            scale = source.how.scale if field == "velocity" else 1.0
+            scale = source.how.scale if field == "velocity" else float(np.sign(source.how.scale))
             how = replace(source.how, scale=scale, full_turn=None)
             beside.append(Source(source.topic, source.field.removesuffix("position") + field, how))
         return self._optional(tuple(beside), self._layout.columns[STATE]) if beside else None

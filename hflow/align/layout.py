@@ -137,10 +137,14 @@ def streams_of_row(row: Row, features: Features) -> Streams:
 
 
 def robot_of(row: Row, features: Features) -> str | None:
-    """None unless the features name it. A column of the query beats the metadata."""
+    """None unless the features name it."""
+    return robot if (robot := embodiment_of(row)) in features._robots else None
+
+
+def embodiment_of(row: Row) -> str | None:
+    """A column of the query beats the metadata."""
     given = row.columns.get(ROBOT)
-    robot = row.metadata.get(ROBOT) if given is None else str(given)
-    return robot if robot in features._robots else None
+    return row.metadata.get(ROBOT) if given is None else str(given)
 
 
 def pinned_features(manifest: Manifest) -> Features:

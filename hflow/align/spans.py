@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from hflow.align.columns import Floats, SampleTimes, columns_of
 from hflow.align.depth import Depth, depth_maps
 from hflow.align.features import Features
-from hflow.align.parts import RELATIVE
+from hflow.align.parts import DELTA, RELATIVE, SUM
 from hflow.align.streams import STATE, Source, Streams, find_streams
 from hflow.align.timing import (
     Picks,
@@ -59,11 +59,17 @@ class EpisodeStreams:
         numbers = (column.track for _, column in columns)
         self.all = list(dict.fromkeys([*self.cameras.values(), *self.depth.values(), *numbers]))
         state = self.vectors.get(STATE, {})
-        for name in (n for n, column in columns if column.how.form == RELATIVE and n not in state):
-            raise NotFoundError(
-                f"{name!r} is to be relative to the state, which has no joint of that name. "
-                + choices(name, state)
-            )
+        for name in (n for n, column in columns if column.how.form == RELATIVE):
+            if name not in state:
+                raise NotFoundError(
+                    f"{name!r} is to be relative to the state, which has no joint of that name. "
+                    + choices(name, state)
+                )
+            if (form := state[name].how.form) in (DELTA, SUM):
+                raise UsageError(
+                    f"{name!r} is to be relative to the state, which has it `as: {form}`, and so "
+                    "holds no position. Leave one `as` out"
+                )
 
     @property
     def lead(self) -> SampleTimes:

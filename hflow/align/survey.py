@@ -8,10 +8,11 @@ import numpy as np
 
 from hflow.align.columns import Floats, VectorColumn
 from hflow.align.episode import HELD
-from hflow.align.layout import Layout, MisfitError, robot_of
+from hflow.align.layout import ROBOT, Layout, MisfitError, embodiment_of, robot_of
 from hflow.align.spans import AlignedSpan, StreamGap
 from hflow.align.streams import ACTION, STATE, depth_topics, grippers_left_out
 from hflow.curate.rows import Row, topics_of
+from hflow.episode.derived import DERIVED
 from hflow.episode.roles import words_of
 from hflow.episode.series import Times
 from hflow.errors import HflowError
@@ -21,6 +22,10 @@ MOST_REASONS = 10
 GAP_REMEDY = (
     "At a gap, --gaps split starts a new episode and --gaps hold repeats the last sample. "
     "`hflow curate --clips` takes only the clean stretches."
+)
+SERIES_REMEDY = (
+    "A derived series needs several values a second. Fill it in where the step makes it, as with "
+    "numpy.interp, or let --gaps hold repeat each value."
 )
 MISFIT_REMEDY = (
     "Choose streams that all episodes share with --camera, --state and --action, map robots and "
@@ -66,7 +71,8 @@ class Survey:
             start_ns, end_ns, topic = gaps[0]
             lasts, at_s = format_duration((end_ns - start_ns) / SECOND), start_ns - row.start_ns
             detail = f"{row.episode_id} ({lasts}, from {at_s / SECOND:.1f} s)"
-            return Finding(problem=f"{topic} has a gap", detail=detail, remedy=GAP_REMEDY)
+            remedy = SERIES_REMEDY if topic.startswith(DERIVED) else GAP_REMEDY
+            return Finding(problem=f"{topic} has a gap", detail=detail, remedy=remedy)
         if not spans:
             return Finding(problem="the streams never run together", detail=row.episode_id)
         chosen = self._layout.streams_of(row).topics
@@ -107,6 +113,13 @@ class Survey:
                 f"an earlier export held samples over gaps, and its marks in /{HELD} are left out. "
                 f"--extra was_held=/{HELD}:value keeps them"
             )
+        if None in layout.robots and (unused := layout.features._robots.keys() - layout.robots):
+            row = layout.models[[*layout.robots].index(None)]
+            warnings.append(
+                f"the features describe {some(sorted(unused))}, which is no episode's {ROBOT}. "
+                f"That of {row.episode_id} is {embodiment_of(row)!r}, so it gets only what all "
+                "robots share"
+            )
         own = [layout.features._for(robot) for robot in layout.robots]
         cameras = sorted(filter(self._others.get, self._others))
         if cameras and all(each._cameras is None for each in own):
@@ -117,7 +130,8 @@ class Survey:
         warnings += [
             f"{topic} seems to hold steps from one sample to the next, which at {layout.fps:g} Hz "
             "no longer add up to the motion. In the features, `as: sum` adds them up for each "
-            "row, and `as: absolute` says that they are positions or speeds"
+            "row, and `as: absolute` says that they are positions or speeds. For a topic with "
+            "both, as with a gripper, list it twice and choose `joints`"
             for topic, count in self._steps.items()
             if 2 * count >= self._rows
         ]

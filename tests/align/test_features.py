@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import h5py
 import numpy as np
 import pytest
 from align.annotated import FRAMES, subtask_of
@@ -216,9 +217,34 @@ def test_a_doubtful_description_is_refused_by_name(tmp_path, text, cause):
         ({"action": {"topic": COMMANDS, "joints": {"x": "clock"}, "as": "relative"}}, "no joint"),
         ({"depth": FRONT}, "no depth camera"),
         ({"state": [{"topic": JOINTS, "joints": "clock"}] * 2}, "chosen twice"),
+        ({"state": [JOINTS, {"topic": JOINTS, "as": "delta"}]}, "chosen twice"),
+        (
+            {
+                "state": {"topic": JOINTS, "as": "delta"},
+                "action": {"topic": COMMANDS, "as": "relative"},
+            },
+            "holds no position",
+        ),
     ],
 )
 def test_features_that_do_not_fit_the_episodes_are_refused(original, out, features, cause):
     with pytest.raises(UsageError, match=cause):
         original.export("all", out, to="hdf5", features=hflow.Features(**features))
     assert not out.exists()
+
+
+def test_a_misspelt_robot_is_warned_of(original, out):
+    robots = {"Arm-7": {"state": {"topic": JOINTS, "scale": 2}}}
+    report = original.export("all", out, to="hdf5", features={"cameras": "none", "robots": robots})
+    assert any("Arm-7" in each and "'arm-7'" in each for each in report.warnings)
+
+
+def test_a_joint_that_is_turned_around_has_its_effort_turned_too(tmp_path, out):
+    recording, fields = Numbered(), dict.fromkeys(("position", "velocity", "effort"), np.ones(1))
+    for at in range(5):
+        recording.publish(JOINTS, JOINT_STATE, START + at * 20 * MILLISECOND, name=["a"], **fields)
+    features = {"state": {"topic": JOINTS, "scale": -2}}
+    ingested(tmp_path, recording).export("all", out, to="hdf5", features=features)
+    with h5py.File(next(out.glob("*.hdf5"))) as file:
+        found = [file["observations"][key][0, 0] for key in ("qpos", "qvel", "effort")]
+    assert found == [-2, -2, -1]
