@@ -6,12 +6,14 @@ from hflow.catalog.sql import identifier
 from hflow.curate.manifest import COLUMNS, LEFT_OUT, ROWS, Draft, Manifest
 from hflow.curate.manifest_store import ManifestStore, is_of_spans
 from hflow.curate.recipe import Merger, Selection
+from hflow.curate.rows import SERIES, SUBTASKS
 from hflow.curate.scratch_database import ScratchDatabase
 from hflow.curate.splits import leaks
 from hflow.errors import UsageError
 from hflow.units import plural
 
 CONFLICTS = {"split": "split", "canonical bytes": "sha256"}
+TIMED_EVIDENCE = {"derived series": SERIES, "subtasks": SUBTASKS}
 FIRST_ALONE = """
     SELECT * EXCLUDE (" part") FROM together
     QUALIFY " part" = min(" part") OVER (PARTITION BY episode_id)"""
@@ -33,7 +35,7 @@ def merge(catalog: Catalog, recipe: Merger) -> Draft:
             f"{' and '.join(recipe.merges)} disagree on {'; on '.join(conflicts)}. Curate them "
             "again, or let the first that has an episode win with --prefer-first."
         )
-    conflicts += _differing(scratch, "metadata", "metadata")
+    conflicts += _differing(scratch, "metadata", "metadata") + _differing_evidence(scratch)
     with users_query():
         scratch.run(f"CREATE TABLE merged AS {_all_spans(scratch) if are_spans else FIRST_ALONE}")
     left_out = scratch.table("""
@@ -47,7 +49,8 @@ def merge(catalog: Catalog, recipe: Merger) -> Draft:
 def _all_spans(scratch: ScratchDatabase) -> str:
     """Every manifest's spans, each once. What is said of their episode is the first's."""
     names = scratch.table('SELECT * EXCLUDE (" part") FROM together LIMIT 0').column_names
-    own = ["episode_id", "start_ns", "end_ns", *(n for n in names if n not in COLUMNS.names)]
+    pinned = {*COLUMNS.names, *TIMED_EVIDENCE.values()}
+    own = ["episode_id", "start_ns", "end_ns", *(n for n in names if n not in pinned)]
     firsts = ", ".join(
         f"first({name}) OVER episode AS {name}"
         for name in ("split", "status", "reasons", "metadata")
@@ -92,6 +95,22 @@ def _differing(scratch: ScratchDatabase, what: str, column: str) -> list[str]:
     return [f"the {what} of {plural(count, 'episode')}, such as {example}"] if count else []
 
 
+def _differing_evidence(scratch: ScratchDatabase) -> list[str]:
+    """Of rows that several manifests have."""
+    names = scratch.table("FROM together LIMIT 0").column_names
+    return [
+        f"the {what} of {plural(count, 'episode')}, such as {example}"
+        for what, column in TIMED_EVIDENCE.items()
+        if column in names
+        for count, example in scratch.rows(f"""
+            SELECT count(DISTINCT episode_id), min(episode_id) FROM (
+                SELECT episode_id FROM together GROUP BY episode_id, start_ns, end_ns
+                HAVING count(DISTINCT coalesce({column}::VARCHAR, '')) > 1
+            )""")
+        if count
+    ]
+
+
 def _doubts(parts: list[Manifest]) -> list[str]:
     doubts, first = [], parts[0]
     for part in parts[1:]:
@@ -100,6 +119,9 @@ def _doubts(parts: list[Manifest]) -> list[str]:
             doubts.append(f"{both} were judged by different steps or gates")
         if _splitting(part) != _splitting(first):
             doubts.append(f"{both} were not split in the same way, so a group may span splits")
+    wordless = [part.reference for part in parts if SUBTASKS not in part._read(ROWS).column_names]
+    if len(wordless) < len(parts):
+        doubts += [f"{each} pins no subtasks, so its rows have none" for each in wordless]
     weighted = (p for p in parts if isinstance(p.recipe, Selection) and p.recipe.weight_by)
     return doubts + [f"the weights of {p.reference} are for its own rows alone" for p in weighted]
 

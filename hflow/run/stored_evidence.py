@@ -31,7 +31,7 @@ from hflow.video.thumbnails import to_jpeg, to_png
 def record(result: Result, evidence: Evidence, step: Step, episode: Episode, store: Store) -> None:
     """Put the evidence into the result."""
     _require_what_was_declared(evidence, step)
-    _require_series_within(evidence, episode)
+    _require_series_to_fit(evidence, step, episode)
     rows = evidence_rows(evidence, store, step.prefix)
     if evidence.verdict is not None:
         verdict = {"name": verdict_name(step.name), "flag": bool(evidence.verdict)}
@@ -132,8 +132,13 @@ def _require_what_was_declared(evidence: Evidence, step: Step) -> None:
             raise PipelineError(f"{name!r} is not in its measures=. {choices(name, step.measures)}")
 
 
-def _require_series_within(evidence: Evidence, episode: Episode) -> None:
+def _require_series_to_fit(evidence: Evidence, step: Step, episode: Episode) -> None:
     for name, series in evidence.series.items():
+        if (topic := derived.DERIVED + step.prefix + name) in episode.topics:
+            raise PipelineError(
+                f"the recording has a topic {topic} already, as a delivery may. Give series "
+                f"{name!r} another name, or drop that topic in a transform."
+            )
         first_ns, last_ns = series.times_ns[[0, -1]].tolist()
         if first_ns < episode.start_ns or last_ns > episode.end_ns:
             raise PipelineError(

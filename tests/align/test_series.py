@@ -106,3 +106,20 @@ def test_a_series_that_does_not_fit_fails_its_step(original, times, values, caus
     )
     (failure,) = hflow.test(original.show("0.mcap").source_uri, made).failures
     assert cause in failure["error"]
+
+
+def test_a_series_never_mixes_with_a_delivered_one_of_its_name(original, out):
+    original.export("all", out, to="mcap")
+    (failure,) = hflow.test(next((out / "episodes").iterdir()), pipeline()).failures
+    assert f"has a topic {REWARD} already" in failure["error"]
+
+
+def test_a_merge_has_each_span_once_and_says_whose_series_and_subtasks_won(workspace):
+    workspace.curate("old", span_query(1000, 2000), spans=True)
+    workspace.run(None, pipeline(version=2), workers=0)
+    workspace.curate("new", span_query(1000, 2000), spans=True, subtasks="subtask")
+    merged = workspace.merge("both", ["new", "old"])
+    (row,) = merged.rows()
+    assert row.columns == workspace.manifest("new").rows()[0].columns
+    for warning in "derived series of 1 episode", "subtasks of 1 episode", "old@1 pins no subtasks":
+        assert warning in str(merged)
