@@ -17,7 +17,7 @@ from hflow.importers.interface import Importer, Part, Source
 from hflow.importers.pairing import UNPAIRED
 from hflow.importers.video_tracks import VideoTrack, open_video
 from hflow.importers.writer import CAMERAS, EpisodeWriter, copy_file, open_mcap
-from hflow.units import DAY, SECOND, typical_period_ns
+from hflow.units import DAY, SECOND, format_duration, typical_period_ns
 
 SLACK_NS = SECOND // 4
 """Files whose lengths differ by more cannot be taken to have started together."""
@@ -40,7 +40,7 @@ class JoinedImporter(Importer):
             times, rule = _stated_times(topic, video, recorded, start_ns, end_ns)
             if times is None:
                 times = video.shown - video.shown[0] + start_ns
-                _require_same_length(topic, video, end_ns - start_ns, out)
+                _require_same_time(topic, video, start_ns, end_ns, out)
             video.write(out, topic, 0, times)
             clocks.append(f"{topic}: {rule}")
             if recorded and rule == TOGETHER:
@@ -91,9 +91,15 @@ def _stated_times(
     return None, TOGETHER
 
 
-def _require_same_length(topic: str, video: VideoTrack, length_ns: int, out: EpisodeWriter) -> None:
-    own_ns = int(np.ptp(video.shown))
-    if abs(own_ns - length_ns) > SLACK_NS + typical_period_ns(video.shown):
+def _require_same_time(
+    topic: str, video: VideoTrack, start_ns: int, end_ns: int, out: EpisodeWriter
+) -> None:
+    own_ns, length_ns = int(np.ptp(video.shown)), end_ns - start_ns
+    if min(start_ns, video.shown[0]) > DAY:
+        apart = format_duration(abs(int(video.shown[0]) - start_ns) / SECOND)
+        detail = f"by their own timestamps, {video.name} and the episode start {apart} apart"
+        out.quarantine(UNPAIRED, detail, topic)
+    elif abs(own_ns - length_ns) > SLACK_NS + typical_period_ns(video.shown):
         detail = (
             f"{video.name} lasts {own_ns / SECOND:.2f} s and the episode {length_ns / SECOND:.2f} "
             "s, so they may not have started together"

@@ -94,3 +94,30 @@ def test_a_pattern_that_cannot_work_is_refused(tmp_path):
     for pattern, cause in ("{camera}.mp4", "needs {episode}"), ("{episode}_{camera}", "fits none"):
         with pytest.raises(UsageError, match=cause):
             hflow.import_episodes(tmp_path / "in", tmp_path / "episodes", join=pattern)
+
+
+def test_videos_never_get_the_recording_of_another_day(tmp_path):
+    recorded(tmp_path, Numbered().joints(), "monday/100.mcap")
+    for first, day in enumerate(("monday", "tuesday")):
+        write_video(tmp_path / "in" / day / "100/left.mp4", steady(24), first=first)
+    report, workspace = joined(tmp_path)
+    assert "tuesday/100: it has no MCAP file" in str(report) and len(report.episodes) == 2
+    assert workspace.sql(f"SELECT count(*) FROM topics WHERE topic = '{JOINTS}'").fetchall() == [
+        (1,)
+    ]
+
+
+def test_a_video_whose_own_clock_puts_it_elsewhere_is_quarantined(tmp_path):
+    recorded(tmp_path, Numbered().joints())
+    write_video(tmp_path / "in/100/left.mkv", [START // MILLISECOND + 9000 + t for t in steady(24)])
+    _, workspace = joined(tmp_path, "{episode}/{camera}")
+    assert workspace.show("100").reasons == ["unpaired_frames"]
+
+
+def test_a_name_that_fits_in_two_ways_is_warned_of(tmp_path):
+    for episode in "12":
+        write_video(tmp_path / f"in/take_{episode}_left.mp4", steady(3))
+    report = hflow.import_episodes(tmp_path / "in", tmp_path / "a", join="{episode}_{camera}")
+    assert "camera 1_left of episode take" in str(report)
+    report = hflow.import_episodes(tmp_path / "in", tmp_path / "b", join="take_{episode}_{camera}")
+    assert len(report.episodes) == 2 and not report.warnings

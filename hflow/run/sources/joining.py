@@ -1,8 +1,9 @@
 """Group the files that make up one episode: a video for each camera, and perhaps an MCAP file."""
 
 import posixpath
+import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from hflow.errors import UsageError
@@ -33,9 +34,11 @@ def joined_episodes(source: Location, pattern: str, found: Discovery, output: Pa
         for name in {stem_of(location.name), location.parent.name}:
             recordings[name].append(location)
     files, errors, unused = [], [], {each for own in recordings.values() for each in own}
+    roots, alone = {root for root, _ in episodes}, []
     for (root, name), videos in episodes.items():
-        own = _nearest(recordings[name], root)
+        own = _nearest(recordings[name], root, roots)
         unused -= set(own)
+        alone += [f"{root}/{name}"] * (not own)
         if twice := next((each for each in (own, *videos.values()) if len(each) > 1), None):
             errors.append(f"{name}: {twice[0]} and {twice[1]} would take the same place in it")
         else:
@@ -46,6 +49,10 @@ def joined_episodes(source: Location, pattern: str, found: Discovery, output: Pa
         for (root, name), videos in episodes.items()
         if cameras - videos.keys()
     ]
+    if len(alone) < len(episodes):
+        warnings += [f"{each}: it has no MCAP file, as others do" for each in alone]
+    every = (video for own in episodes.values() for each in own.values() for video in each)
+    warnings += _doubts(pattern, every)
     if others := sorted(each.uri for each in {*unfitting, *unused}):
         count = plural(len(others), "file")
         warnings.append(
@@ -84,17 +91,42 @@ def _grouped(
     return episodes, unfitting
 
 
+def _doubts(pattern: str, videos: Iterable[Location]) -> list[str]:
+    """Each name in braces takes as little as it can, which may not be what was meant."""
+    shortest = compile_pattern(pattern)
+    longest = re.compile(shortest.pattern.replace("[^/]+?", "[^/]+"))
+    for video in videos:
+        taken, other = shortest.search(video.uri), longest.search(video.uri)
+        if taken and other and any(taken.start(n) != other.start(n) for n in shortest.groupindex):
+            return [
+                f"{video} fits the pattern in several ways, and is taken for camera "
+                f"{taken['camera']} of episode {taken['episode']}. If that is wrong, spell out "
+                "more of the name, as in 'take_{episode}_{camera}.mp4'"
+            ]
+    return []
+
+
 def _videos_under(source: Location) -> Iterable[Location]:
     for listing in source.walk():
         names = (name for name in sorted(listing.files) if name[0] != ".")
         yield from (listing.folder / name for name in names if name.lower().endswith(VIDEO_ENDINGS))
 
 
-def _nearest(recordings: list[Location], root: str) -> list[Location]:
-    """Those under the pattern's own folder, or else in a folder beside it, such as `data`."""
-    within = [each for each in recordings if each.uri.startswith(f"{root}/")]
-    above = posixpath.dirname(root)
-    return within or [e for e in recordings if above in (e.parent.uri, e.parent.parent.uri)]
+def _nearest(recordings: list[Location], root: str, roots: Collection[str]) -> list[Location]:
+    """Those under the pattern's own folder, or else in a folder beside it, such as `data`.
+
+    One under another of the `roots` belongs to the videos there, as those of another day.
+    """
+    owners = {each: _deepest(roots, each) for each in recordings}
+    within = [each for each in recordings if owners[each] == root]
+    free, above = (each for each in recordings if not owners[each]), posixpath.dirname(root)
+    return within or [e for e in free if above in (e.parent.uri, e.parent.parent.uri)]
+
+
+def _deepest(folders: Collection[str], file: Location) -> str | None:
+    parts = file.uri.split("/")
+    parents = ("/".join(parts[:count]) for count in reversed(range(len(parts))))
+    return next((each for each in parents if each in folders), None)
 
 
 def _joined(location: Location, is_recording: bool, videos: Videos) -> SourceFile:
