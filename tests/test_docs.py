@@ -43,9 +43,13 @@ NOT_RUN = {
 }
 """How the examples start that `test_examples_run` leaves out, and why. It runs all others."""
 
+DATA = ("json", "yaml")
+"""The languages of blocks that a preparation saves as files."""
+
 
 def is_run(example):
-    return not any(re.match(start, example.code) for start in NOT_RUN)
+    is_left_out = any(re.match(start, example.code) for start in NOT_RUN)
+    return not is_left_out and example.language not in DATA
 
 
 @pytest.fixture(scope="module")
@@ -63,6 +67,25 @@ def for_readme(folder, page):
 def for_tutorial(folder, page):
     shutil.rmtree(folder)
     folder.mkdir()
+
+
+def for_tutorial_subtasks(folder, page):
+    for_tutorial(folder, page)
+    for_features(folder, page)
+    (folder / "subtasks.csv").write_text(dict(blocks_of(page))["csv"])
+
+
+def for_features(folder, page):
+    """Each YAML block starts with a comment that names its file."""
+    for language, code in blocks_of(page):
+        if language == "yaml":
+            (folder / code.split()[1]).write_text(code)
+
+
+def for_annotations(folder, page):
+    blocks = dict(blocks_of(page))
+    (folder / "subtasks.csv").write_text(blocks["csv"])
+    (folder / "grasps.json").write_text(blocks["json"])
 
 
 def for_airflow(folder, page):
@@ -84,6 +107,8 @@ def for_datahive(folder, page):
 def for_importing(folder, page):
     makers.write_lerobot(folder / "incoming/pick_place")
     makers.write_video(folder / "incoming/footage/kitchen.mp4", makers.steady(20))
+    for camera in "left", "right":
+        makers.write_video(folder / f"rig/100/{camera}.mp4", makers.steady(20))
     with h5py.File(folder / "incoming/arm.h5", "w") as root:
         for name, width in ("joints", 3), ("gripper", 1), ("action", 4):
             root[name] = makers.numbers(range(20), width)
@@ -111,9 +136,12 @@ def for_plugins(folder, page):
 PREPARATIONS = {
     "README": for_readme,
     "tutorial": for_tutorial,
+    "tutorial-subtasks": for_tutorial_subtasks,
     "airflow": for_airflow,
+    "annotations": for_annotations,
     "checks-joints": for_checks_joints,
     "datahive": for_datahive,
+    "features": for_features,
     "importing": for_importing,
     "models": for_models,
     "plugins": for_plugins,
