@@ -20,13 +20,13 @@ from hflow.video.encoder import AccessUnit, Encoder
 from hflow.video.mp4 import write_mp4
 from hflow.video.pixels import (
     BT601,
-    EXACT,
     Converter,
     frame_from_planes,
     is_full_range,
     matrix_of,
     padded_to_even,
 )
+from hflow.video.pyav import scaling
 from hflow.video.records import Envelope, Packet, Picture
 from hflow.video.settings import SECOND_GENERATION, Encoding
 
@@ -219,8 +219,7 @@ def image_files(frames: Iterable[av.VideoFrame], kind: str) -> Iterator[bytes]:
                 dst_colorspace=Colorspace.ITU601,
                 src_color_range=ColorRange.JPEG if frame.format.is_rgb else ColorRange.MPEG,
                 dst_color_range=ColorRange.JPEG,
-                interpolation=Interpolation.AREA | EXACT,
-                threads=1,
+                **scaling(Interpolation.AREA, exactly=True),
             )
         frame.pts, frame.time_base = number, codec.time_base
         yield from map(bytes, codec.encode(frame))

@@ -26,6 +26,7 @@ from hflow.run.sources.intake import kept_copies, take_in
 from hflow.steps.identity import digest
 from hflow.store import Location, Store, locate
 from hflow.video.encoder import encoder_build
+from hflow.video.pyav import require_current_pyav
 from hflow.video.settings import PinnedEncoding
 
 
@@ -92,6 +93,7 @@ class Remaker:
         self, lost: Provenance, episode: Registration, source: SourceFile, pipeline: Pipeline
     ) -> Result:
         """Stores what it makes only if that is the file that was lost."""
+        require_current_pyav("Making a lost file again")
         job = Job(
             "rebuild",
             lost.episode_id,

@@ -16,6 +16,7 @@ from hflow.record.take import Take, cannot_write, merged, new_folder, plain, tim
 from hflow.record.writer import TakeWriter
 from hflow.store import local_path
 from hflow.store.disk import make_folder
+from hflow.video.pyav import require_current_pyav
 from hflow.video.settings import Encoding
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ class Recorder:
         on_alert: Callable[[Alert], object] | None = None,
         foxglove_port: int | None = None,
     ) -> None:
+        require_current_pyav("Recording")
         self.folder = local_path(folder)
         self._metadata = {"session": time_name(), **merged(metadata or {})}
         self._encoding, self._cores = encoding or Encoding(), CoreSemaphore()

@@ -29,6 +29,7 @@ from hflow.run.sources.originals import keep
 from hflow.run.stored_evidence import restore
 from hflow.store import Store
 from hflow.version import __version__
+from hflow.video.pyav import require_current_pyav
 
 WORK_WITHOUT_INGEST = 0.02
 """Of a source's bytes, as a first guess at how long an episode will take."""
@@ -56,6 +57,7 @@ class Execution:
 
 
 def run(store: Store, request: Request, execution: Execution) -> RunReport:
+    require_current_pyav("Running a pipeline")
     start = time.monotonic()
     catalog, loaded = open_for(store, request)
     plan = plan_run(catalog, loaded.definition, request, execution.on_progress)

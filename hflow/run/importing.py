@@ -44,6 +44,7 @@ from hflow.store import Location
 from hflow.store.disk import sync
 from hflow.store.scratch import Scratch, writer_is_alive
 from hflow.units import format_bytes, plural
+from hflow.video.pyav import require_current_pyav
 
 MOST_THREADS = 8
 
@@ -92,6 +93,7 @@ class ImportReport:
 
 
 def import_episodes(request: ImportRequest, on_progress: OnProgress) -> ImportReport:
+    require_current_pyav("Importing")
     require_known(request.options)
     source, part = split_part(request.source)
     request, found = replace(request, source=source), find_recordings([source])

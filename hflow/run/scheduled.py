@@ -29,6 +29,7 @@ from hflow.run.sources.intake import Intake, recall, take_in
 from hflow.steps.identity import digest
 from hflow.store import Store
 from hflow.units import plural
+from hflow.video.pyav import require_current_pyav
 
 MOST_ERRORS = 5
 CLEARED = "its task was cleared"
@@ -112,6 +113,7 @@ def dispatch(
     store: Store, request: Request, batching: Batching, execution: Execution, task: Task
 ) -> tuple[Dispatch, Plan]:
     """Plan as any run does, then commit the work as batches in place of doing it."""
+    require_current_pyav("Running a pipeline")
     options = replace(request.source_options, most_new=batching.max_episodes)
     request = replace(request, source_options=options)
     catalog, loaded = open_for(store, request)
@@ -146,6 +148,7 @@ def run_share(
     store: Store, pipeline: Pipeline, file: Path | None, share: Share, execution: Execution
 ) -> Outcome:
     """Does what has no result yet, so that another try resumes. It never activates the pipeline."""
+    require_current_pyav("Running a pipeline")
     catalog, definition = Catalog(store), define(pipeline)
     reader = catalog.reader(definition)
     work = queries.assignments(reader, share.plan, share.task.map_index)

@@ -11,6 +11,7 @@ from av.video.reformatter import ColorRange
 
 from hflow.units import SECOND, nanoseconds
 from hflow.video.pixels import Converter, matrix_of, padded_to_even
+from hflow.video.pyav import require_current_pyav
 from hflow.video.records import Envelope
 from hflow.video.settings import Encoding, x264_options
 
@@ -53,6 +54,7 @@ class Encoder:
     """Takes limited-range 4:2:0 frames of one even size."""
 
     def __init__(self, first: av.VideoFrame, encoding: Encoding, period_ns: float) -> None:
+        require_current_pyav("Encoding video")
         rate = min(max(round(SECOND / period_ns), 1), 1000)
         self._clock = _KeyframeClock(encoding, period_ns)
         self._time_base = Fraction(1, rate)

@@ -12,6 +12,8 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
+from hflow.video.pyav import IS_OLD, require_current_pyav
+
 BT2020, PQ, HLG = 9, 16, 18  # primaries and transfers are numbered as in ITU-T H.273
 TO_BT709 = np.array(
     [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]], np.float32
@@ -25,6 +27,10 @@ ROWS_AT_ONCE = 32
 
 
 def needs_mapping(of: av.VideoFrame | av.VideoCodecContext) -> bool:
+    if IS_OLD:  # its frames state only their matrix, which is that of BT.2020 in HDR too
+        if of.colorspace == BT2020:
+            require_current_pyav("Reading HDR video")
+        return False
     return of.color_trc in (PQ, HLG) or of.color_primaries == BT2020
 
 

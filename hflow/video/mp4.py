@@ -10,6 +10,7 @@ import av
 from hflow.errors import DecodeError
 from hflow.units import SECOND
 from hflow.video.encoder import AccessUnit
+from hflow.video.pyav import require_current_pyav
 from hflow.video.records import strict_decoder
 
 TICKS_PER_SECOND = 90_000
@@ -22,6 +23,7 @@ def write_mp4(units: Iterable[AccessUnit], period_ns: float, path: Path) -> None
 
     The index comes first, so that a player can start before it has the rest.
     """
+    require_current_pyav("Writing MP4")
     units = iter(units)
     if (first := next(units, None)) is None:
         raise DecodeError("there is no frame to write")

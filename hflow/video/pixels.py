@@ -14,6 +14,7 @@ from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoRef
 from numpy.typing import NDArray
 
 from hflow.video import hdr
+from hflow.video.pyav import IS_OLD, scaling
 
 Plane = NDArray[np.uint8]
 
@@ -25,7 +26,6 @@ NARROWING = ((220, 4208), (225, 4096), (225, 4096))
 """Gain and offset in 256ths: 219/255 from 16 for luma, and 224/255 about 128 for chroma."""
 BAND_PIXELS = 160 << 10
 """Few enough for the processor's cache, and more than the widest row."""
-EXACT = Interpolation.BITEXACT | Interpolation.ACCURATE_RND
 
 
 def planes_of(frame: av.VideoFrame) -> list[Plane]:
@@ -136,18 +136,18 @@ class Converter:
         if not frame.format.is_rgb:
             frame.colorspace = matrix_of(frame)
         method = Interpolation.AREA if width < frame.width else Interpolation.BILINEAR
-        if exactly and name == "rgb24":
-            method |= Interpolation.FULL_CHR_H_INT
+        source_range = ColorRange.JPEG if is_full_range(frame) else ColorRange.MPEG
+        if IS_OLD and name == "rgb24" and source_range == color_range:
+            color_range = ColorRange.MPEG  # RGB has no range, but equal ones make it ignore colours
         return self._scaler.reformat(
             frame,
             width,
             height,
             name,
             dst_colorspace=Colorspace.ITU601 if frame.format.is_rgb else None,
-            src_color_range=ColorRange.JPEG if is_full_range(frame) else ColorRange.MPEG,
+            src_color_range=source_range,
             dst_color_range=color_range,
-            interpolation=method | EXACT if exactly else method,
-            threads=1,
+            **scaling(method, exactly=exactly, full_chroma=name == "rgb24"),
         )
 
 
@@ -167,7 +167,7 @@ def exact_array(frame: av.VideoFrame) -> NDArray[Any]:
     """The frame's samples as they are: height x width, and channels if it has several."""
     layout = frame.format
     if len(frame.planes) > 1:
-        return frame.to_ndarray(format="rgb48le", threads=1)
+        return frame.to_ndarray(format="rgb48le", **scaling(Interpolation.BILINEAR, exactly=False))
     kind = "f" if "f32" in layout.name else "u"
     dtype = np.dtype(f"{kind}{(layout.components[0].bits + 7) // 8}")
     plane, channels = frame.planes[0], len(layout.components)

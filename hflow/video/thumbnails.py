@@ -6,7 +6,8 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
-from hflow.video.pixels import EXACT, frame_from_rgb
+from hflow.video.pixels import frame_from_rgb
+from hflow.video.pyav import scaling
 
 
 def to_jpeg(rgb: NDArray[np.uint8], width: int | None = None) -> bytes:
@@ -23,11 +24,11 @@ def _image_file(
     source = frame_from_rgb(rgb)
     width = min(width or source.width, source.width)
     height = max(round(source.height * width / source.width), 1)
-    method = av.video.reformatter.Interpolation.AREA | EXACT
+    method = scaling(av.video.reformatter.Interpolation.AREA, exactly=True)
     codec = av.CodecContext.create(name, "w")
     assert isinstance(codec, av.VideoCodecContext)
     codec.width, codec.height, codec.pix_fmt = width, height, pixel_format
     codec.time_base, codec.thread_count = Fraction(1), 1
     codec.options = {"flags": "+bitexact", **options}
-    frame = source.reformat(width, height, pixel_format, interpolation=method, threads=1)
+    frame = source.reformat(width, height, pixel_format, **method)
     return b"".join(map(bytes, codec.encode(frame) + codec.encode(None)))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 PROJECT = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
 FOR_DEVELOPERS = ("test", "dev")
+FOR_EVERYTHING = {"av": "18"}  # an older one only reads, which is tested in LeRobot's environment
 REQUIREMENT = re.compile(r"([\w.-]+)(?:\[.*\])?(?:>=([\w.]+))?.*")
 
 
@@ -16,7 +17,7 @@ def lowest_versions():
         name, version = REQUIREMENT.fullmatch(requirement).groups()
         if name != PROJECT["name"]:
             assert version, f"{requirement} needs a lower bound, as in {name}>=1.0"
-            yield f"{name}=={version}"
+            yield f"{name}=={FOR_EVERYTHING.get(name, version)}"
 
 
 if __name__ == "__main__":
