@@ -39,6 +39,7 @@ NOT_RUN = {
     r"make \.env|docker compose": "it needs Docker; test_celery.py runs the file's commands",
     r"(python |make )(bench|\.\./shared)": "a benchmark takes minutes, or footage that is not ours",
     r"(?s).*hflow\.ui\.attach": "it needs the Collect page; see test_the_script_to_collect_with",
+    r"# train\.py|lerobot-train": "it needs PyTorch; tests/formats/test_training.py runs it",
     r"source MCAP ─►": "a diagram",
 }
 """How the examples start that `test_examples_run` leaves out, and why. It runs all others."""

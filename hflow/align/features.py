@@ -12,6 +12,7 @@ import yaml
 from hflow import documents
 from hflow.align import parts
 from hflow.align.parts import Numbers, Pictures
+from hflow.curate.manifest import Manifest
 from hflow.episode.roles import ACTION, STATE
 from hflow.errors import UsageError
 from hflow.store import locate
@@ -80,10 +81,16 @@ class Features:
         self._require_one_order()
 
     @classmethod
-    def of(cls, given: "Features | Mapping[str, Any] | str | os.PathLike[str]") -> "Features":
-        """From a YAML or JSON file, or from a dict with the same keys."""
+    def of(
+        cls, given: "Features | Manifest | Mapping[str, Any] | str | os.PathLike[str]"
+    ) -> "Features":
+        """From a YAML or JSON file, from a dict with the same keys, or as a manifest pins them."""
         if isinstance(given, Features):
             return given
+        if isinstance(given, Manifest):
+            from hflow.align.layout import pinned_features, with_pinned_roles
+
+            return with_pinned_roles(pinned_features(given), given)
         if isinstance(given, Mapping):
             return cls(**parts.mapping("the description", given, KEYS))
         file = locate(given)

@@ -4,6 +4,7 @@ import hashlib
 import io
 import os
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -113,7 +114,7 @@ class Manifest(Description):
         *,
         action_steps: int | None = None,
         observation_steps: int | None = None,
-        features: "Features | str | os.PathLike[str] | None" = None,
+        features: "Features | Mapping[str, Any] | str | os.PathLike[str] | None" = None,
         cache_gb: float = 10.0,
         on_progress: "OnProgress | None" = None,
         **changes: Any,

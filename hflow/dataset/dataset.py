@@ -10,10 +10,11 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from hflow.align.episode import HELD, SUBTASK
-from hflow.align.facts import in_order_of_splits
+from hflow.align.facts import facts_of, in_order_of_splits
 from hflow.align.features import Features
 from hflow.align.layout import pinned_features, with_pinned_roles
 from hflow.curate.balancing import WEIGHT
@@ -208,6 +209,11 @@ class Dataset:
     def _table(self) -> Rows:
         return Rows(in_order_of_splits(self._manifest.table()))
 
+    def _facts(self) -> pa.Table:
+        """The metadata of each of its episodes."""
+        rows = self._index[EPISODES]["row"][self._episodes.start : self._episodes.stop]
+        return facts_of(in_order_of_splits(self._manifest.table()), self._manifest).take(rows)
+
     @property
     def _has_pictures(self) -> bool:
         return bool(self._index.head.cameras or self._index.head.depth)
@@ -294,10 +300,12 @@ class Dataset:
         return inside, inside != wanted
 
     def _samples(self, block: Block, decoders: Sequence[CameraDecoder]) -> Iterator[Sample]:
+        """Hundreds of these wait at a time, so none holds on to a sample that it has given."""
         columns = self._columns(block) | self._pictures(block, decoders)
+        values = {key: iter(column) for key, column in columns.items()}
         try:
-            for values in zip(*columns.values(), strict=True):
-                yield dict(zip(columns, values, strict=True))
+            for _ in block.rows:
+                yield {key: next(own) for key, own in values.items()}
         finally:
             if block.depth:
                 block.depth.close()

@@ -87,20 +87,20 @@ class CameraDecoder:
         """Channels first, for each row of `wanted`: a packet's number, or several to stack."""
         needed, rows = set(wanted.ravel().tolist()), wanted.reshape(len(wanted), -1).tolist()
         frames, held = self._decoded(file, packets), dict[int, NDArray[np.uint8]]()
-        for row, following in zip(rows, [*rows[1:], []], strict=True):
+
+        def picture(row: list[int], following: list[int]) -> NDArray[np.uint8]:
             while not all(number in held for number in row):
                 number, frame = next(frames)
                 if number in needed:
                     held[number] = self._as_rgb(frame, recorded)
+            own, earliest = [held[number] for number in row], min(following, default=np.inf)
+            for number in [number for number in held if number < earliest]:
+                del held[number]
             if wanted.ndim > 1:
-                picture = np.stack([held[number] for number in row]).transpose(0, 3, 1, 2)
-            else:
-                picture = (held[row[0]].copy() if following == row else held[row[0]]).transpose(
-                    2, 0, 1
-                )
-            earliest = min(following, default=np.inf)
-            held = {number: each for number, each in held.items() if number >= earliest}
-            yield picture
+                return np.stack(own).transpose(0, 3, 1, 2)
+            return (own[0].copy() if held else own[0]).transpose(2, 0, 1)
+
+        return map(picture, rows, [*rows[1:], []])
 
     def _decoded(self, file: Location, packets: Packets) -> Iterator[tuple[int, av.VideoFrame]]:
         """It goes on only as far as it is asked to, so it raises if that is beyond its end."""

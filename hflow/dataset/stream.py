@@ -1,5 +1,6 @@
 """`Stream`: one shuffled epoch, which reads ahead of need and decodes each frame once."""
 
+import itertools
 import sys
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -20,7 +21,7 @@ Sample = dict[str, Any]
 
 MEMORY_BYTES = 400e6
 LEAST_MIXING, MOST_MIXING = 32, 512
-DECODER_BYTES, BYTES_PER_PIXEL = 600e3, 9
+DECODER_BYTES, BYTES_PER_PIXEL = 600e3, 6
 """About what each camera takes in each lane."""
 FETCHES_AT_ONCE = 16
 
@@ -118,8 +119,8 @@ class Stream:
             decoders = self._datasets[0]._new_decoders(like)
             while upcoming:
                 (source, fetched), upcoming = upcoming, next(fetches, None)
-                for sample in self._datasets[source]._samples(fetched.result(), decoders):
-                    yield self._marked(sample, source)
+                own = self._datasets[source]._samples(fetched.result(), decoders)
+                yield from map(self._marked, own, itertools.repeat(source))
 
         return samples(next(fetches))
 

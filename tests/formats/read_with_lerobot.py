@@ -7,6 +7,7 @@ python read_with_lerobot.py RESULT FOLDER...
 
 import pickle
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -39,6 +40,14 @@ def read(folder):
     }
 
 
+def in_h264():
+    if version("lerobot").startswith("0.4"):
+        return {"vcodec": "h264"}
+    from lerobot.configs.video import RGBEncoderConfig
+
+    return {"rgb_encoder": RGBEncoderConfig(vcodec="h264")}
+
+
 def record_like(folder, root):
     """Its first twelve frames as two episodes, in H.264."""
     model = LeRobotDataset("local/export", root=folder, video_backend="pyav")
@@ -48,7 +57,7 @@ def record_like(folder, root):
         if key.startswith(("observation", "action"))
     }
     recorded = LeRobotDataset.create(
-        "local/recorded", model.fps, features, root, model.meta.robot_type, vcodec="h264"
+        "local/recorded", model.fps, features, root, model.meta.robot_type, **in_h264()
     )
     for at, item in enumerate(read(folder)["items"][:12], 1):
         recorded.add_frame({key: np.array(item[key]) for key in features} | {"task": item["task"]})

@@ -44,7 +44,7 @@ def workspace(tmp_path_factory):
 
 
 def read_with(name, to, workspace, folder, variants):
-    python = tool(name) / "python"
+    python, script = tool(name) / "python", f"read_with_{name.rstrip('04')}.py"
     for variant, options in variants.items():
         workspace.export("split", folder / variant, to=to, **{"gaps": "split", **options})
     if PUBLIC[to].exists():
@@ -52,21 +52,22 @@ def read_with(name, to, workspace, folder, variants):
         public.curate("some", "SELECT episode_id FROM episodes ORDER BY source_part LIMIT 2")
         public.export("some", folder / "public", to=to)
     folders = [path for path in folder.iterdir() if path.name != "workspace"]
-    command = [python, Path(__file__).with_name(f"read_with_{name}.py"), folder / "read", *folders]
+    command = [python, Path(__file__).with_name(script), folder / "read", *folders]
     done = subprocess.run(command, env=offline(folder / "home"), capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return pickle.loads((folder / "read").read_bytes())
 
 
-@pytest.fixture(scope="module")
-def lerobot(workspace, tmp_path_factory):
+@pytest.fixture(scope="module", params=["lerobot", "lerobot04"])
+def lerobot(request, workspace, tmp_path_factory):
     variants = {
         "plain": {},
         "held": {"gaps": "hold", "fps": 7.5},
         "rolled": {"options": {"data_files_size_in_mb": 0.001, "video_files_size_in_mb": 0.001}},
         "blind": {"cameras": "none", "fps": 10, "extras": f"observation.speed={JOINTS}:velocity"},
     }
-    return read_with("lerobot", "lerobot", workspace, tmp_path_factory.mktemp("lerobot"), variants)
+    folder = tmp_path_factory.mktemp("lerobot")
+    return read_with(request.param, "lerobot", workspace, folder, variants)
 
 
 @pytest.fixture(scope="module")

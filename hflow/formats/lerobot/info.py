@@ -63,7 +63,6 @@ def write_json(path: Path, values: Any) -> None:
 
 
 def _video(width: int, height: int, fps: float) -> Feature:
-    width, height = width + width % 2, height + height % 2
     video = {"height": height, "width": width, "codec": "h264", "pix_fmt": "yuv420p"}
     stated = {**video, "fps": whole(fps), "channels": 3, "is_depth_map": False}
     return {

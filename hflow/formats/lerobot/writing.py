@@ -70,9 +70,8 @@ class FrameTables:
             others |= dict.fromkeys((language.PERSISTENT, language.EVENTS), language.FEATURE)
         elif dataset.has_subtasks:
             others[f"{SUBTASK}_index"], self.words[SUBTASK] = feature("int64"), {}
-        self.features = features_of(
-            dataset.vectors, dataset.cameras, dataset.depth, dataset.fps, others
-        )
+        padded = {name: (w + w % 2, h + h % 2) for name, (w, h) in dataset.cameras.items()}
+        self.features = features_of(dataset.vectors, padded, dataset.depth, dataset.fps, others)
         self._types = {k: t for k, t in groot.OUTCOMES.items() if modality and k in self.features}
         for key, dtype in self._types.items():
             self.features[key]["dtype"] = dtype
