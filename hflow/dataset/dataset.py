@@ -177,6 +177,12 @@ class Dataset:
 
     def _with_offsets(self, offsets: Mapping[str, Sequence[int]]) -> Self:
         """With any steps of any keys in each sample, counted in rows from its own."""
+        head = self._index.head
+        known = [*self.names, *map(image_key, (*head.cameras, *head.depth))]
+        for key in (key for key in offsets if key not in known):
+            raise UsageError(
+                f"a sample cannot hold several steps of {key!r}. {choices(key, known)}"
+            )
         other = copy.copy(self)
         other._offsets = {key: np.array(steps, np.int64) for key, steps in offsets.items()}
         return other

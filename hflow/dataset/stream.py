@@ -49,6 +49,7 @@ class Stream:
             raise UsageError("give both rank and ranks, or neither")
         _require_counts(0, seed=seed, epoch=epoch, rank=rank, start=start)
         _require_counts(1, mixing=mixing, ranks=ranks, batch_size=batch_size)
+        self._takes_default_rank = rank is None
         rank, ranks = _distributed_rank() if rank is None or ranks is None else (rank, ranks)
         if rank >= ranks:
             raise UsageError(f"rank is {rank}; of {ranks} ranks, they count from 0")
@@ -68,6 +69,7 @@ class Stream:
         return self._share - self._start
 
     def __iter__(self) -> Iterator[Sample]:
+        self._require_current_rank()
         blocks, taken = self._own_blocks()
         if not any(dataset._has_pictures for dataset in self._datasets):
             for source, start, _ in blocks.cut(taken, blocks.samples):
@@ -93,6 +95,18 @@ class Stream:
 
     def __repr__(self) -> str:
         return f"<Stream of {plural(len(self), 'sample')}, from {self.mixing} stretches in turn>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A spawned worker cannot see the process group, so the rank is checked before it goes."""
+        self._require_current_rank()
+        return vars(self)
+
+    def _require_current_rank(self) -> None:
+        if self._takes_default_rank and self._place[1] == 1 and _distributed_rank()[1] > 1:
+            raise UsageError(
+                "shuffled() was called before torch.distributed was initialised, so every rank "
+                "would get the same samples. Call it afterwards, or give it rank and ranks"
+            )
 
     def _own_blocks(self) -> tuple[Blocks, int]:
         """This worker's share, and how much of that it gave before `start`."""

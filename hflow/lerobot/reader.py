@@ -41,9 +41,18 @@ def localize_root(
         raise UsageError(f"a manifest has no revisions. Name its version in repo_id: {repo_id}@2")
     manifest = Workspace(root).manifest(repo_id)
     split = options.get("split", "train" if manifest.splits else None)
-    dataset = manifest.dataset(split, features=options.get("features"))
+    dataset = manifest.dataset(split, features=options.get("features"), **_cache_option(options))
     log.info("Reading %s", dataset)
     return folder_for(dataset)
+
+
+def _cache_option(options: Mapping[str, str]) -> dict[str, Any]:
+    try:
+        return {"cache_gb": float(options["cache_gb"])} if "cache_gb" in options else {}
+    except (TypeError, ValueError):
+        raise UsageError(
+            f"the storage option cache_gb is {options['cache_gb']!r}; give a number of gigabytes"
+        ) from None
 
 
 class ManifestReader(BaseDatasetReader):  # type: ignore[misc]
@@ -60,13 +69,17 @@ class ManifestReader(BaseDatasetReader):  # type: ignore[misc]
         storage_options: Mapping[str, str] | None = None,
         **_: object,
     ) -> None:
-        cache = {k: float(v) for k, v in (storage_options or {}).items() if k == "cache_gb"}
-        self._dataset = Link.read(meta.root).dataset(**cache)
+        self._dataset = Link.read(meta.root).dataset(**_cache_option(storage_options or {}))
         if delta_timestamps:
             check_delta_timestamps(delta_timestamps, meta.fps, tolerance_s)
             steps = get_delta_indices(delta_timestamps, meta.fps)
             self._dataset = self._dataset._with_offsets(steps)
         self.episodes = resolve_episode_indices(episodes, meta.total_episodes)
+        if self.episodes is not None and not self.episodes:
+            raise UsageError(
+                f"episodes is {episodes}, which chooses none of {self._dataset}. "
+                f"Give numbers from 0 to {meta.total_episodes - 1}"
+            )
         self.set_image_transforms(image_transforms)
         self._keeps_bytes, self._wants_metres = return_uint8, depth_output_unit == "m"
         self._lengths = np.array(meta.episodes["length"])

@@ -9,7 +9,7 @@ import zlib
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
-from av.video.reformatter import VideoReformatter
+from av.video.reformatter import Interpolation, VideoReformatter
 from numpy.typing import NDArray
 
 from hflow.errors import UsageError, choices
@@ -19,6 +19,7 @@ from hflow.testing.rig import JOINTS
 from hflow.testing.scene import FixedView, WristView
 from hflow.units import SECOND, nanoseconds
 from hflow.video.pixels import frame_from_planes
+from hflow.video.pyav import scaling
 
 Failure = Literal["frozen", "black", "stalled"]
 Rgb = NDArray[np.uint8]
@@ -113,7 +114,8 @@ class SimulatedCamera:
         noise = self._noise[self._count * 4999 % NOISE_PATTERNS :][: luma.size].reshape(luma.shape)
         planes = [np.minimum(luma, 251) + noise, *chroma]
         frame = frame_from_planes(planes, luma.shape[1], luma.shape[0], "yuvj444p")
-        rgb = self._scaler.reformat(frame, *self.size, "rgb24", threads=1)
+        method = scaling(Interpolation.BILINEAR, exactly=False)
+        rgb = self._scaler.reformat(frame, *self.size, "rgb24", **method)
         return rgb.to_ndarray().astype(np.uint8, copy=False)
 
 

@@ -1,6 +1,9 @@
 """Shuffled epochs. Those under PyTorch's own workers are in tests/formats/test_training.py."""
 
+import pickle
+import sys
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -60,6 +63,23 @@ def test_a_resumed_stream_has_the_right_pictures_from_its_first_sample(dataset_o
     dataset = dataset_of()
     whole = order_of(dataset.shuffled(mixing=4))
     assert indexes_of(dataset.shuffled(mixing=4, start=95)) == whole[95:]
+
+
+def test_a_stream_from_before_the_process_group_is_refused(dataset_of, monkeypatch):
+    dataset = dataset_of(cameras="none")
+    early, whole = dataset.shuffled(), dataset.shuffled(rank=0, ranks=1)
+    group = SimpleNamespace(
+        is_available=lambda: True,
+        is_initialized=lambda: True,
+        get_rank=lambda: 1,
+        get_world_size=lambda: 2,
+    )
+    monkeypatch.setitem(sys.modules, "torch.distributed", group)
+    for use in order_of, pickle.dumps:
+        with pytest.raises(UsageError, match="every rank would get the same samples"):
+            use(early)
+    assert len(order_of(whole)) == len(dataset)
+    assert order_of(dataset.shuffled()) == order_of(dataset.shuffled(rank=1, ranks=2))
 
 
 def test_a_mixture_keeps_its_proportions_and_repeats_as_little_as_it_can(dataset_of):

@@ -15,9 +15,15 @@ from torch.utils.data import DataLoader
 
 import hflow
 import hflow.lerobot
+from hflow import testing
 
 FRONT = "observation.images.front"
 BATCH = 8
+MISTAKES = {
+    "delta_timestamps": {"timestamp": [0, 0.1]},
+    "storage_options": {"cache_gb": "lots"},
+    "episodes": [3],
+}
 
 
 def items_of(dataset):
@@ -80,6 +86,11 @@ if __name__ == "__main__":
         "frames": frames,
         "lerobot": through_lerobot(folder),
         "workers": through_workers(manifest.dataset()),
+        "simulated": testing.SimulatedCamera(testing.SimulatedArm(), size=(64, 48)).read().shape,
+        "mistakes": {
+            name: refusal(LeRobotDataset, "whole", (folder / "workspace").as_uri(), **{name: value})
+            for name, value in MISTAKES.items()
+        },
         "refusals": [
             refusal(workspace.run, folder / "in"),
             refusal(hflow.import_episodes, folder / "whole", folder / "imported"),

@@ -70,6 +70,18 @@ def test_lerobot_reads_from_a_manifest_what_it_reads_from_the_export(found, use)
                 np.testing.assert_array_equal(value, theirs[key], key)
 
 
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ("delta_timestamps", "several steps of 'timestamp'"),
+        ("storage_options", "cache_gb is 'lots'"),
+        ("episodes", "numbers from 0 to 2"),
+    ],
+)
+def test_an_option_of_lerobot_that_cannot_be_followed_is_named(found, option, message):
+    assert message in (found["mistakes"][option] or "")
+
+
 def indexes_of(batches):
     for indexes, pictures in batches:
         assert numbers_in(upright(pictures)) == [index % FRAMES for index in indexes]
@@ -90,6 +102,7 @@ def test_the_old_pyav_reads_frames_and_refuses_to_write_video(found):
     for frames in found["frames"]:
         assert numbers_in(frames) == list(range(FRAMES))
         assert max(map(scene.colour_error, frames)) < scene.TOLERANCE
+    assert found["simulated"] == (48, 64, 3)
     assert all("needs PyAV 18" in (refusal or "") for refusal in found["refusals"])
 
 
