@@ -1,5 +1,6 @@
 """The pictures of a run of samples: fetched in one go, checked, and then decoded once each."""
 
+import itertools
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -22,53 +23,51 @@ LONGEST_SKIP_BYTES = 1 << 20
 """Reading this much in vain is quicker than a second request."""
 REMEDY = "`hflow verify` says whether it is lost or changed, and what to do."
 
+Entry = tuple[int, int, int, int]
+"""A packet's, as the index has it."""
 Packets = dict[int, memoryview]
 """A camera's, by their numbers in the index, in the order in which they decode."""
 
 
-def packets_for(wanted: NDArray[np.int64], since_keyframe: NDArray[np.int32]) -> NDArray[np.int64]:
+# Once glibc has freed a large block, it keeps smaller ones for reuse. Until then it hands each
+# picture's memory back to the system, and getting that again costs a tenth of a sample's time.
+np.empty(30 << 20, np.uint8)
+
+
+def packets_for(wanted: NDArray[np.int64], since_keyframe: NDArray[np.int32]) -> list[int]:
     """The numbers of the packets that decode some pictures: each from its keyframe on."""
-    pictures = np.unique(wanted)
-    keyframes = pictures - since_keyframe[pictures]
-    is_last = np.append(np.diff(keyframes) != 0, True)
-    runs = zip(keyframes[is_last].tolist(), pictures[is_last].tolist(), strict=True)
-    return np.concatenate([np.arange(first, last + 1) for first, last in runs])
+    keyframes = (wanted - since_keyframe[wanted]).ravel().tolist()
+    last_after = dict(sorted(zip(keyframes, wanted.ravel().tolist(), strict=True)))
+    return [number for first, last in last_after.items() for number in range(first, last + 1)]
 
 
 def fetch(
-    file: Location, cameras: Sequence[NDArray[np.int64]], index: NDArray[Any], reader: RangeReader
+    file: Location, cameras: Sequence[list[int]], index: NDArray[Any], reader: RangeReader
 ) -> list[Packets]:
     """Some packets of each camera. Raises EpisodeError unless all are as they were indexed."""
-    numbers = np.concatenate(cameras)
+    numbers = [number for own in cameras for number in own]
+    entries = sorted(zip(index[numbers].tolist(), numbers, strict=True))
     for afresh in (False, True):  # the fault may be the cache's
         try:
-            found = dict(_sound_packets(file, numbers, index[numbers], reader, afresh))
+            found = dict(_sound_packets(file, entries, reader, afresh))
         except OSError as error:
             raise EpisodeError(file.uri, "unreadable", error.strerror or "", REMEDY) from error
         if len(found) == len(numbers):
-            return [{number: found[number] for number in own.tolist()} for own in cameras]
+            return [{number: found[number] for number in own} for own in cameras]
     raise EpisodeError(file.uri, "bad_crc", "its video has changed since it was stored", REMEDY)
 
 
 def _sound_packets(
-    file: Location,
-    numbers: NDArray[np.int64],
-    entries: NDArray[Any],
-    reader: RangeReader,
-    afresh: bool,
+    file: Location, entries: Sequence[tuple[Entry, int]], reader: RangeReader, afresh: bool
 ) -> Iterator[tuple[int, memoryview]]:
-    order = np.argsort(entries["offset"])
-    starts = entries["offset"][order]
-    ends = starts + entries["length"][order]
-    cuts = np.flatnonzero(starts[1:] - ends[:-1] > LONGEST_SKIP_BYTES) + 1
-    for run in np.split(np.arange(len(order)), cuts):
-        first = int(starts[run[0]])
-        data = memoryview(reader.read(file, first, int(ends[run].max()), afresh=afresh))
-        own = order[run]
-        for number, (offset, length, crc, _) in zip(
-            numbers[own].tolist(), entries[own].tolist(), strict=True
-        ):
-            packet = data[offset - first : offset - first + length]
+    """`entries` are in the order of the file, each with its packet's number."""
+    starts = [offset for (offset, *_), _ in entries]
+    ends = [offset + length for (offset, length, *_), _ in entries]
+    cuts = [at for at in range(1, len(ends)) if starts[at] - ends[at - 1] > LONGEST_SKIP_BYTES]
+    for first, end in itertools.pairwise([0, *cuts, len(entries)]):
+        data = memoryview(reader.read(file, starts[first], ends[end - 1], afresh=afresh))
+        for (offset, length, crc, _), number in entries[first:end]:
+            packet = data[offset - starts[first] :][:length]
             if len(packet) == length and zlib.crc32(packet) == crc:
                 yield number, packet
 
