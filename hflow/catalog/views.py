@@ -11,9 +11,10 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from graphlib import TopologicalSorter
 
-from hflow.catalog import duplicates
+from hflow.catalog import duplicates, quality
 from hflow.catalog.columns import ANY_NUMBER, columns_by_name, renamed
 from hflow.catalog.corrections import outdated_view
+from hflow.catalog.dataset_faults import dataset_faults_view
 from hflow.catalog.definition import Definition
 from hflow.catalog.episodes_view import episodes_view
 from hflow.catalog.gates import BoundGate, bound_gates, objections_view
@@ -78,6 +79,10 @@ class Views:
             "verdicts": lambda: verdicts_view(self._gates),
             "steps": self._steps,
             "outliers": lambda: outliers_view(self._episodes({"task"})),
+            "quality": lambda: quality.quality_view(self._episodes(set(quality.FACTS))),
+            "dataset_faults": lambda: dataset_faults_view(
+                self._episodes({"embodiment", "metadata"})
+            ),
             "outdated": lambda: outdated_view(snapshot, pipeline),
             "episodes": partial(self._episodes, None),
         }

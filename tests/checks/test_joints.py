@@ -268,7 +268,7 @@ def test_each_leader_is_paired_with_its_own_arm(recorded):
 
 
 def test_an_unclear_pair_is_measured_only_when_given(recorded):
-    episode = recorded({topic: {"a": SWING} for topic in ("/cmd", "/one", "/two")})
+    episode = recorded({"/cmd": {"a": SWING}, "/one": {"a": SWING}, "/two": {"a": SWING + 0.01}})
     assert joint_tracking(episode).why_not
     assert joint_tracking(episode, pairs={"/cmd": "/two"})["tracking_delay_ms"] == {"/cmd": 0}
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hflow.checks.findings import Finding, runs, span_of
-from hflow.checks.joints.reading import Floats, Joint
+from hflow.checks.joints.reading import Floats, Joint, JointTopic
 from hflow.units import SECOND
 
 NEIGHBOURS = 5
@@ -13,23 +13,30 @@ SLOWEST_JUMP_RAD_S = 1.5
 FEWEST_STUCK_SAMPLES = 4
 MOST_CHANCE_REPEATS = 0.01
 """A joint that repeats itself more often has a coarse encoder, which holds still at rest."""
+WIDEST_DEAD_ZONE_RAD = 0.2
+LONGEST_LAG_NS = SECOND // 4
+FASTEST_FOLLOWING_RAD_S = 6
 
 
-def jumps(joint: Joint, smallest_rad: float) -> list[Finding]:
-    """Steps far larger than those around them, allowing for the time that each one had."""
+def jumps(joint: Joint, smallest_rad: float, commands: JointTopic | None = None) -> list[Finding]:
+    """Steps far larger than those around them, allowing for the time that each one had.
+
+    Crossing a dead zone is no jump, and nor is following the `commands`.
+    """
     steps = np.diff(joint.angle_rad)
     if max(steps.max(), -steps.min()) <= smallest_rad or joint.is_switch:
         return []
     least_rad = max(smallest_rad, SLOWEST_JUMP_RAD_S * joint.period_ns / SECOND)
     changes = np.flatnonzero(steps)  # a reading may be published many times before the next
+    refresh = joint.refresh_periods or 1
 
     def paces_of(places: NDArray[np.intp]) -> Floats:
         """Of some of the changes. There is none beyond the ends."""
         at = changes.take(places, mode="clip")
         periods = (joint.times_ns[at + 1] - joint.times_ns[at]) / max(joint.period_ns, 1)
-        return np.where(
-            (places >= 0) & (places < len(changes)), steps[at] / np.maximum(periods, 1), 0
-        )
+        held = np.where(places > 0, at - changes.take(places - 1, mode="clip"), refresh)
+        periods = np.maximum(periods, held.clip(1, refresh))
+        return np.where((places >= 0) & (places < len(changes)), steps[at] / periods, 0)
 
     large = changes.searchsorted(np.flatnonzero((steps > least_rad) | (steps < -least_rad)))
     suspects = large[np.abs(paces_of(large)) > least_rad]
@@ -37,6 +44,9 @@ def jumps(joint: Joint, smallest_rad: float) -> list[Finding]:
         return []
     around = paces_of(suspects[:, None] + np.arange(-NEIGHBOURS, NEIGHBOURS + 1))
     sudden = np.abs(around[:, NEIGHBOURS]) > JUMP_RATIO * _pace_around(around)
+    if joint.is_command:
+        sudden &= ~_sets_off(around)
+    command = Joint(commands, joint.name) if commands else None
     return [
         Finding(
             *span_of(joint.times_ns, at, at + 2),
@@ -44,6 +54,7 @@ def jumps(joint: Joint, smallest_rad: float) -> list[Finding]:
             abs(steps[at]),
         )
         for at in changes[suspects[sudden]]
+        if not _crosses_dead_zone(joint, at) and not (command and _follows(joint, at, command))
     ]
 
 
@@ -58,7 +69,8 @@ def stuck_spans(joint: Joint, leaps: list[Finding], shortest_s: float) -> list[F
         return []
     starts, ends = runs(steps == 0)
     held_s = (joint.times_ns[ends] - joint.times_ns[starts]) / SECOND
-    long = (held_s >= shortest_s) & (ends - starts >= FEWEST_STUCK_SAMPLES)
+    fewest = FEWEST_STUCK_SAMPLES * (joint.refresh_periods or 1)
+    long = (held_s >= shortest_s) & (ends - starts >= fewest)
     if not long.any():
         return []
     changes = np.count_nonzero(steps)
@@ -83,6 +95,37 @@ def _pace_around(around: Floats) -> Floats:
     candidates = [np.median(np.abs(side), axis=1) for side in (before, after)]
     pace: Floats = np.max([*candidates, before[:, -1] * direction, after[:, 0] * direction], axis=0)
     return pace
+
+
+def _sets_off(around: Floats) -> NDArray[np.bool_]:
+    """Whether each suspect begins a quick move, as a smoothed command does for a new goal."""
+    onward = around[:, NEIGHBOURS + 1 :].sum(axis=1) / around[:, NEIGHBOURS]
+    earlier = around[:, :NEIGHBOURS].sum(axis=1) / around[:, NEIGHBOURS]
+    sets_off: NDArray[np.bool_] = (onward > 0.5) & (onward > earlier)
+    return sets_off
+
+
+def _crosses_dead_zone(joint: Joint, at: int) -> bool:
+    """Some sensors read exactly zero anywhere near it, so that no reading lies in between."""
+    before, after = joint.position[at : at + 2]
+    edge = before + after
+    if (before and after) or abs(edge) * joint.rad_per_unit > WIDEST_DEAD_ZONE_RAD:
+        return False
+    shares = joint.position / edge
+    return np.count_nonzero(shares == 0) > 1 and not ((shares > 0) & (shares < 0.5)).any()
+
+
+def _follows(joint: Joint, at: int, command: Joint) -> bool:
+    """Whether the command has just gone the same way, and a motor could have kept up with it."""
+    before, after = joint.angle_rad[at : at + 2]
+    took_ns = (joint.refresh_periods or 1) * joint.period_ns
+    is_too_fast = abs(after - before) * SECOND > FASTEST_FOLLOWING_RAD_S * took_ns
+    if is_too_fast or joint.name not in command.topic.joint_names:
+        return False
+    end_ns = joint.times_ns[at + 1]
+    start, end = command.times_ns.searchsorted([end_ns - round(took_ns) - LONGEST_LAG_NS, end_ns])
+    progress = (command.angle_rad[max(start - 1, 0) : end] - before) / (after - before)
+    return bool((np.logical_or.accumulate(progress < 0.1) & (progress > 0.75)).any())
 
 
 def _eases(steps_from_rest: Floats) -> bool:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from hflow.checks.findings import Finding, mark, runs, span_of
 from hflow.checks.joints import encoders
 from hflow.checks.joints.motion import IDLE_RAD_S, TICK_NS, Motion
+from hflow.checks.joints.pairing import States
 from hflow.checks.joints.reading import NO_JOINTS, JointTopic, joints_in, read_topics, sources_in
 from hflow.episode import STATE, Episode, NamedRoles, Roles
 from hflow.steps import Evidence, step
@@ -18,12 +19,13 @@ SHORTEST_IDLE_NS = SECOND
 
 @step(
     "check",
-    version=2,
+    version=3,
     measures=[
         *("non_finite_samples", "nan_commands", "unread_joints"),
         *("joint_jumps", "largest_jump_rad", "longest_stuck_s", "idle_share", "smoothness"),
-        "state_missing",
+        *("state_missing", "constant_joints", "reading_size", "refresh_hz"),
     ],
+    lower_is_worse=["refresh_hz"],
 )
 def joint_health(
     episode: Episode,
@@ -48,16 +50,27 @@ def joint_health(
     evidence.measure(state_missing=not (has_state or known.is_ruled_out(STATE)))
     if not read:
         return evidence
+    found = [topic for topic in read if topic.source.kind == "joints" and topic.joint_names]
+    commands = _commands_of(found)
     for topic in read:
         _measure_non_finite(evidence, topic)
         if topic.source.kind == "joints":
-            _measure_encoders(evidence, topic, smallest_jump_rad, shortest_stuck_s)
-    found = [topic for topic in read if topic.source.kind == "joints" and topic.joint_names]
+            own = commands.get(topic)
+            _measure_encoders(evidence, topic, own, smallest_jump_rad, shortest_stuck_s)
     states = [topic for topic in found if not topic.is_command] or found
     if not any(np.ptp(joint.times_ns) > TICK_NS for joint in joints_in(states)):
         return evidence.cannot_measure("idle_share", "smoothness", because="too few readings")
     _measure_motion(evidence, Motion.of(states, idle_rad_s))
     return evidence
+
+
+def _commands_of(topics: list[JointTopic]) -> dict[JointTopic, JointTopic]:
+    """For each topic of states, the commands that it follows."""
+    commands = [topic for topic in topics if topic.is_command]
+    if not commands:
+        return {}
+    states = States([topic for topic in topics if not topic.is_command])
+    return {state: topic for topic in commands if (state := states.following(topic))}
 
 
 def _measure_non_finite(evidence: Evidence, topic: JointTopic) -> None:
@@ -101,16 +114,30 @@ def _stretches(
 
 
 def _measure_encoders(
-    evidence: Evidence, topic: JointTopic, jump_rad: float, stuck_s: float
+    evidence: Evidence,
+    topic: JointTopic,
+    commands: JointTopic | None,
+    jump_rad: float,
+    stuck_s: float,
 ) -> None:
     jumps, stuck, is_long_enough = [], [], False
+    constant, refresh_hz = [], 0.0
     for joint in topic:
         if len(joint.position) > encoders.NEIGHBOURS:
-            is_long_enough, leaps = True, encoders.jumps(joint, jump_rad)
+            is_long_enough, leaps = True, encoders.jumps(joint, jump_rad, commands)
             jumps += leaps
             stuck += encoders.stuck_spans(joint, leaps, stuck_s)
+            if joint.position[0] == joint.position[-1] and not np.ptp(joint.position):
+                constant.append(joint.name)
+            elif not topic.is_command and joint.refresh_periods and joint.period_ns:
+                refresh_hz = max(refresh_hz, SECOND / (joint.refresh_periods * joint.period_ns))
     if not is_long_enough:
         return
+    evidence.measure(topic.name, reading_size=float(max(topic.telling_sizes, default=0)))
+    if constant:
+        evidence.measure(topic.name, constant_joints=", ".join(constant))
+    if refresh_hz:
+        evidence.measure(topic.name, refresh_hz=refresh_hz)
     largest_rad = max((jump.size for jump in jumps), default=0.0)
     evidence.measure(topic.name, joint_jumps=len(jumps), largest_jump_rad=largest_rad)
     mark(evidence, "joint_jump", topic.name, jumps)

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from hflow.checks.cadence import Times
 from hflow.episode import ACTION, ColumnStore, Episode, Roles, RoleSource, columns_of
 from hflow.errors import DecodeError, NotFoundError, UsageError
-from hflow.units import typical_period_ns
+from hflow.units import SECOND, typical_period_ns
 
 Floats = NDArray[np.float64]
 Rows = slice | NDArray[np.bool_]
@@ -28,6 +28,8 @@ SWITCH_LEVELS = frozenset({-1, 0, 1, 100, 255})
 DEGREES, TICKS = 360, 4096
 WRAP_TOLERANCE_RAD = 1.0
 MOST_READINGS_AT_ONCE = 1 << 18
+FEWEST_REFRESHES = 10
+SLOWEST_REFRESH_NS = SECOND // 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,13 +55,22 @@ class JointTopic:
         return [name for name, size in self._sizes.items() if size is not None]
 
     @cached_property
-    def full_turn(self) -> float:
-        """Radians, degrees or ticks, by how large most joints read. Wheels roll on for ever."""
-        telling = sorted(
+    def period_ns(self) -> float:
+        return typical_period_ns(self.times_ns)
+
+    @cached_property
+    def telling_sizes(self) -> list[float]:
+        """How large each joint reads, smallest first. Wheels and grippers tell nothing of units."""
+        return sorted(
             size
             for name, size in self._sizes.items()
             if size and "wheel" not in name.lower() and not GRIPPER.search(name)
         )
+
+    @cached_property
+    def full_turn(self) -> float:
+        """Radians, degrees or ticks, by how large most joints read."""
+        telling = self.telling_sizes
         size = telling[(len(telling) - 1) // 2] if telling else 0
         return self.given_full_turn or (
             math.tau if size <= 7 else DEGREES if size <= 400 else TICKS
@@ -135,7 +146,25 @@ class Joint:
 
     @cached_property
     def period_ns(self) -> float:
-        return typical_period_ns(self.times_ns)
+        is_in_all = isinstance(self.rows, slice)
+        return self.topic.period_ns if is_in_all else typical_period_ns(self.times_ns)
+
+    @cached_property
+    def refresh_periods(self) -> float | None:
+        """How many messages carry each reading, where the sensor is slower than its topic.
+
+        A rest repeats readings too, so the briefest holds decide. None if it hardly changes.
+        """
+        position = self.position[:MOST_READINGS_AT_ONCE]
+        changes = (position[1:] != position[:-1]).nonzero()[0]
+        if len(changes) <= FEWEST_REFRESHES:
+            return None
+        holds = changes[1:] - changes[:-1]
+        if np.count_nonzero(holds == 1) > len(holds) // 10:
+            return 1.0
+        brief = np.sort(holds)[len(holds) // 10]
+        periods = float(holds[holds <= 1.5 * brief].mean())
+        return periods if periods * self.period_ns <= SLOWEST_REFRESH_NS else None
 
     def angle_at(self, times_ns: Times) -> Floats:
         known_ns, known_rad = self._fresh

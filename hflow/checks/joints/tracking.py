@@ -1,22 +1,21 @@
 """How closely, and how late, the joints follow their commands."""
 
 import math
-from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hflow.checks.cadence import GAP_PERIODS, Times
 from hflow.checks.findings import Finding, above, mark
+from hflow.checks.joints import mixups
+from hflow.checks.joints.pairing import States
 from hflow.checks.joints.reading import Floats, Joint, JointTopic, joint_sources, read_topics
-from hflow.episode import ACTION, Episode, NamedRoles, Roles, words_of
+from hflow.episode import ACTION, Episode, NamedRoles, Roles
 from hflow.steps import Evidence, step
 from hflow.units import MILLISECOND
 
-Index = dict[Hashable, NDArray[np.intp]]
-
+OF_TRACKING = ("tracking_error_rad", "tracking_delay_ms")
 DELAYS_NS = np.arange(-250, 1001, 50) * MILLISECOND
 REFINEMENTS_NS = (np.arange(-4, 5) * 10 * MILLISECOND, np.arange(-5, 6) * MILLISECOND)
 FEWEST_PROBES, MOST_PROBES = 8, 300
@@ -24,7 +23,6 @@ MOST_JOINTS_TIMED = 6
 LEAST_TRAVEL_RAD = 0.02
 WORST_MISFIT = 0.5
 COMMANDS_AT_ONCE = 1 << 16
-SIDES = frozenset({"left", "right"})
 
 
 class _Pair(NamedTuple):
@@ -38,45 +36,7 @@ class _Pair(NamedTuple):
         return Joint(self.commands, self.name), Joint(self.states, self.name)
 
 
-class _States:
-    """The state topics, indexed by their joints and by the words of their names."""
-
-    def __init__(self, topics: list[JointTopic]) -> None:
-        self._topics = topics
-        self._with_word = _index(words_of(topic.name) for topic in topics)
-        self._with_joint = _index(topic.joint_names for topic in topics)
-        self._with_just = _index([frozenset(topic.joint_names)] for topic in topics)
-        self._word_counts = np.array([len(words_of(topic.name)) for topic in topics])
-
-    def following(self, commands: JointTopic) -> JointTopic | None:
-        """Of those with the same joints, the one most alike in name. None if that is unclear."""
-        words, joints = words_of(commands.name), commands.joint_names
-        fits = self._count(self._with_joint, (name for name in joints if not name.isdigit()))
-        fits += self._count(self._with_just, [frozenset(joints)])
-        sides = self._count(self._with_word, SIDES - words) + len(words & SIDES)
-        shared = self._count(self._with_word, words)
-        likeness = shared / np.maximum(len(words) + self._word_counts - shared, 1)
-        likeness[(fits == 0) | (sides == 2)] = -1
-        best = np.flatnonzero(likeness == likeness.max(initial=0))
-        return self._topics[best[0]] if len(best) == 1 else None
-
-    def _count(self, index: Index, keys: Iterable[Hashable]) -> NDArray[np.intp]:
-        """How many of the keys each topic has."""
-        counts = np.zeros(len(self._topics), np.intp)
-        for key in index.keys() & keys:
-            counts[index[key]] += 1
-        return counts
-
-
-def _index(keys_of_each: Iterable[Iterable[Hashable]]) -> Index:
-    places = defaultdict(list)
-    for at, keys in enumerate(keys_of_each):
-        for key in keys:
-            places[key].append(at)
-    return {key: np.array(found) for key, found in places.items()}
-
-
-@step("check", version=2, measures=["tracking_error_rad", "tracking_delay_ms"])
+@step("check", version=3, measures=[*OF_TRACKING, "action_copy", "swapped_joints"])
 def joint_tracking(
     episode: Episode,
     *,
@@ -88,6 +48,7 @@ def joint_tracking(
 ) -> Evidence:
     """Measure, for each command topic, the state's delay and the error that the delay leaves.
 
+    Commands that only copy the state, or that move other joints than their own, are named.
     `pairs` gives the state topic of each command topic, in place of those paired by name.
     """
     sources = joint_sources(episode, Roles(episode, roles), topics)
@@ -99,21 +60,27 @@ def joint_tracking(
     if not commands:
         return Evidence.not_measurable("there are no joint commands")
     read = {topic.name: topic for topic in read_topics(episode, sources, full_turn)}
-    states = _States([topic for topic in read.values() if topic.source not in commands])
-    evidence = Evidence()
+    state_topics = [topic for topic in read.values() if topic.source not in commands]
+    states, evidence = States(state_topics), Evidence()
     for command in (topic for topic in read.values() if topic.source in commands):
         state = read.get(pairs.get(command.name, "")) if pairs else states.following(command)
-        if state and (matched := _match(command, state)):
-            _measure(evidence, command.name, matched, tolerance_rad)
+        if state:
+            _measure(evidence, command, state, tolerance_rad)
+        elif len(state_topics) == 1 and not pairs:
+            _measure_unpaired(evidence, command, state_topics[0])
     if not evidence.names:
         return Evidence.not_measurable("no command topic has readings to compare with one state")
     return evidence
 
 
+def _shared_joints(commands: JointTopic, states: JointTopic) -> list[str]:
+    return list(filter(set(states.joint_names).__contains__, commands.joint_names))
+
+
 def _match(commands: JointTopic, states: JointTopic) -> list[_Pair]:
     """A gripper that holds something falls short of its command, so it counts only if alone."""
     pairs, arm = [], []
-    for name in filter(set(states.joint_names).__contains__, commands.joint_names):
+    for name in _shared_joints(commands, states):
         command, state = (pair := _Pair(commands, states, name)).joints()
         if min(len(command.times_ns), len(state.times_ns)) > FEWEST_PROBES:
             pairs.append(pair)
@@ -125,15 +92,37 @@ def _is_toggled(joint: Joint) -> bool:
     return joint.is_switch and bool(np.ptp(joint.position))
 
 
-def _measure(evidence: Evidence, topic: str, pairs: list[_Pair], tolerance_rad: float) -> None:
+def _measure_unpaired(evidence: Evidence, commands: JointTopic, states: JointTopic) -> None:
+    """Numbered dimensions need not be the same joints, but a mix-up shows all the same."""
+    names = _shared_joints(commands, states)
+    if copied := mixups.copied_state(commands, states, names):
+        evidence.measure(commands.name, action_copy=copied)
+    elif swapped := mixups.swapped_joints(commands, states, names, 0):
+        evidence.measure(commands.name, swapped_joints=swapped)
+
+
+def _measure(
+    evidence: Evidence, commands: JointTopic, states: JointTopic, tolerance_rad: float
+) -> None:
+    topic, pairs = commands.name, _match(commands, states)
+    if copied := mixups.copied_state(commands, states, [pair.name for pair in pairs]):
+        evidence.measure(topic, action_copy=copied)
+        because = f"the commands are a copy of the {copied}"
+        evidence.cannot_measure(*OF_TRACKING, because=because, topic=topic)
+        return
     delay_ns = _delay_ns(pairs)
-    worst_rad, findings = None, []
+    worst_rad, findings, following = None, [], set()
     for pair in pairs:
         if compared := _compare(pair, delay_ns or 0, tolerance_rad):
             worst_rad = max(worst_rad or 0, compared[0])
             findings += compared[1]
+            if compared[0] < tolerance_rad / 2:
+                following.add(pair.name)
     if worst_rad is None:
         return
+    astray = [name for name in _shared_joints(commands, states) if name not in following]
+    if swapped := mixups.swapped_joints(commands, states, astray, delay_ns or 0):
+        evidence.measure(topic, swapped_joints=swapped)
     evidence.measure(topic, tracking_error_rad=worst_rad)
     mark(evidence, "tracking_error", topic, findings)
     if delay_ns is None:
