@@ -28,6 +28,7 @@ __all__ = [
     "formats",
     "import_episodes",
     "init",
+    "inspect",
     "models",
     "step",
     "test",
@@ -49,7 +50,7 @@ if TYPE_CHECKING:
     from hflow.steps.evidence import Evidence
     from hflow.steps.step import Step, step
     from hflow.video.settings import Encoding
-    from hflow.workspace import Workspace, import_episodes, init, test, upload, verify
+    from hflow.workspace import Workspace, import_episodes, init, inspect, test, upload, verify
 else:
     _HOMES = {
         "align": ("Features",),
@@ -61,7 +62,15 @@ else:
         "record.recorder": ("Recorder",),
         "steps": ("Evidence", "Step", "step"),
         "video.settings": ("Encoding",),
-        "workspace": ("Workspace", "import_episodes", "init", "test", "upload", "verify"),
+        "workspace": (
+            "Workspace",
+            "import_episodes",
+            "init",
+            "inspect",
+            "test",
+            "upload",
+            "verify",
+        ),
     }
 
     def __getattr__(name: str) -> object:

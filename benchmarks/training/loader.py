@@ -86,8 +86,9 @@ def time_opening(place: str) -> None:
 def open_many(workspace: hflow.Workspace, rows: int) -> None:
     """Twice, each time in a new process."""
     query = f"""
-        SELECT episode_id, start_ns + n * 400000 AS start_ns, start_ns + n * 400000 + 1000000000
-        AS end_ns FROM episodes, range({rows}) AS numbers(n) ORDER BY n, episode_id LIMIT {rows}"""
+        SELECT episode_id, epoch_ns(recorded_at) + n * 400000 AS start_ns,
+            start_ns + 1000000000 AS end_ns
+        FROM episodes, range({rows}) AS numbers(n) ORDER BY n, episode_id LIMIT {rows}"""
     workspace.curate("many", query, spans=True)
     for _ in range(2):
         process = multiprocessing.get_context("spawn").Process(

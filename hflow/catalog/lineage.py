@@ -1,11 +1,12 @@
 """One episode's story: where it came from, which code ran on it, and how it was judged."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hflow.catalog.catalog import Catalog
 from hflow.catalog.definition import Definition
 from hflow.catalog.lookup import find_episode
+from hflow.catalog.quality import quality_of
 from hflow.catalog.records import Row
 from hflow.catalog.syntax import names_in
 from hflow.errors import NotFoundError, choices
@@ -48,6 +49,8 @@ class Lineage:
     labels: list[Row]
     decisions: list[Row]
     marks: list[Row]
+    quality: Row | None = None
+    """Its row of that view, without the rank. None if it has no score."""
     warnings: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     """Gates that cannot be judged."""
@@ -76,7 +79,9 @@ class Lineage:
 
 
 def lineage_of(catalog: Catalog, name: str) -> Lineage:
-    return lineage_by_id(catalog, find_episode(catalog.reader(), name))
+    episode_id = find_episode(catalog.reader(), name)
+    lineage = lineage_by_id(catalog, episode_id)
+    return replace(lineage, quality=quality_of(catalog.reader(), episode_id))
 
 
 def lineage_by_id(catalog: Catalog, episode_id: str) -> Lineage:

@@ -131,6 +131,7 @@ _COLUMNS: dict[str, dict[str, str]] = {
     "artifacts": {**_LINK, "name": TEXT, "object": TEXT, "sha256": TEXT, "size_bytes": INTEGER},
     "fingerprints": {**_LINK, "name": TEXT, "topic": TEXT, "hashes": HASHES},
     "embeddings": {**_LINK, "name": TEXT, "topic": TEXT, "vector": VECTOR},
+    "trajectories": {**_LINK, "name": TEXT, "columns": TEXTS, "states": VECTOR, "moves": VECTOR},
     "series": {
         **_LINK,
         "name": TEXT,
@@ -159,7 +160,7 @@ TABLES = {table: columns | {"commit": INTEGER} for table, columns in _COLUMNS.it
 the log supplies it. A compaction writes it out."""
 EVIDENCE_TABLES = (
     *("ingests", "topics", "measurements", "intervals"),
-    *("artifacts", "fingerprints", "embeddings", "series"),
+    *("artifacts", "fingerprints", "embeddings", "trajectories", "series"),
 )
 
 

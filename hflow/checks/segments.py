@@ -2,34 +2,28 @@
 
 import bisect
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from hflow.checks.cadence import Times
 from hflow.checks.findings import runs
+from hflow.checks.grippers import is_gripper, moves_of
 from hflow.checks.joints.motion import IDLE_RAD_S, STEADY_TICKS, TICK_NS, ticks_of
 from hflow.checks.joints.reading import (
-    GRIPPER,
     NO_JOINTS,
     Joint,
     joints_in,
     read_topics,
     robot_joints,
 )
-from hflow.episode import Episode, NamedRoles, Roles, words_of
+from hflow.episode import Episode, NamedRoles, Roles
 from hflow.errors import UsageError
 from hflow.steps import Evidence, step
 from hflow.units import SECOND, nanoseconds
 
-LOW, HIGH = 0.3, 0.7
-"""As shares of a gripper's travel. It has moved once it has crossed them both."""
-LEAST_TRAVEL, LEAST_TRAVEL_IN_STEPS = 0.2, 5
-"""Less travel is noise: as a share of its largest reading, and in mean steps between readings."""
 SLOW = 0.15
 """As a share of the arm's brisk speed. An arm in a person's hand never stands quite still."""
-HAND_WORDS = frozenset({"hand", "thumb"})
 
 Boundary = tuple[int, str]
 """A log time, and what happens then."""
@@ -60,8 +54,8 @@ def segments(
     read = {each.source for each in arm}
     others = [] if topics else [each for each in named.to_check() if each not in read]
     joints = joints_in([*arm, *read_topics(episode, others, full_turn)])
-    events = _events([joint for joint in joints if _is_gripper(joint, grippers)])
-    rest = (joint for joint in joints_in(arm) if not _is_gripper(joint, grippers))
+    events = _events([joint for joint in joints if is_gripper(joint, grippers)])
+    rest = (joint for joint in joints_in(arm) if not is_gripper(joint, grippers))
     kept: list[Boundary] = [(episode.start_ns, ""), (episode.end_ns + 1, "the end")]
     for boundary in (*events, *_pauses(rest, ticks_of(arm), pause_s)):
         at = bisect.bisect(kept, boundary, 1, len(kept) - 1)
@@ -73,39 +67,13 @@ def segments(
     return evidence
 
 
-def _is_gripper(joint: Joint, patterns: Sequence[str]) -> bool:
-    if patterns:
-        return any(fnmatchcase(joint.name, pattern) for pattern in patterns)
-    name = f"{joint.topic.name} {joint.name}"
-    return bool(GRIPPER.search(name) or words_of(joint.name) & HAND_WORDS)
-
-
 def _events(grippers: Sequence[Joint]) -> list[Boundary]:
-    """By their states, or by their commands where no state shows any.
-
-    Of a hand's many joints, those that move far less than the others only follow along.
-    """
+    """By their states, or by their commands where no state shows any."""
     for are_commands in (False, True):
-        own = [joint for joint in grippers if joint.is_command == are_commands]
-        longest = max((np.ptp(joint.position) for joint in own), default=0)
-        busy = (joint for joint in own if np.ptp(joint.position) >= longest / 2)
-        if found := sorted(event for joint in busy for event in _moves(joint)):
-            return found
+        if found := moves_of(joint for joint in grippers if joint.is_command == are_commands):
+            moves = sorted(itertools.chain(*found))
+            return [(m.time_ns, f"{m.name} {'rises' if m.rises else 'falls'}") for m in moves]
     return []
-
-
-def _moves(gripper: Joint) -> Iterator[Boundary]:
-    """Whether a rise opens or closes it differs between robots, so the words say only that."""
-    position = gripper.position
-    least, most = np.percentile(position, [1, 99])
-    noise = np.mean(np.abs(np.diff(position))) if len(position) > 1 else 0
-    if most - least <= max(LEAST_TRAVEL_IN_STEPS * noise, LEAST_TRAVEL * max(most, -least)):
-        return
-    share = (position - least) / (most - least)
-    settled = np.flatnonzero((share < LOW) | (share > HIGH))
-    name = gripper.topic.name if gripper.name.isdecimal() else gripper.name
-    for at in settled[1:][np.diff(share[settled] > HIGH)]:
-        yield int(gripper.times_ns[at]), f"{name} {'rises' if share[at] > HIGH else 'falls'}"
 
 
 def _pauses(arm: Iterable[Joint], ticks_ns: Times, pause_s: float) -> list[Boundary]:

@@ -18,6 +18,7 @@ def format_lineage(episode: Lineage, *, recorded: bool = True, code: bool = Fals
     sections = {
         f"Episode {episode.episode_id}: {episode.status}": _facts(episode),
         "Why": list(_why(episode)),
+        "Quality": _quality(episode.quality),
         "People": _people(episode),
         "Topics": _topics(episode),
         f"Steps of pipeline {episode.pipeline}": list(_steps(episode, recorded)),
@@ -89,6 +90,14 @@ def _explain(verdict: Row, episode: Lineage) -> Iterator[str]:
     keys = {row["step_key"] for row in used}
     related = [i for i in on_its_topics(episode.intervals) if i["step_key"] in keys]
     yield from _intervals(related, episode, "    ")
+
+
+def _quality(row: Row | None) -> list[str]:
+    if not row:
+        return []
+    peers = f"{plural(row['task_episodes'], 'episode')} of its task"
+    head = f"  It scores {row['quality_score']:.2f} out of 1, among {peers}."
+    return [head, *(f"    {why}" for why in row["why"])]
 
 
 def _people(episode: Lineage) -> list[str]:

@@ -11,7 +11,7 @@ from hflow.errors import UsageError
 STATUSES = ("ok", "quarantined", "pending")
 SPLITS = ("train", "validation", "test")
 LONGEST_S = 1e9
-STORED_IF_USED = ("spans", "stratify", "balance", "weight_by", "subtasks", "features")
+STORED_IF_USED = ("spans", "stratify", "balance", "weight_by", "subtasks", "features", "best")
 """Release 0.1.0 refuses a manifest with an option that it does not know."""
 
 
@@ -95,8 +95,16 @@ class Selection:
     """Names of annotations, the preferred first."""
     features: dict[str, Any] | None = None
     """As `Features.to_dict` gives them."""
+    best: float | None = None
+    """The share of each task to keep, by quality."""
 
     def __post_init__(self) -> None:
+        if self.best is not None and not (
+            isinstance(self.best, int | float) and 0 < self.best <= 1
+        ):
+            raise UsageError(
+                f"--best is {self.best}; give a share above 0 and up to 1, such as 0.5"
+            )
         if unknown := set(self.include) - set(STATUSES):
             raise UsageError(f"{unknown.pop()!r} is no status; include 'quarantined' or 'pending'")
 

@@ -9,7 +9,7 @@ from hflow.catalog import extracts
 from hflow.catalog.catalog import Catalog
 from hflow.catalog.reader import Reader
 from hflow.catalog.sql import identifier, literal, literals
-from hflow.curate import balancing, spans, splits, timed_evidence
+from hflow.curate import balancing, ranking, spans, splits, timed_evidence
 from hflow.curate.manifest import COLUMNS, Draft
 from hflow.curate.manifest_store import ManifestStore
 from hflow.curate.query import Query
@@ -51,8 +51,7 @@ def select(catalog: Catalog, recipe: Selection) -> Draft:
         _hint_at_quarantined(candidates, recipe)
     if recipe.spans:
         spans.cut(candidates, recipe.spans, within_clips=bool(recipe.clips))
-    if recipe.drop_duplicates:
-        _drop_duplicates(candidates)
+    _keep_best(candidates, recipe)
     values = partial(_values_of, candidates, recipe, selected.column_names, known)
     if recipe.balance:
         candidates.add("row_values", values(recipe.balance.column, "balance"))
@@ -72,6 +71,7 @@ def select(catalog: Catalog, recipe: Selection) -> Draft:
     if recipe.weight_by:
         candidates.add("row_values", values(recipe.weight_by, "weight by"))
         rows = balancing.with_weights(candidates, recipe.weight_by, rows)
+    rows = ranking.with_scores(candidates, rows) if recipe.best else rows
     left_out = candidates.table("FROM left_out ORDER BY episode_id")
     rows = timed_evidence.with_series(candidates, _with_metadata(rows, candidates.reader))
     if recipe.subtasks:
@@ -176,16 +176,27 @@ def _hint_at_quarantined(candidates: Candidates, recipe: Selection) -> None:
         )
 
 
-def _drop_duplicates(candidates: Candidates) -> None:
-    """The best of a group is ok, then the longest, then the first that was catalogued."""
+def _keep_best(candidates: Candidates, recipe: Selection) -> None:
+    if recipe.best:
+        ranking.fetch_scores(candidates)
+    if recipe.drop_duplicates:
+        _drop_duplicates(candidates, by_quality=bool(recipe.best))
+    if recipe.best:
+        ranking.keep_best(candidates, recipe.best)
+
+
+def _drop_duplicates(candidates: Candidates, by_quality: bool) -> None:
+    """The best of a group is ok, then the best scored, the longest, and the first catalogued."""
+    scores = "LEFT JOIN scores USING (episode_id)" * by_quality
     candidates.fetch_duplicates()
     candidates.fetch("arrivals", candidates.reader, extracts.ARRIVALS)
-    candidates.leave_out("""
+    candidates.leave_out(f"""
         SELECT episode_id, 'duplicating a kept episode'
-        FROM kept JOIN duplicates USING (episode_id) JOIN arrivals USING (episode_id)
+        FROM kept JOIN duplicates USING (episode_id) JOIN arrivals USING (episode_id) {scores}
         QUALIFY row_number() OVER (
             PARTITION BY duplicate_group
-            ORDER BY status <> 'ok', round(duration_s, 1) DESC, arrival, episode_id
+            ORDER BY status <> 'ok', {"quality_score DESC," * by_quality}
+                round(duration_s, 1) DESC, arrival, episode_id
         ) > 1""")
 
 

@@ -66,6 +66,11 @@ def evidence_rows(evidence: Evidence, store: Store, prefix: str = "") -> Tables:
             {"name": name, "topic": topic, "vector": vector.tolist()}
             for (name, topic), vector in evidence.embeddings.items()
         ],
+        "trajectories": [
+            {"name": "trajectory", "columns": each.columns}
+            | {"states": each.states.ravel().tolist(), "moves": each.moves.ravel().tolist()}
+            for each in filter(None, [evidence.trajectory])
+        ],
     }
     return {t: [row | {"name": prefix + row["name"]} for row in found] for t, found in rows.items()}
 
@@ -91,6 +96,9 @@ def restore(result: Row, rows: Tables, store: Store) -> Evidence:
         evidence.add_fingerprint(row["name"], row["hashes"], row["topic"])
     for row in rows.get("embeddings", ()):
         evidence.embeddings[row["name"], row["topic"]] = np.array(row["vector"], np.float32)
+    for row in rows.get("trajectories", ()):
+        arrays = (np.reshape(row[name], (-1, len(row["columns"]))) for name in ("states", "moves"))
+        evidence.add_trajectory(row["columns"], *arrays)
     return evidence
 
 

@@ -14,6 +14,7 @@ from hflow.errors import NotFoundError, PipelineError, choices
 if TYPE_CHECKING:
     from hflow.episode import Series
 
+MOST_STATES = 100
 Value = bool | int | float | str
 NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 
@@ -38,6 +39,15 @@ class Interval:
     detail: str | None = None
 
 
+@dataclass(frozen=True, eq=False)
+class Trajectory:
+    """Some states of an episode, a row each, and how far the robot moved on from each."""
+
+    columns: list[str]
+    states: NDArray[np.float32]
+    moves: NDArray[np.float32]
+
+
 class Evidence:
     """Measurements, and what else a plain dict cannot say.
 
@@ -56,6 +66,7 @@ class Evidence:
         self.fingerprints: dict[tuple[str, str | None], list[int]] = {}
         self.embeddings: dict[tuple[str, str | None], NDArray[np.float32]] = {}
         self.series: dict[str, Series] = {}
+        self.trajectory: Trajectory | None = None
         for name, value in measurements.items():
             self._record(name, value)
 
@@ -137,6 +148,18 @@ class Evidence:
         if numbers.ndim != 1 or not 0 < (length := np.linalg.norm(numbers)) < math.inf:
             raise PipelineError(f"embedding {name!r} needs one row of finite numbers, not all zero")
         self.embeddings[checked_name(name), _text(topic)] = (numbers / length).astype(np.float32)
+        return self
+
+    def add_trajectory(self, columns: Iterable[str], states: ArrayLike, moves: ArrayLike) -> Self:
+        """Keep a few states, in order, each with the move that followed, for the view `quality`."""
+        names, (rows, steps) = list(columns), (np.asarray(a, np.float32) for a in (states, moves))
+        fits = rows.shape == steps.shape and rows.shape[1:] == (len(names),) and rows.size
+        if not (fits and 2 <= len(rows) <= MOST_STATES and np.isfinite([rows, steps]).all()):
+            raise PipelineError(
+                f"a trajectory needs 2 to {MOST_STATES} states and as many moves, each with a "
+                "finite number for every column"
+            )
+        self.trajectory = Trajectory(list(map(str, names)), rows, steps)
         return self
 
     def __getitem__(self, name: str) -> Any:

@@ -1,4 +1,4 @@
-"""The development loop: start a project, and try a pipeline on one recording."""
+"""The development loop: look at recordings, start a project, and try a pipeline on one."""
 
 import importlib.resources
 import os
@@ -12,13 +12,39 @@ from typing import TYPE_CHECKING
 from hflow.catalog.catalog import Catalog
 from hflow.catalog.lineage import Lineage, lineage_of
 from hflow.errors import UsageError
+from hflow.run.progress import OnProgress
 from hflow.store import Store, local_path, locate
 from hflow.workspace.arguments import PathLike, pipeline_or_path
+from hflow.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
     from hflow.pipeline import Pipeline
+    from hflow.run.inspection import Inspection
 
 STARTER_FILES = ("pipeline.py", "test_pipeline.py")
+
+
+def inspect(
+    source: PathLike,
+    pipeline: "Pipeline | PathLike | None" = None,
+    *,
+    workers: int | None = None,
+    on_progress: OnProgress = lambda progress: None,
+) -> "Inspection":
+    """Say what some recordings hold, what is wrong with them, and which to watch first.
+
+    It runs the default pipeline, or the one given, in a temporary folder, and keeps nothing.
+    """
+    from hflow.curate.clips import FAULTS
+    from hflow.run.inspection import inspection_of
+
+    with tempfile.TemporaryDirectory(prefix="hflow-inspect-") as scratch:
+        workspace = Workspace(Path(scratch, "workspace"))
+        report = workspace.run(source, pipeline, workers=workers, on_progress=on_progress)
+        if not report.statuses:
+            causes = [*report.errors, *(f"{path}: {why}" for path, why in report.deferred.items())]
+            raise UsageError(causes[0] if causes else f"{source} holds no recordings")
+        return inspection_of(report, workspace._catalog().reader(), FAULTS)
 
 
 def init(folder: PathLike = ".") -> list[Path]:

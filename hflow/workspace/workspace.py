@@ -289,6 +289,7 @@ class Workspace:
         weight_by: str | None = None,
         subtasks: Names = (),
         features: "Features | PathLike | None" = None,
+        best: float | None = None,
     ) -> "Manifest":
         """Pin the episodes that a query selects, as the next version of a manifest.
 
@@ -301,6 +302,8 @@ class Workspace:
         `split` gives the shares of train, validation and test. Duplicates stay together, and so
         do episodes that agree in any column of `group_by`. Each value of the column `stratify`
         is split by those shares.
+        `best` keeps that share of each task, by the view `quality`. With it, `drop_duplicates`
+        keeps the copy that scores highest.
         `balance` keeps as many rows for each value of a column as the rarest has, or `at_most`.
         `weight_by` leaves no row out, and adds the column `weight`, which evens the values out.
         `subtasks` names the annotations that give each frame its subtask. Of several names, an
@@ -314,7 +317,7 @@ class Workspace:
         if sql is None:
             options = include, exclude, drop_duplicates, clips_s is not None, avoid, split, group_by
             further = seed, spans, padding_s, shortest_s, stratify, balance, at_most, weight_by
-            if any((*options, *further, subtasks, features)):
+            if any((*options, *further, subtasks, features, best is not None)):
                 raise UsageError(f"options need --sql; without it, {name} keeps those that it has")
             return pin(self._catalog(), name, self._latest_recipe(name), if_changed)
         if avoid and clips_s is None:
@@ -339,6 +342,7 @@ class Workspace:
             weight_by=weight_by and weight_by.lower(),
             subtasks=list(as_names(subtasks)) or None,
             features=None if features is None else as_features(features).to_dict(),
+            best=best,
         )
         return pin(self._catalog(), name, recipe, if_changed)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from models import looks
 from playwright.sync_api import expect
+from quality import takes
 from support import by_name, rows
 from ui.visiting import SCRIPT
 
@@ -196,6 +197,16 @@ def test_a_models_answers_stand_apart_and_similar_episodes_lead_on(page, tmp_pat
         expect(page.get_by_text("model_scene")).to_have_count(1)
         page.locator(".card", has_text="Similar episodes").get_by_role("link").first.click()
         expect(page.locator("h1")).to_have_text("fold_moved.mcap")
+
+
+def test_an_episode_says_why_it_ranks_low(page, tmp_path, workspace):
+    for seed, flaw in enumerate(["pause", *[None] * 9]):
+        takes.write(tmp_path / f"in/{flaw or seed}.mcap", {"/state": takes.path_of(seed, flaw)})
+    workspace.run(tmp_path / "in", workers=0)
+    with hflow.ui.serve(workspace.uri, port=0) as server:
+        open_episode(page, server, "pause")
+        said = page.locator(".card", has_text="out of 1, among 10 episodes")
+        expect(said).to_contain_text(re.compile(r"It pauses for \d+% of the time, where 0% is"))
 
 
 def test_an_empty_workspace_and_the_themes(page, tmp_path):

@@ -38,6 +38,10 @@ def curate(
     drop_duplicates: Annotated[
         bool, Option("--drop-duplicates", help="Keep the best of each group of duplicates.")
     ] = False,
+    best: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="Keep this share of each task, such as 0.5, by quality."),
+    ] = None,
     clips: Annotated[
         float | None,
         Option(metavar="SECONDS", help="Take clean stretches this long or more, not episodes."),
@@ -96,6 +100,7 @@ def curate(
         include=include or (),
         exclude=exclude or (),
         drop_duplicates=drop_duplicates,
+        best=best,
         clips_s=clips,
         avoid=avoid or (),
         split=None if split is None else _shares(split),

@@ -1,4 +1,4 @@
-"""Commands for writing a pipeline."""
+"""Commands for a first look at recordings, and for writing a pipeline."""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,9 +8,26 @@ from typer import Argument, Option
 
 import hflow
 from hflow.cli.options import PathPattern
-from hflow.cli.output import NOT_DONE, answer
+from hflow.cli.output import NOT_DONE, answer, conclude
+from hflow.cli.progress import progress_display
 
 app = typer.Typer()
+
+
+@app.command()
+def inspect(
+    source: Annotated[str, Argument(help="A file, a folder or a dataset, here or in a bucket.")],
+    pipeline: Annotated[
+        str | None, Option("--pipeline", "-p", help="Default: the default pipeline.")
+    ] = None,
+    workers: Annotated[
+        int | None, Option("--workers", "-j", min=0, help="Default: one for each core.")
+    ] = None,
+) -> None:
+    """Say what recordings hold, what is wrong, and what to watch."""
+    with progress_display() as on_progress:
+        inspection = hflow.inspect(source, pipeline, workers=workers, on_progress=on_progress)
+    conclude(inspection)
 
 
 @app.command()

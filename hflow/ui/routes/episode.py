@@ -3,6 +3,7 @@
 from fastapi import APIRouter, Response
 
 from hflow.catalog.lineage import Lineage, lineage_by_id
+from hflow.catalog.quality import quality_of
 from hflow.catalog.records import Row
 from hflow.catalog.similarity import embedded_topics, most_similar
 from hflow.curate.clips import FAULTS
@@ -47,6 +48,11 @@ def duplicates(state: State, episode_id: str) -> Response:
     pairs = catalog.reader_of(*related).fetch(PAIRS, episode_id)
     with state.listing() as listing:
         return as_json(listing.with_sources(pairs))
+
+
+@router.get("/quality")
+def quality(state: State, episode_id: str) -> Response:
+    return as_json(quality_of(state.catalog().reader(), episode_id))
 
 
 @router.get("/similar")

@@ -143,6 +143,16 @@ export function similar(rows) {
   return table([["Episode", episodeLink], ["Similarity", cosine, "number"]], rows);
 }
 
+export function quality(row) {
+  if (!row) return note("It has no score. That takes a moving arm, and ten episodes of the task.");
+  const score = h("strong", row.quality_score.toFixed(2));
+  return h(
+    "div",
+    h("p", "It scores ", score, ` out of 1, among ${row.task_episodes} episodes of its task.`),
+    row.why.map((why) => h("p.muted", `${why[0].toUpperCase()}${why.slice(1)}.`)),
+  );
+}
+
 export function duplicates(rows) {
   if (!rows.length) return note("None was found.");
   const shared = (row) => [format.percent(row.overlap), h(".muted", row.kind)];

@@ -16,6 +16,7 @@ import {
   lineage,
   measurements,
   modelLabels,
+  quality,
   similar,
 } from "./evidence.js";
 import { listen, showKeys } from "./keys.js";
@@ -85,6 +86,7 @@ export async function episode({ name: id, signal }) {
     ? h(".card.stage", player.element, timeline.element, curves(path, story.player, player, signal))
     : empty("Nothing to play", troubleOf(story));
   const copies = card("Duplicates", later(get(`${path}/duplicates`, {}, signal).then(duplicates)));
+  const rated = card("Quality", later(get(`${path}/quality`, {}, signal).then(quality)));
   const alike =
     story.has_embedding &&
     card("Similar episodes", later(get(`${path}/similar`, {}, signal).then(similar)));
@@ -95,7 +97,7 @@ export async function episode({ name: id, signal }) {
     h(
       ".with-rail",
       h(".stack", stage, modelLabels(story), measurements(story), record),
-      h(".stack", judgement, copies, alike),
+      h(".stack", judgement, rated, copies, alike),
     ),
   );
 }
