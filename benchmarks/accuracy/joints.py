@@ -1,23 +1,27 @@
 """Plant joint faults in recorded trajectories, and print what the checks find."""
 
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 from robot_data import (
     Take,
+    as_mcap,
     bridge,
     data_folder,
     droid,
     error_summary,
+    g1,
     gr00t,
     print_table,
     recorded,
     tally,
 )
 
-from hflow import Evidence
+from hflow import Evidence, Workspace
 from hflow.checks.joints import joint_health, joint_limits, joint_tracking
 from hflow.units import MILLISECOND
 
@@ -29,6 +33,9 @@ STUCK_S = (0.3, 1.0, 2.0)
 DELAYS_MS = (-100, 0, 13, 40, 125, 333, 700)
 LEAST_TRAVEL_RAD = 0.05
 TRIALS = 100
+G1_PARTS = {"arms": range(14), "hands": range(14, 26)}
+G1_HAND_ROWS = 4
+"""How many rows carry one reading of a hand, at most."""
 
 
 def slip(take: Take, position: np.ndarray, row: int, size_rad: float) -> None:
@@ -66,6 +73,75 @@ def found(takes: Sequence[Take], plant: Plant, size: float, interval: str) -> st
             )
         )
     return tally(outcomes)
+
+
+def found_on_g1(takes: Sequence[Take], part: str, plant: Plant, size: float) -> str:
+    """With the commands, which could excuse a fault. A hand's fault lasts for whole readings.
+
+    A joint is made to stick only where it would have moved, as otherwise nothing is lost.
+    """
+    rng, outcomes = np.random.default_rng(0), []
+    while len(outcomes) < TRIALS:
+        take = takes[len(outcomes) % len(takes)]
+        values, column = take.state.values.copy(), rng.choice(G1_PARTS[part])
+        position, rows = values[:, column], round(size * take.rate_hz) * (plant is stick)
+        fresh = np.flatnonzero(np.diff(position)) + 1
+        row = int(rng.integers(1, len(position) - G1_HAND_ROWS - 1 - rows))
+        end = row + rows + 1
+        if part == "hands":
+            if row not in fresh or end > fresh[-1]:
+                continue
+            end = min(fresh[fresh.searchsorted(end)], end + G1_HAND_ROWS - 1)
+        travel_rad = abs(position[end] - position[row]) if plant is stick else np.ptp(position)
+        if travel_rad <= LEAST_TRAVEL_RAD:
+            continue
+        plant(take, position, row, size)
+        position[row:end] = position[row]
+        with recorded(replace(take.state, values=values), take.command) as episode:
+            intervals = joint_health(episode).intervals
+        wanted = "stuck_joint" if plant is stick else "joint_jump"
+        outcomes.append(
+            any(
+                (i.name, i.topic) == (wanted, take.state.topic)
+                and i.detail.split()[0] == take.state.names[column]
+                and i.start_ns <= take.state.logged_ns[row] < i.end_ns
+                for i in intervals
+            )
+        )
+    return tally(outcomes)
+
+
+def clean_clips(takes: Sequence[Take]) -> int:
+    """How many rows `hflow curate --clips 1` gives."""
+    with tempfile.TemporaryDirectory() as folder:
+        (recordings := Path(folder, "recordings")).mkdir()
+        for number, take in enumerate(takes):
+            (recordings / f"{number}.mcap").write_bytes(as_mcap(take.state, take.command))
+        workspace = Workspace(Path(folder, "workspace"))
+        workspace.run(recordings, workers=0)
+        workspace.curate("clips", "FROM episodes", clips_s=1)
+        return pq.read_metadata(
+            Path(folder, "workspace/manifests/clips/1/episodes.parquet")
+        ).num_rows
+
+
+def print_g1(groups: dict[str, list[Take]]) -> None:
+    print_table(
+        "Clean clips of the untouched G1",
+        ["Takes", "Episodes", "Clips"],
+        ([name, len(takes), clean_clips(takes)] for name, takes in groups.items()),
+    )
+    faults = [(plant, size) for size in JUMPS_RAD for plant in (slip, spike)]
+    faults += [(stick, size) for size in STUCK_S]
+    print_table(
+        "Faults found on the G1, by size in rad or s",
+        ["Takes", "Joints", *(f"{plant.__name__} {size}" for plant, size in faults)],
+        (
+            [name, part, *(found_on_g1(takes, part, *fault) for fault in faults)]
+            for name, takes in groups.items()
+            for part in G1_PARTS
+        ),
+    )
 
 
 def untouched_row(takes: Sequence[Take]) -> Iterator[object]:
@@ -117,7 +193,9 @@ def delay_row(takes: Sequence[Take]) -> Iterator[object]:
 def main(data: Path) -> None:
     simulated, short = gr00t(data), bridge(data)
     long = {"GR00T 0-1 (tuning)": simulated[:2], "GR00T 2-4": simulated[2:], "DROID": droid(data)}
-    groups = {**long, "Bridge": short}
+    groups, real = {**long, "Bridge": short}, g1(data)
+    halves = {"G1 0-24 (tuning)": real[:25], "G1 25-49": real[25:]}
+    commands = [replace(take, state=take.command) for take in real[25:]]
     print_table(
         "Untouched takes with a finding",
         [
@@ -129,14 +207,15 @@ def main(data: Path) -> None:
             "Largest jump, rad",
             "Jump in commands",
         ],
-        ([name, *untouched_row(takes)] for name, takes in groups.items()),
+        ([name, *untouched_row(takes)] for name, takes in (groups | halves).items()),
     )
+    print_g1(halves)
     print_table(
         "Jumps found",
         ["Takes", "Fault", *(f"{size} rad" for size in JUMPS_RAD)],
         (
             [name, plant.__name__, *(found(takes, plant, s, "joint_jump") for s in JUMPS_RAD)]
-            for name, takes in groups.items()
+            for name, takes in (groups | {"G1 25-49, commands": commands}).items()
             for plant in (slip, spike)
         ),
     )

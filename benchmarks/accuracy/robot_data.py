@@ -2,8 +2,10 @@
 
 import argparse
 import io
+import json
 import re
 import struct
+import tarfile
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -23,6 +25,7 @@ from hflow.units import SECOND
 
 START_NS = 1_772_442_000 * SECOND
 JOINT_STATE, IMAGE = "sensor_msgs/msg/JointState", "sensor_msgs/msg/Image"
+G1_ARCHIVE = "lerobot/v21_g1_real.tar.gz"
 POSE = ("x", "y", "z", "roll", "pitch", "yaw")
 TYPES = get_typestore(Stores.ROS2_HUMBLE)
 HEADER_ONLY = (
@@ -112,6 +115,22 @@ def gr00t(data: Path) -> list[Take]:
     return takes
 
 
+def g1(data: Path) -> list[Take]:
+    """Real encoders and their commands: 14 joints of the arms, and then 12 of the hands."""
+    with tarfile.open(data / G1_ARCHIVE) as archive:
+        files = {each.name: archive.extractfile(each).read() for each in archive if each.isfile()}
+    info = json.loads(next(files[name] for name in files if name.endswith("info.json")))
+    names, takes = info["features"]["action"]["names"][0], []
+    for name in sorted(name for name in files if name.endswith(".parquet")):
+        table = pq.read_table(io.BytesIO(files[name]))
+        state, command = (
+            _joints(topic, np.array(table[column].to_pylist()), 30, names)
+            for topic, column in (("/joint_states", "observation.state"), ("/action", "action"))
+        )
+        takes.append(Take(state, 30, command))
+    return takes
+
+
 def bridge(data: Path) -> list[Take]:
     """The hand's pose and opening. Each episode's are one packed list of ten steps."""
     records = next((data / "rlds/bridge_dataset").rglob("*-train.tfrecord*")).read_bytes()
@@ -120,8 +139,7 @@ def bridge(data: Path) -> list[Take]:
     return [Take(_joints("/joint_states", state, 5, (*POSE, "gripper")), 5) for state in states]
 
 
-@contextmanager
-def recorded(*streams: Stream) -> Iterator[Episode]:
+def as_mcap(*streams: Stream) -> bytes:
     """The streams as a ROS 2 MCAP file."""
     buffer = io.BytesIO()
     writer = Writer(buffer, compression=CompressionType.NONE)
@@ -135,9 +153,14 @@ def recorded(*streams: Stream) -> Iterator[Episode]:
         for time_ns, payload in zip(stream.logged_ns.tolist(), _payloads(stream), strict=True):
             writer.add_message(channel, time_ns, payload, time_ns)
     writer.finish()
+    return buffer.getvalue()
+
+
+@contextmanager
+def recorded(*streams: Stream) -> Iterator[Episode]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "episode.mcap"
-        path.write_bytes(buffer.getvalue())
+        path.write_bytes(as_mcap(*streams))
         with Episode.open(path) as episode:
             yield episode
 

@@ -37,7 +37,8 @@ _CONSTANTS = f"""
                 if(len(joints) > {MOST_NAMES}, ' and others', ''))),
         episodes, example_episode_id
     FROM (
-        SELECT embodiment, topic, list(joint ORDER BY TRY_CAST(joint AS INT), joint) AS joints,
+        SELECT embodiment, topic,
+            list(joint ORDER BY rtrim(joint, '0123456789'), length(joint), joint) AS joints,
             max(episodes) AS episodes, min(example_episode_id) AS example_episode_id
         FROM (
             SELECT embodiment, topic, joint, {_COUNTED} FROM (
@@ -81,7 +82,7 @@ _UNITS = f"""
                     PARTITION BY embodiment, topic ORDER BY count(*) DESC, unit
                 ) AS usual_size
             FROM (
-                SELECT *, count(*) FILTER (is_past_gap) OVER (
+                SELECT *, sum(if(is_past_gap, 1, 0)) OVER (
                     PARTITION BY embodiment, topic ORDER BY reading_size
                 ) AS unit
                 FROM (

@@ -163,6 +163,66 @@ def test_ordinary_readings_neither_jump_nor_stick(recorded, joints):
     assert evidence["joint_jumps"] == evidence["longest_stuck_s"] == {STATES: 0}
 
 
+def held(values, rows):
+    """As a sensor gives them that is read only once in so many rows."""
+    return values[np.arange(len(values)) // rows * rows]
+
+
+def findings_of(recorded, state, command=None):
+    commands = {} if command is None else {COMMANDS: {"a": command}}
+    evidence = joint_health(recorded({STATES: {"a": state}, **commands}))
+    return {each.name for each in evidence.intervals if each.topic == STATES}
+
+
+@pytest.mark.parametrize("is_commanded", [False, True])
+def test_a_slow_sensor_has_the_time_between_its_readings_for_a_step(recorded, is_commanded):
+    creeping = 1 + TIME_S / 50
+    brisk = creeping + np.clip(TIME_S - 1, 0, 0.1)
+    assert not findings_of(recorded, held(brisk, 10), brisk if is_commanded else None)
+    slipped = held(creeping + 0.3 * (TIME_S >= 1), 10)
+    assert findings_of(recorded, slipped, creeping if is_commanded else None) == {"joint_jump"}
+
+
+def test_a_dead_zone_is_no_jump_and_a_reading_that_drops_to_zero_is(recorded):
+    position = 0.3 + 0.3 * SWING
+    assert not findings_of(recorded, np.where(position < 0.1, 0, position))
+    assert findings_of(recorded, np.where(abs(TIME_S - 1) < 0.05, 0, position)) == {"joint_jump"}
+
+
+def test_following_a_command_is_no_jump_unless_no_motor_could(recorded):
+    def stepped(size_rad, at_s):
+        return 1 + TIME_S / 50 + size_rad * (at_s < TIME_S)
+
+    assert not findings_of(recorded, stepped(0.05, 1.1), stepped(0.05, 1))
+    assert findings_of(recorded, stepped(0.05, 1.1), stepped(-0.05, 1)) == {"joint_jump"}
+    assert findings_of(recorded, stepped(0.5, 1.1), stepped(0.5, 1)) == {"joint_jump"}
+
+
+def test_a_slow_sensor_that_keeps_its_command_waiting_is_stuck(recorded):
+    command = 1 + TIME_S / 10
+    state = held(np.where(abs(TIME_S - 1.5) < 0.5, command[100], command), 10)
+    assert findings_of(recorded, state, command) == {"stuck_joint"}
+
+
+def test_a_command_may_set_off_abruptly_but_not_slip(recorded):
+    setting_off = np.where(TIME_S > 1, np.minimum(0.1 + 2 * (TIME_S - 1), 0.4), 0)
+    for command, jumps in ((setting_off, 0), (SWING + 0.3 * (TIME_S > 1), 1)):
+        assert joint_health(recorded({COMMANDS: {"a": command}}))["joint_jumps"][COMMANDS] == jumps
+
+
+@pytest.mark.parametrize(("rows", "copy"), [(0, "state in the same row"), (1, "next state")])
+def test_commands_that_copy_the_state_have_no_tracking(recorded, rows, copy):
+    command = np.roll(SWING, -rows).astype(np.float32)
+    evidence = joint_tracking(recorded({STATES: {"a": SWING}, COMMANDS: {"a": command}}))
+    assert evidence["action_copy"] == {COMMANDS: copy}
+    assert evidence["tracking_error_rad"] == evidence["tracking_delay_ms"] == {COMMANDS: None}
+
+
+def test_coupled_joints_that_fall_short_are_not_swapped(recorded):
+    commands, states = {"a": SWING, "b": SWING * 0.8}, {"a": SWING * 0.8, "b": SWING * 0.64}
+    assert "swapped_joints" not in joint_tracking(recorded({STATES: states, COMMANDS: commands}))
+
+
 def test_a_gap_is_no_jump(simulated):
     assert joint_health(simulated(testing.Gap(1, 0.6)))["joint_jumps"][STATES] == 0
 

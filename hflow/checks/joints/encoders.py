@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hflow.checks.findings import Finding, runs, span_of
-from hflow.checks.joints.reading import Floats, Joint, JointTopic
+from hflow.checks.joints.reading import Floats, Joint
 from hflow.units import SECOND
 
 NEIGHBOURS = 5
@@ -16,19 +16,20 @@ MOST_CHANCE_REPEATS = 0.01
 WIDEST_DEAD_ZONE_RAD = 0.2
 LONGEST_LAG_NS = SECOND // 4
 FASTEST_FOLLOWING_RAD_S = 6
+LEAST_CATCH_UP_RAD = 0.05
 
 
-def jumps(joint: Joint, smallest_rad: float, commands: JointTopic | None = None) -> list[Finding]:
+def jumps(joint: Joint, smallest_rad: float, command: Joint | None) -> list[Finding]:
     """Steps far larger than those around them, allowing for the time that each one had.
 
-    Crossing a dead zone is no jump, and nor is following the `commands`.
+    Crossing a dead zone is no jump, and nor is following the `command`.
     """
     steps = np.diff(joint.angle_rad)
     if max(steps.max(), -steps.min()) <= smallest_rad or joint.is_switch:
         return []
     least_rad = max(smallest_rad, SLOWEST_JUMP_RAD_S * joint.period_ns / SECOND)
     changes = np.flatnonzero(steps)  # a reading may be published many times before the next
-    refresh = joint.refresh_periods or 1
+    refresh = 1 if command else joint.refresh_periods or 1  # `_follows` allows for it otherwise
 
     def paces_of(places: NDArray[np.intp]) -> Floats:
         """Of some of the changes. There is none beyond the ends."""
@@ -46,7 +47,6 @@ def jumps(joint: Joint, smallest_rad: float, commands: JointTopic | None = None)
     sudden = np.abs(around[:, NEIGHBOURS]) > JUMP_RATIO * _pace_around(around)
     if joint.is_command:
         sudden &= ~_sets_off(around)
-    command = Joint(commands, joint.name) if commands else None
     return [
         Finding(
             *span_of(joint.times_ns, at, at + 2),
@@ -58,7 +58,9 @@ def jumps(joint: Joint, smallest_rad: float, commands: JointTopic | None = None)
     ]
 
 
-def stuck_spans(joint: Joint, leaps: list[Finding], shortest_s: float) -> list[Finding]:
+def stuck_spans(
+    joint: Joint, leaps: list[Finding], shortest_s: float, command: Joint | None
+) -> list[Finding]:
     """Stretches of one exact reading that the joint's being at rest does not explain.
 
     Either the reading leaps to catch up afterwards, or it never repeats otherwise and did not
@@ -81,6 +83,8 @@ def stuck_spans(joint: Joint, leaps: list[Finding], shortest_s: float) -> list[F
     for start, end, seconds in zip(starts[long], ends[long], held_s[long], strict=True):
         reading = joint.position[start]
         catches_up = start > 0 and joint.times_ns[end] in leaps_ns and changes > 2 * len(leaps)
+        if command and start > 0 and end < len(steps) and not catches_up:
+            catches_up = _follows_late(joint, end, command)
         eases = _eases(steps[:start][::-1]) and _eases(steps[end:])
         if catches_up or (is_fine and not eases and reading not in end_stops):
             span = span_of(joint.times_ns, start, end + 1)
@@ -116,16 +120,39 @@ def _crosses_dead_zone(joint: Joint, at: int) -> bool:
 
 
 def _follows(joint: Joint, at: int, command: Joint) -> bool:
-    """Whether the command has just gone the same way, and a motor could have kept up with it."""
-    before, after = joint.angle_rad[at : at + 2]
-    took_ns = (joint.refresh_periods or 1) * joint.period_ns
-    is_too_fast = abs(after - before) * SECOND > FASTEST_FOLLOWING_RAD_S * took_ns
-    if is_too_fast or joint.name not in command.topic.joint_names:
+    """Whether the step goes at an easy pace towards the command, or at a motor's just after it."""
+    step_rad = joint.angle_rad[at + 1] - joint.angle_rad[at]
+    speed_rad_s = abs(step_rad) * SECOND / max(_refresh_ns(joint), 1)
+    if speed_rad_s > FASTEST_FOLLOWING_RAD_S:
         return False
+    lead = _lead(joint, at, command)
+    if speed_rad_s <= SLOWEST_JUMP_RAD_S:
+        return bool((lead > 0.5).any()) or not len(lead)
+    return bool((np.logical_or.accumulate(lead < 0.1) & (lead > 0.75)).any())
+
+
+def _follows_late(joint: Joint, at: int, command: Joint) -> bool:
+    """Whether the step makes up, all at once, for a command that has long been waiting."""
+    step_rad = joint.angle_rad[at + 1] - joint.angle_rad[at]
+    if abs(step_rad) < LEAST_CATCH_UP_RAD or _crosses_dead_zone(joint, at):
+        return False
+    lead = _lead(joint, at, command)
+    return bool(len(lead) and lead.min() > 0.5)
+
+
+def _lead(joint: Joint, at: int, command: Joint) -> Floats:
+    """The commands that a step could be answering: 0 is where it starts, and 1 where it ends."""
+    before, after = joint.angle_rad[at : at + 2]
     end_ns = joint.times_ns[at + 1]
-    start, end = command.times_ns.searchsorted([end_ns - round(took_ns) - LONGEST_LAG_NS, end_ns])
-    progress = (command.angle_rad[max(start - 1, 0) : end] - before) / (after - before)
-    return bool((np.logical_or.accumulate(progress < 0.1) & (progress > 0.75)).any())
+    start, end = command.times_ns.searchsorted(
+        [end_ns - _refresh_ns(joint) - LONGEST_LAG_NS, end_ns]
+    )
+    lead: Floats = (command.angle_rad[max(start - 1, 0) : end] - before) / (after - before)
+    return lead
+
+
+def _refresh_ns(joint: Joint) -> int:
+    return round((joint.refresh_periods or 1) * joint.period_ns)
 
 
 def _eases(steps_from_rest: Floats) -> bool:

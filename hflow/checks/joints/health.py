@@ -124,9 +124,10 @@ def _measure_encoders(
     constant, refresh_hz = [], 0.0
     for joint in topic:
         if len(joint.position) > encoders.NEIGHBOURS:
-            is_long_enough, leaps = True, encoders.jumps(joint, jump_rad, commands)
+            command = commands.joint(joint.name) if commands else None
+            is_long_enough, leaps = True, encoders.jumps(joint, jump_rad, command)
             jumps += leaps
-            stuck += encoders.stuck_spans(joint, leaps, stuck_s)
+            stuck += encoders.stuck_spans(joint, leaps, stuck_s, command)
             if joint.position[0] == joint.position[-1] and not np.ptp(joint.position):
                 constant.append(joint.name)
             elif not topic.is_command and joint.refresh_periods and joint.period_ns:

@@ -53,7 +53,7 @@ def swapped_joints(
     misfits = np.array([np.sqrt(((read - each) ** 2).mean(axis=1)) for each in wanted])
     own, best, least = misfits.diagonal(), misfits.argmin(axis=1), misfits.min(axis=1)
     is_closer = CLOSER_BY * least < np.minimum(own, own[best])
-    is_followed = least < wanted.std(axis=1)
+    is_followed = (least < wanted.std(axis=1)) & (best[best] != best)
     swaps = [
         f"the command for {names[at]} moves {names[best[at]]}"
         for at in np.flatnonzero(is_closer & is_followed)

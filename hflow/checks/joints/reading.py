@@ -46,6 +46,9 @@ class JointTopic:
     def __iter__(self) -> Iterator["Joint"]:
         return (Joint(self, name) for name in self.joint_names)
 
+    def joint(self, name: str) -> "Joint | None":
+        return None if self._sizes.get(name) is None else Joint(self, name)
+
     @property
     def is_command(self) -> bool:
         return self.source.role == ACTION
