@@ -1,8 +1,10 @@
 """How many faults planted in real footage the camera checks find, and how often they cry wolf.
 
-python benchmarks/accuracy/cameras.py FOOTAGE_FOLDER
+python benchmarks/accuracy/cameras.py FOOTAGE_FOLDER [JPEG_FOLDER ...]
 """
 
+import itertools
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,11 +16,14 @@ from footage import (
     H264,
     JPEG,
     TOPIC,
+    Camera,
     Coding,
     Excerpt,
     Picture,
+    clips_beside,
     clips_from_command_line,
     excerpts,
+    h264,
     luma_of,
     print_table,
     recorded,
@@ -29,10 +34,12 @@ from PIL import Image, ImageDraw, ImageFilter
 from hflow import Evidence
 from hflow.checks.cameras import (
     DEFAULT_GATES,
+    camera_blockage,
     camera_exposure,
     camera_focus,
     camera_freezes,
     camera_rate,
+    camera_shake,
 )
 from hflow.units import SECOND
 
@@ -42,8 +49,13 @@ BLACK, WHITE, NEUTRAL = 16, 235, 128
 JITTER_S = 0.003
 PLANTED_WIDTH = 320
 """Altered footage is scaled down to this, to keep the run short. Sound footage keeps its size."""
+WITNESS_WIDTH = 160
+MOVED_SHARE, MOVED_LEVELS = 0.01, 16
+"""Something moved if so many pixels changed by so much between a freeze's start and its end."""
+CHECKS = camera_exposure, camera_freezes, camera_focus, camera_rate, camera_shake, camera_blockage
 
 Edit = Callable[[Picture], Picture]
+Outcomes = Iterator[tuple[str, bool]]
 rng = np.random.default_rng(0)
 
 
@@ -107,6 +119,38 @@ def defocused(sigma_px: float) -> Edit:
     return edit
 
 
+def shaken(amplitude: float, rate_hz: float, fps: int) -> Edit:
+    """A diagonal vibration, whose amplitude is a share of the picture's width."""
+    frames = itertools.count()
+
+    def edit(picture: Picture) -> Picture:
+        luma = Image.fromarray(luma_of(picture))
+        shift = amplitude * luma.width * np.sin(math.tau * rate_hz * next(frames) / fps)
+        margin = math.ceil(amplitude * luma.width) + 1
+        padded = Image.fromarray(np.pad(np.asarray(luma), margin, "edge"))
+        matrix = 1, 0, margin + 0.8 * shift, 0, 1, margin + 0.6 * shift
+        moved = padded.transform(
+            luma.size, Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR
+        )
+        return with_luma(picture, np.asarray(moved))
+
+    return edit
+
+
+def obstructed(share: float) -> Edit:
+    """Something too near to be in focus, unevenly lit, over a share of the picture's width."""
+    level, (down, across) = rng.uniform(60, 180), rng.uniform(-30, 30, 2)
+
+    def edit(picture: Picture) -> Picture:
+        luma = luma_of(picture)
+        y, x = np.ix_(*(np.linspace(0, 1, side) for side in luma.shape))
+        thing = level + down * y + across * x - 40 * ((x - 0.5) ** 2 + (y - 0.5) ** 2)
+        opacity = ((share - x) * 10 + 0.5).clip(0, 1) if share < 1 else 1
+        return with_noise(with_luma(picture, opacity * thing + (1 - opacity) * luma))
+
+    return edit
+
+
 def with_clock(picture: Picture, time_s: float) -> Picture:
     image = Image.fromarray(picture.copy())
     size = image.width // 32
@@ -140,8 +184,31 @@ TRIALS = (
     Trial([frozen(1), black(1, 8, 6), overexposed(4), blurred(8)]),
     Trial([frozen(1, "Frozen under a running clock"), black(1, 0, 0)], burnt_in_clock=True),
 )
+SHAKES = (0.005, 0.01, 0.02)
+"""Amplitudes, as a share of the picture's width."""
+BLOCKAGES = (0.5, 0.75, 1)
 DROPS = (1, 2, 5)
 """Frames in a row. Dropping two leaves a gap of three periods."""
+
+
+def lens_trials(fps: int) -> Iterator[Trial]:
+    """Each shakes at a rate of its own, from 4 to 10 Hz, but under half of the frame rate."""
+    for amplitude, share in zip(SHAKES, BLOCKAGES, strict=True):
+        shake = shaken(amplitude, min(rng.uniform(4, 10), 0.4 * fps), fps)
+        yield Trial(
+            [
+                Fault(f"Shaken for 1 s by {amplitude:.1%} of the width", "shaky", 0.5, 1, shake),
+                Fault(f"Blocked for 1 s over {share:.0%}", "blocked", 2.5, 1, obstructed(share)),
+            ]
+        )
+
+
+def anything_moves(excerpt: Excerpt, fault: Fault) -> bool:
+    first, last = (
+        luma_of(excerpt.pictures[round(time_s * excerpt.fps)]).astype(int)
+        for time_s in (fault.start_s, fault.start_s + fault.length_s)
+    )
+    return bool(np.mean(np.abs(last - first) > MOVED_LEVELS) >= MOVED_SHARE)
 
 
 def small(excerpt: Excerpt) -> Excerpt:
@@ -162,14 +229,13 @@ def planted(excerpt: Excerpt, trial: Trial) -> Excerpt:
 class Findings:
     """What the camera checks say of an excerpt, recorded with jitter on its log times."""
 
-    def __init__(self, excerpt: Excerpt, coding: Coding) -> None:
+    def __init__(self, excerpt: Excerpt, coding: Coding, others: Sequence[Camera] = ()) -> None:
         late_s = rng.exponential(JITTER_S, len(excerpt.times_s))
         times_s = np.maximum.accumulate(excerpt.times_s + late_s)
-        with recorded(replace(excerpt, times_s=times_s), coding) as episode:
-            checks = camera_exposure, camera_freezes, camera_focus, camera_rate
-            found: list[Evidence] = [check(episode) for check in checks]
-        self.values = {name: each[name][TOPIC] for each in found for name in each.names}
-        self.intervals = [interval for each in found for interval in each.intervals]
+        with recorded(replace(excerpt, times_s=times_s), coding, others) as episode:
+            found: list[Evidence] = [check(episode) for check in CHECKS]
+        self.values = {name: each[name].get(TOPIC) for each in found for name in each.names}
+        self.intervals = [i for each in found for i in each.intervals if i.topic == TOPIC]
 
     def fails(self, gate: str) -> bool:
         row = ", ".join(f"${name}::DOUBLE AS {name}" for name in self.values)
@@ -184,19 +250,22 @@ class Findings:
 
     def alarms(self) -> dict[str, bool]:
         marked = {interval.name for interval in self.intervals}
-        names = "black", "frozen", "overexposed", "blurred", "dropped_frames"
+        names = "black", "frozen", "overexposed", "blurred", "dropped_frames", "shaky", "blocked"
         return {
             "Quarantined": any(map(self.fails, DEFAULT_GATES)),
             **{f"Any `{name}` interval": name in marked for name in names},
         }
 
 
-def detections(excerpt: Excerpt, coding: Coding) -> Iterator[tuple[str, bool]]:
+def detections(excerpt: Excerpt, coding: Coding, others: list[Camera]) -> Outcomes:
     excerpt = small(excerpt)
-    for trial in TRIALS:
-        findings = Findings(planted(excerpt, trial), coding)
+    for trial in (*TRIALS, *lens_trials(excerpt.fps)):
+        freezes = any(fault.interval == "frozen" for fault in trial.faults)
+        findings = Findings(planted(excerpt, trial), coding, others if freezes else ())
         for fault in trial.faults:
             yield fault.name, findings.reports(fault)
+            if fault.gate == "frozen_video" and anything_moves(excerpt, fault):
+                yield f"{fault.name}, where anything moves", findings.reports(fault)
     thumbnails = [np.ascontiguousarray(picture[:24, :16]) for picture in excerpt.pictures]
     for count in DROPS:
         first = rng.integers(1, len(thumbnails) - count)
@@ -206,28 +275,35 @@ def detections(excerpt: Excerpt, coding: Coding) -> Iterator[tuple[str, bool]]:
         yield name, findings.values["dropped_frames"] == count
 
 
-def false_alarms(excerpt: Excerpt, coding: Coding) -> Iterator[tuple[str, bool]]:
-    yield from Findings(excerpt, coding).alarms().items()
+def false_alarms(excerpt: Excerpt, coding: Coding, others: list[Camera]) -> Outcomes:
+    yield from Findings(excerpt, coding, others).alarms().items()
     excerpt = small(excerpt)
     harder = {
         "at an eighth of the light": list(map(amplified(1 / 8), excerpt.pictures)),
         "with nothing moving": [with_noise(excerpt.pictures[0]) for _ in excerpt.pictures],
     }
     for name, pictures in harder.items():
-        findings = Findings(replace(excerpt, pictures=pictures), coding)
+        findings = Findings(replace(excerpt, pictures=pictures), coding, others)
         yield f"Quarantined {name}", findings.alarms()["Quarantined"]
+    slower = replace(excerpt.take(slice(None, None, 3)), fps=max(excerpt.fps // 3, 1))
+    findings = Findings(slower, coding, others)
+    yield "Quarantined at a third of the frame rate", findings.alarms()["Quarantined"]
+    if coding is H264:
+        yield "Quarantined at CRF 35", Findings(excerpt, h264(35), others).alarms()["Quarantined"]
 
 
 def report(
-    title: str, clips: list[Path], judge: Callable[[Excerpt, Coding], Iterator[tuple[str, bool]]]
+    title: str, clips: list[Path], judge: Callable[[Excerpt, Coding, list[Camera]], Outcomes]
 ) -> None:
     outcomes: dict[str, dict[str, list[bool]]] = defaultdict(lambda: defaultdict(list))
     for clip in clips:
-        for excerpt in excerpts(clip, EXCERPT_S):
+        together = (excerpts(each, EXCERPT_S) for each in (clip, *clips_beside(clip)))
+        for excerpt, *beside in zip(*together, strict=True):
+            others = [Camera.of(other.scaled(WITNESS_WIDTH), H264) for other in beside]
             for coding in CODINGS:
-                for name, outcome in judge(excerpt, coding):
+                for name, outcome in judge(excerpt, coding, others):
                     outcomes[name][coding.name].append(outcome)
-    rows = [[name, *map(tally, outcomes[name].values())] for name in sorted(outcomes)]
+    rows = [[name, *(tally(outcomes[name][c.name]) for c in CODINGS)] for name in sorted(outcomes)]
     print_table([title, *(coding.name for coding in CODINGS)], rows)
 
 

@@ -1,6 +1,6 @@
 """How many altered copies of real footage are found, and how many different takes are confused.
 
-python benchmarks/accuracy/duplicates.py FOOTAGE_FOLDER
+python benchmarks/accuracy/duplicates.py FOOTAGE_FOLDER [JPEG_FOLDER ...]
 """
 
 import itertools

@@ -2,6 +2,7 @@
 
 import argparse
 import base64
+import io
 import json
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -23,6 +24,7 @@ Picture = NDArray[np.uint8]
 """Limited-range I420: the rows of luma, then half as many of chroma."""
 
 TOPIC = "/camera"
+JPEG_FPS = 30
 TUNING_CLIPS = ("dopamine_ep1", "so101", "ego_printer")
 """The checks' thresholds were chosen on clips with these names. All others are held out."""
 
@@ -72,6 +74,19 @@ class Coding:
         yield from map(bytes, encoder.encode(None))
 
 
+@dataclass(frozen=True)
+class Camera:
+    """An excerpt that has been coded."""
+
+    format: str
+    packets: list[bytes]
+    times_s: NDArray[np.float64]
+
+    @classmethod
+    def of(cls, excerpt: Excerpt, coding: Coding) -> Self:
+        return cls(coding.format, list(coding.packets(excerpt)), excerpt.times_s)
+
+
 def h264(crf: int = 23) -> Coding:
     parameters = "bframes=0:scenecut=0:cpu-independent=1"
     options = {"preset": "veryfast", "crf": str(crf), "x264-params": parameters}
@@ -89,6 +104,7 @@ def luma_of(picture: Picture) -> Picture:
 def clips_from_command_line(description: str | None) -> list[Path]:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("footage", type=Path, help="a folder of MP4 clips of sound cameras")
+    parser.add_argument("jpegs", type=Path, nargs="*", help="folders of JPEG frames, at 30 Hz")
     parser.add_argument("--tuning", action="store_true", help="use the clips that were tuned on")
     arguments = parser.parse_args()
     clips = [
@@ -98,37 +114,56 @@ def clips_from_command_line(description: str | None) -> list[Path]:
     ]
     if not clips:
         parser.error(f"{arguments.footage} has no such clips")
+    clips += arguments.jpegs
     print("Clips:", ", ".join(clip.stem for clip in clips), end="\n\n")
     return clips
 
 
+def clips_beside(clip: Path) -> list[Path]:
+    """The other cameras of its episode, whose names differ only after "_cam_"."""
+    episode, is_one_of_several, _ = clip.name.partition("_cam_")
+    together = clip.parent.glob(f"{episode}_cam_*.mp4") if is_one_of_several else ()
+    return sorted(other for other in together if other != clip)
+
+
+def _opened(clip: Path) -> av.container.InputContainer:
+    if not clip.is_dir():
+        return av.open(str(clip))
+    frames = io.BytesIO(b"".join(path.read_bytes() for path in sorted(clip.glob("*.jpg"))))
+    return av.open(frames, "r", format="jpeg_pipe", options={"framerate": str(JPEG_FPS)})
+
+
 def excerpts(clip: Path, length_s: float) -> Iterator[Excerpt]:
     """The clip in consecutive parts of one length. What is left over is not used."""
-    with av.open(str(clip)) as container:
-        fps = round(container.streams.video[0].average_rate or 30)
+    with _opened(clip) as container:
+        fps = round(container.streams.video[0].average_rate or JPEG_FPS)
         pictures: list[Picture] = []
         for frame in container.decode(video=0):
-            pictures.append(np.array(frame.to_ndarray(format="yuv420p"), np.uint8))
+            picture = frame.reformat(format="yuv420p", dst_color_range="MPEG").to_ndarray()
+            pictures.append(np.array(picture, np.uint8))
             if len(pictures) == round(length_s * fps):
                 yield Excerpt(pictures, np.arange(len(pictures)) / fps, fps)
                 pictures = []
 
 
 @contextmanager
-def recorded(excerpt: Excerpt, coding: Coding) -> Iterator[Episode]:
-    """The excerpt as an MCAP recording of one camera."""
+def recorded(excerpt: Excerpt, coding: Coding, others: Sequence[Camera] = ()) -> Iterator[Episode]:
+    """The excerpt as an MCAP recording, on `TOPIC`, beside any other cameras."""
+    cameras = {TOPIC: Camera.of(excerpt, coding)}
+    cameras |= {f"/other{number}": camera for number, camera in enumerate(others)}
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "recording.mcap")
         with path.open("wb") as file:
             writer = Writer(file, compression=CompressionType.NONE)
             writer.start()
-            name = "foxglove.CompressedImage" if coding is JPEG else "foxglove.CompressedVideo"
-            schema = writer.register_schema(name, "jsonschema", b"{}")
-            channel = writer.register_channel(TOPIC, "json", schema)
-            for time_s, packet in zip(excerpt.times_s, coding.packets(excerpt), strict=True):
-                message = {"format": coding.format, "data": base64.b64encode(packet).decode()}
-                time_ns = round(time_s * SECOND)
-                writer.add_message(channel, time_ns, json.dumps(message).encode(), time_ns)
+            for topic, camera in cameras.items():
+                kind = "Image" if camera.format == "jpeg" else "Video"
+                schema = writer.register_schema(f"foxglove.Compressed{kind}", "jsonschema", b"{}")
+                channel = writer.register_channel(topic, "json", schema)
+                for time_s, packet in zip(camera.times_s, camera.packets, strict=True):
+                    message = {"format": camera.format, "data": base64.b64encode(packet).decode()}
+                    time_ns = round(time_s * SECOND)
+                    writer.add_message(channel, time_ns, json.dumps(message).encode(), time_ns)
             writer.finish()  # type: ignore[no-untyped-call]
         with Episode.open(path) as episode:
             yield episode

@@ -7,7 +7,7 @@ holders of that hash. So the work grows with the number of hashes, however many 
 from hflow.catalog.sql import least_reachable
 
 FIRST_HOLDERS = 8
-FEWEST_SHARED_MOMENTS = 3
+FEWEST_SHARED_HASHES = 3
 
 _PAIRS = f"""
     WITH held AS NOT MATERIALIZED (
@@ -23,7 +23,7 @@ _PAIRS = f"""
         SELECT episode_id, other_id, kind, count(*) AS in_common
         FROM shared JOIN first_holders USING (kind, hash)
         WHERE other_id < episode_id GROUP BY ALL
-        HAVING kind = 'messages' OR in_common >= {FEWEST_SHARED_MOMENTS}
+        HAVING kind = 'messages' OR in_common >= {FEWEST_SHARED_HASHES}
     ), sizes AS (
         SELECT episode_id, name AS kind, sum(len(hashes)) AS size FROM fingerprints GROUP BY ALL
     )

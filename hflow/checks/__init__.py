@@ -5,8 +5,16 @@ such as `Roles`. `make lint` enforces that.
 """
 
 from hflow.checks import cameras, joints
-from hflow.checks.cameras import camera_exposure, camera_focus, camera_freezes, camera_rate
+from hflow.checks.cameras import (
+    camera_blockage,
+    camera_exposure,
+    camera_focus,
+    camera_freezes,
+    camera_rate,
+    camera_shake,
+)
 from hflow.checks.contact_sheet import contact_sheet
+from hflow.checks.demonstration import demonstration
 from hflow.checks.fingerprint import fingerprint
 from hflow.checks.joints import joint_health, joint_limits, joint_tracking, trim_idle
 from hflow.checks.motion_lag import motion_lag
@@ -18,13 +26,16 @@ from hflow.checks.topics import topic_coverage
 from hflow.formats.datahive.rules import datahive_trial
 
 __all__ = [
+    "camera_blockage",
     "camera_exposure",
     "camera_focus",
     "camera_freezes",
     "camera_rate",
+    "camera_shake",
     "clocks",
     "contact_sheet",
     "datahive_trial",
+    "demonstration",
     "fingerprint",
     "joint_health",
     "joint_limits",
@@ -39,9 +50,9 @@ __all__ = [
 ]
 
 DEFAULT_CHECKS = (
-    *(camera_exposure, camera_freezes, camera_focus, camera_rate),
+    *(camera_exposure, camera_freezes, camera_focus, camera_rate, camera_shake, camera_blockage),
     *(topic_rates, topic_coverage, clocks, motion_lag),
     *(joint_health, joint_limits, joint_tracking),
-    *(outcome_label, fingerprint),
+    *(outcome_label, fingerprint, demonstration),
 )
 DEFAULT_GATES = {**cameras.DEFAULT_GATES, **joints.DEFAULT_GATES}

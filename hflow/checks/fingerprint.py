@@ -2,11 +2,15 @@
 
 Two takes on one rig show the same things, so footage is hashed by how it changes. A *moment* is a
 few successive changes of the picture's grid, and each of its bits says on which side of a fixed
-plane one change lies. Only the moments furthest from all their planes are kept: coding noise seldom
-flips their bits, and a trimmed copy picks the same ones.
+plane one change lies. Coding noise flips the bits that lie nearest to their planes. So a moment is
+hashed twice, with its weakest bit either way, and only the moments whose other bits are firmest are
+kept. A trimmed copy picks the same ones.
+
+A moment's hash is what it was in version 1, so episodes that either version hashed still match.
 """
 
 import hashlib
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,12 +26,15 @@ GRID_CELLS = 64
 BYTES_HASHED_PER_TOPIC = 4 << 20
 
 CHANGES, BITS_PER_CHANGE = 5, 14
-CHANGE_NS = 400 * MILLISECOND
-"""A whole number of frames at most common rates."""
+MOMENTS_KEPT = {400 * MILLISECOND: 48, 800 * MILLISECOND: 24}
+"""For each camera, by how long one change takes. The slower changes lift a creep above the noise.
+
+Both are a whole number of frames at most common rates.
+"""
+LONG_EPISODE_S = 48
+"""Beyond this, the moments that are kept grow in step with the length."""
 VISIBLE_CHANGE = 1
 """Of a cell, in levels."""
-MOMENTS_KEPT = 48
-"""For each camera, or one for each second if that is more."""
 MOMENTS_AT_ONCE = 1024
 """Keeps memory flat on a long episode."""
 PLANES = np.frombuffer(
@@ -36,7 +43,17 @@ PLANES = np.frombuffer(
 """Random, and the same in every version of NumPy."""
 
 
-@step("check", version=1)
+class _Moments(NamedTuple):
+    """Each has an entry for the moment that starts at each frame."""
+
+    bits: NDArray[np.bool_]
+    weakest: NDArray[np.intp]
+    """Which bit is nearest to its plane."""
+    margins: NDArray[np.float64]
+    """How far the next nearest is from its own."""
+
+
+@step("check", version=2)
 def fingerprint(episode: Episode) -> Evidence:
     """Hash the episode's messages and each camera's footage, for the `duplicates` view."""
     topics = [name for name, topic in episode.topics.items() if topic.count]
@@ -68,26 +85,35 @@ def _hashes_of_footage(signals: Signals) -> list[int]:
     timeline = Timeline(signals.times_ns)
     if not timeline.period_ns:
         return []
-    bits, margins = _moments(signals.grid, lag=max(round(CHANGE_NS / timeline.period_ns), 1))
-    wanted = max(MOMENTS_KEPT, min(timeline.length_s, len(signals)))
+    scale = max(min(timeline.length_s, len(signals)) / LONG_EPISODE_S, 1)
     hashes: set[int] = set()
-    for moment in np.argsort(-margins, kind="stable"):
-        if len(hashes) >= wanted or not margins[moment]:
-            break
-        hashes.add(_hash(bits[moment].tobytes()))
+    for change_ns, kept in MOMENTS_KEPT.items():
+        lag = max(round(change_ns / timeline.period_ns), 1)
+        hashes |= _firmest(_moments(signals.grid, lag), round(kept * scale))
     return sorted(hashes)
 
 
-def _moments(grid: NDArray[np.uint8], lag: int) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
-    """The bits of the moment that starts at each frame, and its distance from the nearest plane."""
-    bits, margins = [], []
+def _firmest(moments: _Moments, wanted: int) -> set[int]:
+    hashes: set[int] = set()
+    for moment in np.argsort(-moments.margins, kind="stable"):
+        if len(hashes) >= 2 * wanted or not moments.margins[moment]:
+            break
+        bits = moments.bits[moment].copy()
+        for either in (False, True):
+            bits[moments.weakest[moment]] = either
+            hashes.add(_hash(bits.tobytes()))
+    return hashes
+
+
+def _moments(grid: NDArray[np.uint8], lag: int) -> _Moments:
+    parts = []
     for start in range(0, len(grid), MOMENTS_AT_ONCE):
         changes = _changes(grid[start : start + MOMENTS_AT_ONCE + (CHANGES + 1) * lag - 1], lag)
         count = max(len(changes) - (CHANGES - 1) * lag, 0)
         sides = np.hstack([changes[n * lag :][:count] @ planes for n, planes in enumerate(PLANES)])
-        bits.append(sides > 0)
-        margins.append(np.abs(sides).min(axis=1))
-    return np.concatenate(bits), np.concatenate(margins)
+        distances = np.abs(sides)
+        parts.append((sides > 0, distances.argmin(axis=1), np.partition(distances, 1)[:, 1]))
+    return _Moments(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _changes(grid: NDArray[np.uint8], lag: int) -> NDArray[np.float64]:

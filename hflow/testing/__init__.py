@@ -14,6 +14,7 @@ from hflow.testing.episode import make_episode
 from hflow.testing.faults import (
     BadCrc,
     Black,
+    Blocked,
     Blurred,
     CameraLag,
     ClockDrift,
@@ -26,6 +27,7 @@ from hflow.testing.faults import (
     JointJump,
     NonFinite,
     OverExposed,
+    Shaken,
     StuckJoint,
     Truncated,
 )
@@ -33,6 +35,7 @@ from hflow.testing.faults import (
 __all__ = [
     "BadCrc",
     "Black",
+    "Blocked",
     "Blurred",
     "CameraLag",
     "ClockDrift",
@@ -45,6 +48,7 @@ __all__ = [
     "JointJump",
     "NonFinite",
     "OverExposed",
+    "Shaken",
     "SimulatedArm",
     "SimulatedCamera",
     "StuckJoint",

@@ -145,6 +145,26 @@ class Blurred(CameraFault):
 
 
 @dataclass(frozen=True)
+class Shaken(CameraFault):
+    """The camera rattles on its mount, four times a second, by a thirtieth of its view."""
+
+    def _on_picture(self, camera: str, time_ns: int, picture: Picture) -> None:
+        if self._hits(camera, time_ns):
+            shift = round(picture.shape[2] / 30 * math.sin(math.tau * 4 * time_ns / SECOND))
+            rows, columns = ((np.arange(n) + shift).clip(0, n - 1) for n in picture.shape[1:])
+            picture[:] = picture[:, rows][:, :, columns]
+
+
+@dataclass(frozen=True)
+class Blocked(CameraFault):
+    """Something is right in front of the lens, and shows only as a shading from left to right."""
+
+    def _on_picture(self, camera: str, time_ns: int, picture: Picture) -> None:
+        if self._hits(camera, time_ns):
+            picture[0], picture[1], picture[2] = np.linspace(70, 130, picture.shape[2]), 115, 150
+
+
+@dataclass(frozen=True)
 class CorruptFrame(Fault):
     """The first JPEG at or after `at_s` is cut to half its length."""
 

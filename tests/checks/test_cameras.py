@@ -14,15 +14,17 @@ from hflow import Episode, testing
 from hflow.checks import contact_sheet, fingerprint
 from hflow.checks.cameras import (
     DEFAULT_GATES,
+    camera_blockage,
     camera_exposure,
     camera_focus,
     camera_freezes,
     camera_rate,
+    camera_shake,
 )
 from hflow.checks.findings import runs
 from hflow.units import DAY, MILLISECOND, SECOND
 
-CHECKS = camera_exposure, camera_freezes, camera_focus, camera_rate
+CHECKS = camera_exposure, camera_freezes, camera_focus, camera_rate, camera_shake, camera_blockage
 FOOTAGE = ROOT.parent / "shared/data/footage"
 WRIST = "/camera/wrist/compressed"
 PERIOD_NS = SECOND // 30
@@ -35,7 +37,7 @@ class Findings:
         with Episode.open(path) as episode:
             self._start_ns = episode.start_ns
             found = [check(episode) for check in CHECKS]
-        self.values = {name: each[name][topic] for each in found for name in each.names}
+        self.values = {name: each[name].get(topic) for each in found for name in each.names}
         self._intervals = [i for each in found for i in each.intervals if i.topic == topic]
 
     def __getitem__(self, name):
@@ -66,23 +68,33 @@ def simulate(tmp_path):
 
 @pytest.fixture
 def film(tmp_path):
-    """Records one camera, from coded frames."""
+    """Records a camera from coded frames, and beside it any other camera and a joint."""
 
-    def film(coded, times_ns=None):
-        label, packets = coded
-        times_ns = PERIOD_NS * np.arange(len(packets)) if times_ns is None else times_ns
+    def film(coded, times_ns=None, wrist=None, joint=()):
+        times_ns = PERIOD_NS * np.arange(len(coded[1])) if times_ns is None else times_ns
         with (tmp_path / "film.mcap").open("wb") as file:
             writer = Writer(file)
             writer.start()
             schema = writer.register_schema("foxglove.CompressedImage", "jsonschema", b"{}")
-            channel = writer.register_channel(CAMERA, "json", schema)
-            for time_ns, packet in zip(map(int, times_ns), packets, strict=True):
-                message = {"format": label, "data": base64.b64encode(packet).decode()}
-                writer.add_message(channel, time_ns, json.dumps(message).encode(), time_ns)
+            streams = [(CAMERA, schema, images(*coded))]
+            if wrist:
+                streams.append((WRIST, schema, images(*wrist)))
+            if len(joint):
+                schema = writer.register_schema("sensor_msgs/msg/JointState", "jsonschema", b"{}")
+                states = [{"name": ["elbow"], "position": [float(angle)]} for angle in joint]
+                streams.append(("/joint_states", schema, states))
+            for topic, schema, messages in streams:
+                channel = writer.register_channel(topic, "json", schema)
+                for time_ns, message in zip(map(int, times_ns), messages, strict=True):
+                    writer.add_message(channel, time_ns, json.dumps(message).encode(), time_ns)
             writer.finish()
         return tmp_path / "film.mcap"
 
     return film
+
+
+def images(label, packets):
+    return [{"format": label, "data": base64.b64encode(packet).decode()} for packet in packets]
 
 
 def jpeg(pictures):
@@ -130,6 +142,7 @@ def test_a_sound_camera_raises_no_alarm(simulate, topic):
     for name in ("black_share", "overexposed_share", "blurred_share", "dropped_frames"):
         assert found[name] == 0
     assert found["frozen_span_s"] == found["repeated_frame_share"] == 0
+    assert found["shaky_share"] == found["blocked_share"] == 0
     assert found["frame_rate_hz"] == pytest.approx(15, rel=0.01)
 
 
@@ -226,8 +239,94 @@ def test_video_that_never_thaws_shows_by_its_keyframes(film):
 def test_a_freeze_under_a_running_clock_shows_by_its_jump(film):
     pictures = noisy(pan(range(90)))
     pictures[20:50] = pictures[20]
-    pictures[:, :8, :8] = np.random.default_rng(2).choice([0, 255], (90, 8, 8))
-    assert Findings(film(jpeg(pictures))).spans("frozen") == [(0.7, 1.0)]
+    assert Findings(film(jpeg(with_clock(pictures)))).spans("frozen") == [(0.7, 1.0)]
+
+
+def with_clock(pictures):
+    pictures[:, :8, :8] = np.random.default_rng(2).choice([0, 255], (len(pictures), 8, 8))
+    return pictures
+
+
+def witness(kind, positions):
+    if kind == "joint":
+        return {"joint": np.array(positions) / 100}
+    return {"wrist": jpeg(noisy(pan(positions)))}
+
+
+@pytest.mark.parametrize("kind", ["camera", "joint"])
+def test_a_jump_amid_stillness_is_a_freeze_only_if_a_witness_moved(film, kind):
+    coded = jpeg(with_clock(pan([0] * 40 + [6] * 15).astype(np.uint8)))
+    moving, resting = witness(kind, range(55)), witness(kind, [0] * 55)
+    assert Findings(film(coded, **moving)).failed_gates == ["frozen_video"]
+    assert Findings(film(coded, **resting)).failed_gates == []
+
+
+@pytest.mark.parametrize("kind", ["camera", "joint"])
+def test_a_freeze_that_never_ends_shows_by_a_witness_that_goes_on(film, kind):
+    positions = [*range(40), *[39] * 35]
+    coded = jpeg(with_clock(noisy(pan(range(0, 120, 3)))[positions]))
+    assert Findings(film(coded, **witness(kind, range(75)))).spans("frozen") == [(1.3, 1.2)]
+    assert Findings(film(coded, **witness(kind, positions))).failed_gates == []
+
+
+@pytest.mark.parametrize(
+    "positions",
+    [
+        [0] * 85,
+        [*range(0, 80, 2), *[78] * 35, *range(80, 100, 2)],
+        [*[0] * 40, *range(10), *[9] * 35],
+    ],
+    ids=["throughout", "for a while", "before and after its turn"],
+)
+def test_a_camera_may_rest_while_another_arm_works(film, positions):
+    coded = h264(noisy(pan(positions), 0.3))
+    assert Findings(film(coded, **witness("joint", range(85)))).failed_gates == []
+
+
+def test_a_lamp_is_no_jump_though_the_robot_moves(film):
+    scene = pan([0] * 55)
+    scene[40:, :48, :64] += 40
+    coded = jpeg(with_clock(scene.astype(np.uint8)))
+    assert Findings(film(coded, **witness("joint", range(55)))).failed_gates == []
+
+
+def test_a_joint_that_breaks_free_is_no_jump_at_a_low_rate(film):
+    coded = h264(pan([0] * 15 + [3, 4, 5, 6]).astype(np.uint8))
+    assert Findings(film(coded, 3 * PERIOD_NS * np.arange(19))).failed_gates == []
+
+
+def test_a_hiccup_after_a_long_rest_is_not_a_long_freeze(film):
+    pictures = noisy(pan([0] * 53 + [*range(8, 16)]), 3)
+    pictures[50:53] = pictures[50]
+    assert Findings(film(jpeg(pictures))).failed_gates == []
+
+
+def test_shake_and_a_blocked_lens_are_marked_and_pass(simulate):
+    found = simulate(testing.Shaken(0.5, 1), testing.Blocked(2, 0.8))
+    ((start_s, length_s),) = found.spans("shaky")
+    assert (start_s, start_s + length_s) == pytest.approx((0.5, 1.5), abs=0.45)
+    assert found.spans("blocked") == [(2.0, 0.8)]
+    assert found.failed_gates == []
+
+
+def test_pans_repeated_frames_and_flicker_are_not_shake(film):
+    pictures = pan([*range(20), *range(20, 0, -1), *np.arange(20) // 2 * 2])
+    pictures[::2] *= 0.8
+    assert Findings(film(jpeg(noisy(pictures))))["shaky_share"] == 0
+
+
+def test_a_lens_that_is_partly_or_always_covered_is_blocked(film):
+    pictures = pan(range(45))
+    pictures[15:30, :, :100] = 90
+    assert Findings(film(jpeg(noisy(pictures)))).spans("blocked") == [(0.5, 0.5)]
+    assert Findings(film(jpeg(noisy(np.full((15, 96, 128), 90)))))["blocked_share"] == 1
+
+
+def test_a_plain_backdrop_and_a_lens_cap_are_not_blocked(film):
+    pictures = np.full((30, 96, 128), 200.0)
+    pictures[:, 30:50, 30:50] = 50
+    pictures[15:] = 5
+    assert Findings(film(jpeg(noisy(pictures))))["blocked_share"] == 0
 
 
 def test_sharpness_ignores_contrast_and_noise(film):

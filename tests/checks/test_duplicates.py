@@ -9,7 +9,7 @@ from support import CAMERA, record
 
 import hflow
 from hflow import Episode, testing
-from hflow.catalog.duplicates import FIRST_HOLDERS, VIEWS
+from hflow.catalog.duplicates import FEWEST_SHARED_HASHES, FIRST_HOLDERS, VIEWS
 from hflow.checks.fingerprint import MOMENTS_KEPT, fingerprint
 
 TAKE = {"duration_s": 8, "size": (160, 120), "fps": 10, "joint_hz": 10}
@@ -126,7 +126,22 @@ def test_footage_in_which_nothing_happens_has_no_hashes(opened, fault):
 
 def test_hashes_are_few(opened):
     hashes = fingerprint(opened(fps=30)).fingerprints["footage", CAMERA]
-    assert len(hashes) == MOMENTS_KEPT
+    assert len(hashes) == pytest.approx(2 * sum(MOMENTS_KEPT.values()), abs=2)
+
+
+def test_footage_still_matches_the_hashes_of_version_1(take):
+    stored = {
+        0x426C7A00695D5AA,
+        0xCA37986D4977280,
+        0xFBCC3101609200D,
+        0x16B18F553E64A12C,
+        0x1814A43FA171BFF2,
+        0x1A188EA687B74DFB,
+        0x1C6A20952D9B24A3,
+        0x1EFE3CB3C440B88E,
+    }
+    today = fingerprint(take).fingerprints["footage", CAMERA]
+    assert len(stored.intersection(today)) >= FEWEST_SHARED_HASHES
 
 
 def test_an_episode_without_messages_has_no_fingerprint(take):

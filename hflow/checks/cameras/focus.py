@@ -9,10 +9,11 @@ from hflow.episode import Episode
 from hflow.steps import Evidence, step
 
 MEASURES = ("sharpness", "blurred_share")
+BLURRED_BELOW = 0.56
 
 
 @step("check", version=1, measures=MEASURES, lower_is_worse=["sharpness"])
-def camera_focus(episode: Episode, *, blurred_below: float = 0.56) -> Evidence:
+def camera_focus(episode: Episode, *, blurred_below: float = BLURRED_BELOW) -> Evidence:
     """Measure each camera's median sharpness, and find the frames under `blurred_below`."""
     if not episode.cameras:
         return Evidence.not_measurable(NO_CAMERA)
