@@ -9,6 +9,7 @@ from release.format_1 import contents, pipeline
 from support import CAMERA, JOINTS, column, record
 
 import hflow
+from hflow.pipeline import first_release
 
 FOLDER = Path(__file__).with_name("format_1")
 STATUSES = {"first": "ok", "second": "quarantined", "frozen": "ok", "cut": "quarantined"}
@@ -62,7 +63,8 @@ def test_work_in_it_can_go_on(workspace, tmp_path):
 def test_its_results_are_still_current_but_for_built_in_checks_that_have_improved(workspace):
     plan = workspace.plan(None, pipeline(2))
     assert plan.steps.keys() <= {step.name for step in hflow.checks.DEFAULT_CHECKS}
-    assert all(why.startswith("version ") for whys in plan.steps.values() for why in whys)
+    released = plan.steps.keys() & first_release.DEFAULT_CHECKS.keys()
+    assert all(why.startswith("version ") for name in released for why in plan.steps[name])
     assert (plan.gate_changes, plan.outdated) == ([], [])
 
 
