@@ -116,7 +116,7 @@ def _crosses_dead_zone(joint: Joint, at: int) -> bool:
     if (before and after) or abs(edge) * joint.rad_per_unit > WIDEST_DEAD_ZONE_RAD:
         return False
     shares = joint.position / edge
-    return np.count_nonzero(shares == 0) > 1 and not ((shares > 0) & (shares < 0.5)).any()
+    return bool(np.count_nonzero(shares == 0) > 1 and not ((shares > 0) & (shares < 0.5)).any())
 
 
 def _follows(joint: Joint, at: int, command: Joint) -> bool:

@@ -56,7 +56,7 @@ def swapped_joints(
     is_followed = (least < wanted.std(axis=1)) & (best[best] != best)
     swaps = [
         f"the command for {names[at]} moves {names[best[at]]}"
-        for at in np.flatnonzero(is_closer & is_followed)
+        for at in np.flatnonzero(is_closer & is_followed).tolist()
     ]
     return ", ".join(swaps) or None
 
