@@ -199,7 +199,8 @@ def test_a_models_answers_stand_apart_and_similar_episodes_lead_on(page, tmp_pat
         expect(page.locator("h1")).to_have_text("fold_moved.mcap")
 
 
-def test_an_episode_says_why_it_ranks_low(page, tmp_path, workspace):
+def test_an_episode_says_why_it_ranks_low(page, tmp_path):
+    workspace = hflow.Workspace(tmp_path / "workspace")
     for seed, flaw in enumerate(["pause", *[None] * 9]):
         takes.write(tmp_path / f"in/{flaw or seed}.mcap", {"/state": takes.path_of(seed, flaw)})
     workspace.run(tmp_path / "in", workers=0)
