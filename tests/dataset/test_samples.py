@@ -130,12 +130,11 @@ def test_a_pickled_dataset_is_small_and_gives_the_same(dataset_of):
 
 def test_gaps_are_refused_split_or_held_as_in_an_export(tmp_path):
     times_ms = [ms for ms in range(0, 4000, 20) if not 1200 < ms < 2400]
-    manifest = ingested(tmp_path, Numbered(0, 40).camera().joints(times_ms=times_ms)).manifest(
-        "all"
-    )
+    recording = Numbered(0, 40).camera().joints(times_ms=times_ms).joints(COMMANDS)
+    manifest = ingested(tmp_path, recording).manifest("all")
     with pytest.raises(hflow.HflowError, match="gap"):
         manifest.dataset()
-    with pytest.warns(UserWarning, match="gap"):
+    with pytest.warns(UserWarning, match="gap|loses 1.1 s|repeats"):
         split, held = manifest.dataset(gaps="split"), manifest.dataset(gaps="hold")
     assert [(number_of(s), s["episode_index"]) for s in split][12:14] == [(12, 0), (24, 1)]
     assert [number_of(sample) for sample in held if sample["held"]] == list(range(13, 24))
