@@ -167,7 +167,8 @@ def test_roles_named_once_reach_workers_and_exports_and_rerun_only_their_checks(
 
     report = workspace.run(None, hflow.Pipeline("rig", state="theta", action="wish"), workers=1)
     joints = ("joint_health", "joint_limits", "joint_tracking", "motion_lag")
-    assert steps_run(workspace, report) == dict.fromkeys(joints, 2)
+    readers = (*joints, "camera_freezes", "demonstration")
+    assert steps_run(workspace, report) == dict.fromkeys(readers, 2)
     assert column(workspace, "status") == {"good": "ok", "bad": "quarantined"}
     named = workspace.curate("all")
     workspace.run(None, hflow.Pipeline("rig", defaults=False, state="wish"), workers=0)
