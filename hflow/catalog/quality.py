@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 FEWEST_EPISODES = 10
 REFERENCES, PATH_REFERENCES = 64, 24
 NEIGHBOURS, ENDINGS = 5, 3
+BATCH = 2_000
 MOST_PENALTY, WORTH_SAYING = 6, 1
 
 
@@ -31,7 +32,12 @@ class Part(NamedTuple):
 
 
 PARTS = (
-    Part("duration_s", "ln(value)", 0.25, "it takes {:.1f} s, where {:.1f} s is usual"),
+    Part(
+        "duration_s",
+        "ln(greatest(value, 1e-9))",
+        0.25,
+        "it takes {:.1f} s, where {:.1f} s is usual",
+    ),
     Part(
         "pause_share",
         "value",
@@ -95,25 +101,24 @@ def quality_sql(episodes: str, only: str | None = None) -> str:
     rank = "rank() OVER (PARTITION BY peer_group ORDER BY quality_score DESC)"
     return f"""
         WITH members AS MATERIALIZED (
-            SELECT episode_id, step_key, task, duration_s,
+            SELECT episode_id, step_key, run_id, prefix, task, duration_s,
                 dense_rank() OVER (ORDER BY task, "columns") AS peer_group,
                 row_number() OVER (
                     peers ORDER BY status = 'quarantined', success IS FALSE, episode_id
                 ) AS place,
                 count(*) OVER peers AS task_episodes
-            FROM (
-                SELECT episode_id, min(step_key) AS step_key, arg_min("columns", step_key) "columns"
-                FROM stored.current_trajectories GROUP BY episode_id
-            ) JOIN ({episodes}) USING (episode_id)
+            FROM ({_TRAJECTORIES}) JOIN ({episodes}) USING (episode_id)
             WINDOW peers AS (PARTITION BY task, "columns")
             QUALIFY task_episodes >= {FEWEST_EPISODES} AND ({wanted})
         ), samples AS MATERIALIZED (
-            SELECT episode_id, peer_group, place, n, n = len(states) // width - 1 AS is_last,
+            SELECT episode_id, peer_group, place, batch, n, n = len(states) // width - 1 AS is_last,
                 states[n * width + 1:(n + 1) * width] AS state,
                 moves[n * width + 1:(n + 1) * width] AS move
             FROM (
                 SELECT *, len("columns") AS width, unnest(range(len(states) // width)) AS n
-                FROM stored.current_trajectories JOIN members USING (episode_id, step_key)
+                FROM stored.current_trajectories JOIN (
+                    SELECT *, row_number() OVER () // {BATCH} AS batch FROM members
+                ) USING (episode_id, step_key)
             )
         ), reference AS MATERIALIZED (
             SELECT *, row_number() OVER (PARTITION BY peer_group ORDER BY place, n)::DOUBLE AS id
@@ -121,9 +126,10 @@ def quality_sql(episodes: str, only: str | None = None) -> str:
         ), agreements AS ({_AGREEMENTS}), endings AS ({_ENDINGS}),
         parts AS MATERIALIZED (
             SELECT *, CASE part {badness} END AS badness FROM (
-                SELECT episode_id, name AS part, coalesce(number, "integer") AS value
-                FROM stored.measurements SEMI JOIN stored.current_trajectories
-                USING (episode_id, step_key, run_id) WHERE name IN {literals(MEASURED)}
+                SELECT episode_id, name[len(prefix) + 1:] AS part,
+                    coalesce(number, "integer") AS value
+                FROM stored.measurements JOIN members USING (episode_id, step_key, run_id)
+                WHERE topic IS NULL AND part IN {literals(MEASURED)}
                 UNION ALL SELECT episode_id, 'duration_s', duration_s FROM members
                 UNION ALL FROM agreements UNION ALL FROM endings
             ) JOIN members USING (episode_id) WHERE isfinite(value)
@@ -159,28 +165,48 @@ def quality_of(reader: "Reader", episode_id: str) -> Row | None:
 
 
 def quality_view(episodes: View) -> View:
-    reads = ("stored.current_trajectories", "stored.measurements", *episodes.reads)
+    reads = ("stored.current_trajectories", "stored.measurements", "steps", *episodes.reads)
     return View(quality_sql(episodes.sql), reads)
 
 
+_TRAJECTORIES = """
+    SELECT episode_id, step_key, run_id, name[:-len('trajectory') - 1] AS prefix, "columns"
+    FROM stored.current_trajectories JOIN (SELECT step_key, step FROM steps WHERE active)
+    USING (step_key)
+    QUALIFY row_number() OVER (PARTITION BY episode_id ORDER BY step <> 'demonstration', step) = 1
+"""
+"""Of several steps that keep a trajectory, one gives all of an episode's figures."""
+
+_NEARNESS = """
+    least(list_distance(own.state, other.state), 1e30) * (1 + other.id * 1e-12) + other.id * 1e-14
+"""
+"""The id breaks ties, however large or small the distance is."""
+
 _AGREEMENTS = f"""
-    SELECT episode_id, 'agreement', round(1 - sum(apart::{EXACT}) / count(*), 4) FROM (
-        SELECT own.episode_id, list_distance(own.move, other.move) / (
-            sqrt(list_dot_product(own.move, own.move))
-            + sqrt(list_dot_product(other.move, other.move)) + 1e-30
-        ) AS apart
-        FROM (
-            SELECT own.episode_id, own.n, unnest(min_by(
-                other.id, list_distance(own.state, other.state) + other.id * 1e-14, {NEIGHBOURS}
-            )) AS id
-            FROM samples own JOIN reference other USING (peer_group)
-            WHERE own.place <> other.place AND NOT own.is_last AND NOT other.is_last
-            GROUP BY own.episode_id, own.n
-        ) AS near
-        JOIN samples own USING (episode_id, n)
-        JOIN reference other ON other.peer_group = own.peer_group AND other.id = near.id
-    ) GROUP BY episode_id"""
-"""Each move against those from the nearest states of other episodes: 1 if equal, 0 if opposite."""
+    WITH RECURSIVE batches(batch, episode_id, agreement) AS (
+        SELECT -1::BIGINT, NULL::VARCHAR, NULL::DOUBLE UNION ALL
+        SELECT batch, episode_id, round(1 - sum(apart) / count(apart), 4) FROM (
+            SELECT near.batch, near.episode_id, TRY_CAST(list_distance(near.move, other.move) / (
+                sqrt(list_dot_product(near.move, near.move))
+                + sqrt(list_dot_product(other.move, other.move)) + 1e-30
+            ) AS {EXACT}) AS apart
+            FROM (
+                SELECT own.batch, own.episode_id, peer_group, any_value(own.move) AS move,
+                    unnest(min_by(other.id, {_NEARNESS}, {NEIGHBOURS})) AS id
+                FROM (
+                    FROM samples SEMI JOIN (SELECT batch + 1 AS batch FROM batches) USING (batch)
+                    OFFSET 0  -- so that this filter comes before the join
+                ) AS own JOIN reference other USING (peer_group)
+                WHERE own.place <> other.place AND NOT own.is_last AND NOT other.is_last
+                GROUP BY own.batch, own.episode_id, peer_group, own.n
+            ) AS near JOIN reference other USING (peer_group, id)
+        ) GROUP BY batch, episode_id
+    )
+    SELECT episode_id, 'agreement', agreement FROM batches"""
+"""Each move against those from the nearest states of other episodes: 1 if equal, 0 if opposite.
+
+The recursion takes one batch of episodes at a time, which bounds the memory of the search.
+"""
 
 _ENDINGS = f"""
     SELECT episode_id, 'ending_distance', round(distance::DOUBLE / reach, 4) FROM (

@@ -126,9 +126,11 @@ def demonstration(
         found = (j for j in joints_in(of) if _is_hand(j, grippers) == hands)
         return itertools.islice(found, MOST_JOINTS)
 
+    if not (names := [joint.name for joint in first(arm, hands=False)]):
+        return Evidence.not_measurable("every joint is taken for a gripper; see `grippers`")
     adds_up = arm[0].is_command and (_names_deltas(arm[0]) if deltas is None else deltas)
     track = Track.of(first(arm, hands=False), times_ns, adds_up=adds_up)
-    if track.reach <= 1e-9 * np.abs(track.positions).max(initial=0):
+    if track.reach <= 1e-9 * np.abs(track.positions).max(initial=1e-20):
         return Evidence.not_measurable("the arm does not move")
     commands = [each for each in dict.fromkeys([*arm, *others]) if each.is_command]
     states = [each for each in (*arm, *others) if not each.is_command]
@@ -141,7 +143,6 @@ def demonstration(
     _measure_path(evidence, track, move_ticks)
     if commands:
         _measure_saturation(evidence, track, first(commands, hands=False))
-    names = [joint.name for joint in first(arm, hands=False)]
     ticks = np.linspace(0, len(times_ns) - 1, SAMPLES).astype(int)
     ahead = track.positions[(ticks + STEADY_TICKS).clip(max=len(times_ns) - 1)]
     return evidence.add_trajectory(names, track.positions[ticks], ahead - track.positions[ticks])
@@ -237,5 +238,7 @@ def _lengths(vectors: Floats) -> Floats:
 def _averaged(rows: Floats, count: int) -> Floats:
     """Over an odd `count` of rows around each."""
     padded = np.pad(rows, ((count // 2, count // 2), (0, 0)), "edge")
-    mean: Floats = np.mean([padded[at : at + len(rows)] for at in range(count)], axis=0)
-    return mean
+    total = np.zeros(rows.shape)
+    for at in range(count):
+        total += padded[at : at + len(rows)]
+    return total / count

@@ -100,7 +100,7 @@ class Selection:
 
     def __post_init__(self) -> None:
         if self.best is not None and not (
-            isinstance(self.best, int | float) and 0 < self.best <= 1
+            isinstance(self.best, int | float) and self.best is not True and 0 < self.best <= 1
         ):
             raise UsageError(
                 f"--best is {self.best}; give a share above 0 and up to 1, such as 0.5"

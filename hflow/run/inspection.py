@@ -1,8 +1,8 @@
 """What a run found out about its recordings, as a first look for someone who is new to them."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import PurePath
 
 from hflow.catalog.quality import FEWEST_EPISODES
 from hflow.catalog.reader import Reader
@@ -10,7 +10,7 @@ from hflow.catalog.records import Row
 from hflow.run.report import RunReport, troubles
 from hflow.units import format_duration, listed, plural, some
 
-MOST_LISTED, MOST_TOPICS = 5, 12
+MOST_LISTED, MOST_TOPICS, LONGEST_TASK = 5, 12, 70
 ADVICE = "Nothing was kept. To play and curate these: hflow run SOURCE -w workspace, then hflow ui"
 NAME = "source_uri || coalesce('#' || source_part, '')"
 TASKS = """
@@ -30,7 +30,8 @@ FINDINGS = f"""
 LOWEST = f"""
     SELECT {NAME} AS source, quality_score, why
     FROM quality JOIN (SELECT episode_id, source_uri, source_part, status FROM episodes)
-    USING (episode_id) WHERE status = 'ok' ORDER BY quality_score, episode_id LIMIT {MOST_LISTED}"""
+    USING (episode_id) WHERE status = 'ok'
+    ORDER BY len(why) = 0, quality_score, episode_id LIMIT {MOST_LISTED}"""
 COPIES = f"""
     SELECT list({NAME} ORDER BY {NAME}) AS sources
     FROM duplicates JOIN (SELECT episode_id, source_uri, source_part FROM episodes)
@@ -49,7 +50,9 @@ class Inspection:
     """Faults that quarantine nothing, by the name of their intervals."""
     duplicates: list[Row]
     lowest: list[Row]
-    """The `ok` episodes with the lowest quality scores."""
+    """The `ok` episodes with the lowest quality scores, those with a reason first."""
+    folder: str
+    """What all the sources are in. Printed names leave it out."""
 
     @property
     def succeeded(self) -> bool:
@@ -69,7 +72,7 @@ class Inspection:
     def _contents(self) -> list[str]:
         total = self.run.statuses.total()
         tasks = [
-            f"Task {row['task'] or '(none)'!r:.70}: {plural(row['episodes'], 'episode')}"
+            f"{_task(row['task'])}: {plural(row['episodes'], 'episode')}"
             + (f" of about {format_duration(row['duration_s'])}" if row["duration_s"] else "")
             + (f", {row['failed']:,} labelled as failed" if row["failed"] else "")
             for row in self.tasks
@@ -89,7 +92,7 @@ class Inspection:
             for reason in reasons:
                 sources.setdefault(reason, []).append(source)
         barred = [
-            f"{reason} would quarantine {plural(len(own), 'episode')}: {_names(own)}"
+            f"{reason} would quarantine {plural(len(own), 'episode')}: {self._names(own)}"
             for reason, own in sources.items()
         ]
         whole = [
@@ -99,22 +102,33 @@ class Inspection:
         ]
         lesser = [
             f"{row['name']} in {plural(row['episodes'], 'episode')} that would still be ok, "
-            f"such as {_names([row['example']])}"
+            f"such as {self._names([row['example']])}"
             for row in self.findings
         ]
-        copies = [f"Copies of one another: {_names(row['sources'])}" for row in self.duplicates]
+        copies = [
+            f"Copies of one another: {self._names(row['sources'])}" for row in self.duplicates
+        ]
         return [*barred, *_at_most(whole, MOST_TOPICS), *lesser, *_at_most(copies, MOST_LISTED)]
 
     def _to_watch(self) -> list[str]:
+        if not self.lowest:
+            needs = f"a moving arm, and {FEWEST_EPISODES} episodes of a task"
+            return [f"None is ranked. That takes {needs}."]
         return [
-            f"{_names([row['source']])} scores {row['quality_score']:.2f}: "
-            + ("; ".join(row["why"][:2]) or "nothing about it stands out")
+            f"{self._names([row['source']])} scores {row['quality_score']:.2f}: "
+            + "; ".join(row["why"][:2])
             for row in self.lowest
-        ] or [f"None is ranked. That takes a moving arm, and {FEWEST_EPISODES} episodes of a task."]
+            if row["why"]
+        ] or ["No episode stands out from the others of its task."]
+
+    def _names(self, sources: list[str]) -> str:
+        return some([source.removeprefix(self.folder) for source in sources], 3)
 
 
 def inspection_of(run: RunReport, reader: Reader, faults: Iterable[str]) -> Inspection:
     """`faults` are the names of the intervals that count as such."""
+    ends = reader.fetch("SELECT min(source_uri) AS a, max(source_uri) AS z FROM episodes")[0]
+    shared = os.path.commonprefix([ends["a"] or "", ends["z"] or ""])  # noqa: RUF071 (URLs too)
     return Inspection(
         run,
         reader.fetch(TASKS),
@@ -123,6 +137,7 @@ def inspection_of(run: RunReport, reader: Reader, faults: Iterable[str]) -> Insp
         reader.fetch(FINDINGS, list(faults)),
         reader.fetch(COPIES),
         reader.fetch(LOWEST),
+        shared[: max(shared.rfind("/"), shared.rfind(os.sep)) + 1],
     )
 
 
@@ -130,5 +145,7 @@ def _at_most(lines: list[str], most: int) -> list[str]:
     return [line.strip() for line in listed(lines, most)]
 
 
-def _names(sources: list[str]) -> str:
-    return some([PurePath(source).name for source in sources], 3)
+def _task(task: str | None) -> str:
+    if not task:
+        return "No task given"
+    return f"Task {task if len(task) <= LONGEST_TASK else task[:LONGEST_TASK] + '...'!r}"

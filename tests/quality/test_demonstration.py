@@ -71,3 +71,14 @@ def test_too_little_is_not_measured(tmp_path, rows, why):
 def test_a_trajectory_must_fit_its_columns():
     with pytest.raises(PipelineError, match="finite number for every column"):
         hflow.Evidence().add_trajectory(["x"], [[0, 1], [1, 2]], [[1, 1], [0, 0]])
+
+
+def test_readings_that_have_all_but_died_away_are_no_motion(tmp_path):
+    found = evidence_of(tmp_path, {"/joint_states": path_of(0) * 1e-161})
+    assert found.why_not == "the arm does not move"
+
+
+def test_an_arm_whose_names_are_a_grippers_is_not_said_to_be_still(tmp_path):
+    names = ["hand_x", "hand_y", "hand_z", "gripper"]
+    found = evidence_of(tmp_path, {"/joint_states": path_of(0)}, names=names)
+    assert "taken for a gripper" in found.why_not

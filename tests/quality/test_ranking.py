@@ -4,11 +4,13 @@ import shutil
 from pathlib import Path
 
 import duckdb
+import numpy as np
 import pytest
 from quality.takes import FLAWS, path_of, write
 from support import cli
 
 import hflow
+from hflow.catalog import quality
 from hflow.errors import UsageError
 
 ALL = "SELECT episode_id, source_uri FROM episodes"
@@ -106,7 +108,44 @@ def test_the_best_of_some_duplicates_is_the_one_that_scores_highest(ranked):
     assert names_in(ranked.curate("best", query, drop_duplicates=True, best=1)) == {"sound_0"}
 
 
-@pytest.mark.parametrize("share", [0, 50, float("nan")])
+@pytest.mark.slow
+@pytest.mark.parametrize("beside", [True, False])
+def test_a_prefix_on_the_check_changes_no_score(ranked, beside):
+    before = ranked.sql("FROM quality ORDER BY ALL").fetchall()
+    pipeline = steps() if beside else hflow.Pipeline("ranking", defaults=False)
+    pipeline.add(hflow.checks.demonstration, prefix="a_", grippers=["x" if beside else "gripper"])
+    ranked.run(None, pipeline, workers=0)
+    assert ranked.sql("FROM quality ORDER BY ALL").fetchall() == before
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("size", [0, 1e25])
+def test_instants_with_odd_trajectories_of_a_users_step_are_scored(workspace, tmp_path, size):
+    pipeline = hflow.Pipeline("own", defaults=False)
+
+    @pipeline.check(version=1)
+    def own(episode):
+        states = size * np.random.default_rng(0).random((4, 1))
+        return hflow.Evidence().add_trajectory(["x"], states, states)
+
+    for seed in range(10):
+        write(tmp_path / f"in/{seed}.mcap", {"/joint_states": path_of(seed)[:1]})
+    workspace.run(tmp_path / "in", pipeline, workers=0)
+    assert workspace.sql("SELECT quality_score FROM quality").fetchall() == [(1,)] * 10
+
+
+@pytest.mark.slow
+def test_inspect_tells_files_of_one_name_apart_and_blames_no_sound_take(tmp_path):
+    (tmp_path / "in").mkdir()
+    for seed in range(10):
+        write(tmp_path / f"in/day{seed}/take.mcap", {"/joint_states": path_of(seed)}, task="")
+    (tmp_path / "in/day3/cut.mcap").write_bytes(b"no recording")
+    printed = str(hflow.inspect(tmp_path / "in", steps(), workers=0))
+    for words in "1 episode: day3/cut.mcap", "No task given: 11", "No episode stands out":
+        assert words in printed
+
+
+@pytest.mark.parametrize("share", [0, 50, True, float("nan")])
 def test_a_share_that_is_none_is_refused(ranked, share):
     with pytest.raises(UsageError, match="up to 1"):
         ranked.curate("best", ALL, best=share)
@@ -124,3 +163,15 @@ def test_inspect_says_what_is_there_what_is_wrong_and_what_to_watch(folder, tmp_
 
 def test_inspect_names_a_source_that_is_not_there(tmp_path):
     assert "nothing: there is no such" in cli("inspect", tmp_path / "nothing", expect=2).stderr
+
+
+@pytest.mark.slow
+def test_scores_are_the_same_in_batches_and_for_an_episode_outside_the_sample(ranked, monkeypatch):
+    monkeypatch.setattr(quality, "REFERENCES", 8)
+    monkeypatch.setattr(quality, "PATH_REFERENCES", 6)
+    rows = dict(ranked.sql(SCORES).fetchall())
+    monkeypatch.setattr(quality, "BATCH", 5)
+    again = hflow.Workspace(ranked.uri)
+    assert dict(again.sql(SCORES).fetchall()) == rows
+    last = max(rows, key=lambda name: rows[name]["episode_id"])
+    assert again.show(last).quality == rows[last] | {"task_rank": None}
