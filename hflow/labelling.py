@@ -61,7 +61,11 @@ class _LabelColumns:
     """What the columns of `episodes` stand for."""
 
     def __init__(self, catalog: Catalog) -> None:
-        measured = columns_by_name(catalog.snapshot, catalog.snapshot.pipeline)
+        pipeline = catalog.snapshot.pipeline
+        measured = columns_by_name(catalog.snapshot, pipeline)
+        added = pipeline.added.measurements if pipeline else ()
+        self._yielding = {n for n, c in measured.items() if f"{c.step.name}.{c.name}" in added}
+        """A release added these, so a program may have used their names for labels before."""
         self.computed = {*RESERVED_COLUMNS, *measured}
         self._fields = field_columns(catalog.snapshot.fields, measured)
 
@@ -69,7 +73,7 @@ class _LabelColumns:
         labels: Labels = {}
         for heading, value in given.items():
             name = field_name(heading)
-            if not name or name in self.computed:
+            if not name or name in self.computed - self._yielding:
                 raise UsageError(
                     f"{heading!r} cannot be labelled: hflow works it out. Use another name, or "
                     "change a status with `hflow release` and `hflow reject`."

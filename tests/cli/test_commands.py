@@ -69,7 +69,7 @@ def test_show_says_which_code_ran_and_why_it_was_dropped(ran):
     text = cli("show", episode_id[:6], "-w", ran[0]).stdout
     assert f"Episode {episode_id}: quarantined" in text
     assert "frozen_video: fails frozen_span_s <" in text
-    assert "check camera_freezes v1" in text and " s on /camera/front/compressed" in text
+    assert "check camera_freezes v2" in text and " s on /camera/front/compressed" in text
     assert "not with the MCAP magic" in cli("show", "junk.mcap", "-w", ran[0]).stdout
 
 

@@ -50,7 +50,7 @@ def test_numbers_colours_and_pairing_survive_an_export_and_an_import(sound, tmp_
     assert_sound(episodes)
     assert all((e.split == "test") == (e.tasks[0] == "task 1") for e in episodes)
     assert (report.episodes, report.frames, report.worst_alignment_ms) == (3, 75, 0)
-    assert report.warnings == []
+    assert ["ignores splits" in each for each in report.warnings] == [True] * (to == "lerobot")
 
     again = imported(tmp_path / "again", tmp_path / "first")
     assert_sound(export(again, tmp_path / "second", "lerobot")[1])
@@ -105,7 +105,7 @@ def test_lerobot_files_hold_many_episodes_and_roll_over(sound, tmp_path, monkeyp
     with av.open(path) as file:  # as in LeRobot's own videos at 10 fps, or they cannot be merged
         assert (file.streams.video[0].time_base, file.duration) == (Fraction(1, 10240), 7_500_000)
 
-    monkeypatch.setattr("hflow.formats.lerobot.writing.EPISODES_AT_ONCE", 2)
+    monkeypatch.setattr("hflow.formats.lerobot.v3_files.EPISODES_AT_ONCE", 2)
     sizes = {"video_files_size_in_mb": path.stat().st_size * 0.8 / 2**20}
     assert exported("small", data_files_size_in_mb=0.001, **sizes) == [[0, 1, 2], *[[0, 0, 1]] * 2]
 

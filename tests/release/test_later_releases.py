@@ -71,15 +71,15 @@ def ship(monkeypatch, step, **gates):
     monkeypatch.setattr(checks, "DEFAULT_GATES", checks.DEFAULT_GATES | gates)
 
 
-def ship_camera_shake(monkeypatch):
-    def camera_shake(episode):
-        return {"shake": 0.5}
+def ship_camera_glare(monkeypatch):
+    def camera_glare(episode):
+        return {"glare": 0.5}
 
-    camera_shake.__module__ = "hflow.checks.cameras"
+    camera_glare.__module__ = "hflow.checks.cameras"
     ship(
         monkeypatch,
-        hflow.step("check", version=1, measures=["shake"])(camera_shake),
-        shaky="shake < 1",
+        hflow.step("check", version=1, measures=["glare"])(camera_glare),
+        glaring="glare < 1",
     )
 
 
@@ -268,8 +268,8 @@ def test_a_bumped_check_waits_for_a_refresh_where_a_users_step_uses_it(workspace
 
 def test_an_added_check_leaves_no_episode_pending(workspace, monkeypatch, made, tmp_path):
     statuses = column(workspace, "status")
-    ship_camera_shake(monkeypatch)
-    assert run(workspace, made / "recordings") == {"camera_shake": 3}
+    ship_camera_glare(monkeypatch)
+    assert run(workspace, made / "recordings") == {"camera_glare": 3}
     assert column(workspace, "status") == statuses
     monkeypatch.undo()
     assert run(workspace) == {}
@@ -282,20 +282,20 @@ def test_an_added_check_leaves_no_episode_pending(workspace, monkeypatch, made, 
     ("own", "found"),
     [
         (
-            'pipeline.label(version=1, name="camera_shake")(lambda episode: {"mine": 7})',
+            'pipeline.label(version=1, name="camera_glare")(lambda episode: {"mine": 7})',
             {"mine": 7},
         ),
         (
-            'pipeline.label(version=1, name="wobble")(lambda episode: {"shake": 7})\n'
-            'pipeline.gate("calm", "shake > 5")',
-            {"shake": 7, "camera_shake_shake": 0.5},
+            'pipeline.label(version=1, name="wobble")(lambda episode: {"glare": 7})\n'
+            'pipeline.gate("calm", "glare > 5")',
+            {"glare": 7, "camera_glare_glare": 0.5},
         ),
         (
-            'pipeline.check(version=1, name="wobble", measures=["Shake"])'
-            '(lambda episode: {"Shake": "no"})',
-            {"Shake": "no", "camera_shake_shake": 0.5},
+            'pipeline.check(version=1, name="wobble", measures=["Glare"])'
+            '(lambda episode: {"Glare": "no"})',
+            {"Glare": "no", "camera_glare_glare": 0.5},
         ),
-        ('pipeline.gate("shaky", "duration_s > 1")', {"shake": 0.5}),
+        ('pipeline.gate("glaring", "duration_s > 1")', {"glare": 0.5}),
     ],
     ids=["step", "measurement", "declared_measurement", "gate"],
 )
@@ -305,19 +305,22 @@ def test_the_users_name_wins(workspace, monkeypatch, tmp_path, own, found, has_r
     file.write_text(f"{PIPELINE}\n{own}")
     if has_run:
         run(workspace, None, file)
-    ship_camera_shake(monkeypatch)
+    ship_camera_glare(monkeypatch)
     ran = run(workspace, None, None if has_run else file)
-    assert not has_run or ran.keys() <= {"camera_shake"}
+    assert not has_run or ran.keys() <= {"camera_glare"}
     assert column(workspace, "status") == statuses
     assert by_name(workspace, ", ".join(found))["here"] == found
     assert {name: workspace.show("here")[name] for name in found} == found
 
 
-def test_a_users_field_keeps_its_column(workspace, monkeypatch):
-    workspace.label("here", {"shake": "mild"})
-    ship_camera_shake(monkeypatch)
+@pytest.mark.parametrize("is_labelled_first", [True, False])
+def test_a_users_field_keeps_its_column(workspace, monkeypatch, is_labelled_first):
+    if is_labelled_first:
+        workspace.label("here", {"glare": "mild"})
+    ship_camera_glare(monkeypatch)
     run(workspace)
-    assert by_name(workspace, "shake, status")["here"] == {"shake": "mild", "status": "ok"}
+    workspace.label("here", {"glare": "mild"})
+    assert by_name(workspace, "glare, status")["here"] == {"glare": "mild", "status": "ok"}
 
 
 def test_a_change_that_needs_lost_sources_is_announced_first(workspace, made, tmp_path):
