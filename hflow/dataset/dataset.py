@@ -10,11 +10,10 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from hflow.align.episode import HELD, SUBTASK
-from hflow.align.facts import facts_of, in_order_of_splits
+from hflow.align.facts import in_order_of_splits
 from hflow.align.features import Features
 from hflow.align.layout import pinned_features, with_pinned_roles
 from hflow.curate.balancing import WEIGHT
@@ -28,7 +27,7 @@ from hflow.dataset.keys import image_key, vector_key
 from hflow.dataset.normalisation import statistics_of
 from hflow.dataset.pictures import CameraDecoder
 from hflow.dataset.ranges import RangeReader
-from hflow.dataset.stream import Sample, Stream
+from hflow.dataset.stream import FETCHES_AT_ONCE, Sample, Stream
 from hflow.episode import Episode
 from hflow.episode.roles import ACTION
 from hflow.errors import NotFoundError, UsageError, choices
@@ -37,7 +36,6 @@ from hflow.store import DiskLocation, Location
 from hflow.units import SECOND, plural
 
 MOST_STEPS = 10_000
-FETCHES_AT_ONCE = 16
 TAKEN = ("index", "episode_index", "frame_index", "timestamp", "task", "task_index", "episode_id")
 
 
@@ -214,11 +212,6 @@ class Dataset:
     @cached_property
     def _table(self) -> Rows:
         return Rows(in_order_of_splits(self._manifest.table()))
-
-    def _facts(self) -> pa.Table:
-        """The metadata of each of its episodes."""
-        rows = self._index[EPISODES]["row"][self._episodes.start : self._episodes.stop]
-        return facts_of(in_order_of_splits(self._manifest.table()), self._manifest).take(rows)
 
     @property
     def _has_pictures(self) -> bool:

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hflow.align.episode import HELD
+from hflow.align.facts import facts_of, in_order_of_splits
 from hflow.curate.balancing import WEIGHT
 from hflow.dataset import Dataset
 from hflow.dataset.index import EPISODES, ROWS
@@ -44,14 +45,14 @@ class Link:
 
 def folder_for(dataset: Dataset) -> Path:
     """Beside the dataset's index. Processes that make it at the same time make the same."""
-    manifest = dataset._manifest
-    link = Link(manifest._store.root.uri, manifest.reference, dataset._split, {})
+    manifest, features = dataset._manifest, dataset.features.to_dict()
+    link = Link(manifest._store.root.uri, manifest.reference, dataset._split, features)
     folder = dataset._index.folder / f"lerobot-{uuid.uuid5(uuid.NAMESPACE_URL, repr(link)).hex}"
     if not folder.exists():
         draft = folder.with_name(uuid.uuid4().hex)
         try:
             _write(dataset, draft)
-            write_json(draft / LINK, asdict(link) | {"features": dataset.features.to_dict()})
+            write_json(draft / LINK, asdict(link))
             draft.rename(folder)
         except OSError:
             if not folder.exists():
@@ -62,7 +63,8 @@ def folder_for(dataset: Dataset) -> Path:
 
 
 def _write(dataset: Dataset, folder: Path) -> None:
-    head, episodes = dataset._index.head, _episodes_of(dataset)
+    head, facts = dataset._index.head, _facts_of(dataset)
+    episodes = _episodes_of(dataset, facts)
     path = folder / EPISODES_PATH.format(chunk_index=0, file_index=0)
     path.parent.mkdir(parents=True)
     pq.write_table(episodes, path)
@@ -76,7 +78,7 @@ def _write(dataset: Dataset, folder: Path) -> None:
     info = {
         "codebase_version": f"v{V3}",
         "storage_format": STORAGE_FORMAT,
-        **totals_of(dataset._facts(), splits, len(dataset), len(head.tasks), dataset.fps),
+        **totals_of(facts, splits, len(dataset), len(head.tasks), dataset.fps),
         "features": features_of(head.vectors, head.cameras, head.depth, dataset.fps, others),
     }
     write_json(folder / INFO, info)
@@ -84,7 +86,15 @@ def _write(dataset: Dataset, folder: Path) -> None:
     write_json(folder / "meta/stats.json", stated)
 
 
-def _episodes_of(dataset: Dataset) -> pa.Table:
+def _facts_of(dataset: Dataset) -> pa.Table:
+    """The metadata of each of its episodes."""
+    manifest, own = dataset._manifest, dataset._episodes
+    rows = dataset._index[EPISODES]["row"][own.start : own.stop]
+    facts = facts_of(in_order_of_splits(manifest.table()), manifest).take(rows)
+    return facts.rename_columns({"episode_id": "source_episode_id"})
+
+
+def _episodes_of(dataset: Dataset, facts: pa.Table) -> pa.Table:
     index, own = dataset._index, dataset._episodes
     firsts, lengths = (index[EPISODES][name][own.start : own.stop] for name in ("first", "length"))
     numbers = np.split(index[ROWS]["task"][firsts[0] : dataset._rows.stop], firsts[1:] - firsts[0])
@@ -95,5 +105,4 @@ def _episodes_of(dataset: Dataset) -> pa.Table:
         "dataset_from_index": firsts - firsts[0],
         "dataset_to_index": firsts - firsts[0] + lengths,
     }
-    facts = dataset._facts().rename_columns({"episode_id": "source_episode_id"})
     return pa.table(dict(zip(facts.column_names, facts.columns, strict=True)) | columns)

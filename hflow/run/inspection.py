@@ -87,13 +87,9 @@ class Inspection:
         return [size, *_at_most(tasks, MOST_LISTED), *_at_most(topics, MOST_TOPICS)]
 
     def _faults(self) -> list[str]:
-        sources: dict[str, list[str]] = {}
-        for source, reasons in sorted(self.run.quarantined.items()):
-            for reason in reasons:
-                sources.setdefault(reason, []).append(source)
         barred = [
             f"{reason} would quarantine {plural(len(own), 'episode')}: {self._names(own)}"
-            for reason, own in sources.items()
+            for reason, own in self.run._sources_by_reason().items()
         ]
         whole = [
             f"{row['topic'] or row['fault']}, in {plural(row['episodes'], 'episode')}: "

@@ -93,11 +93,15 @@ class RunReport:
             )
         return lines
 
-    def _reasons(self) -> list[str]:
+    def _sources_by_reason(self) -> dict[str, list[str]]:
         sources: dict[str, list[str]] = {}
         for source, reasons in sorted(self.quarantined.items()):
             for reason in reasons:
                 sources.setdefault(reason, []).append(source)
+        return sources
+
+    def _reasons(self) -> list[str]:
+        sources = self._sources_by_reason()
         width = max(map(len, sources), default=0)
         ranked = sorted(sources.items(), key=lambda item: (-len(item[1]), item[0]))
         lines = [f"  {reason:{width}}  {len(own):>4,}  {_names(own)}" for reason, own in ranked]

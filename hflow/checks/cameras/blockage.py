@@ -6,7 +6,7 @@ What is that near is out of focus, so it shows as an even shading without any sh
 import numpy as np
 from numpy.typing import NDArray
 
-from hflow.checks.cameras.exposure import is_black
+from hflow.checks.cameras.exposure import CLIPPED_SHARE, is_black
 from hflow.checks.cameras.focus import BLURRED_BELOW
 from hflow.checks.cameras.grids import Grids
 from hflow.checks.cameras.timeline import NO_CAMERA, NO_FRAMES, Timeline
@@ -21,7 +21,6 @@ EVEN_LEVELS = 2
 ABOVE_USUAL = 0.3
 """A plain wall or table is shapeless all the time, so a blockage must add this share to it."""
 WHOLE = 0.95
-BURNT_OUT_SHARE = 0.3
 
 
 @step("check", version=1, measures=MEASURES)
@@ -39,7 +38,7 @@ def camera_blockage(episode: Episode, *, shapeless_share: float = 0.6) -> Eviden
         usual = np.sort(shapeless)[len(shapeless) // 5]
         blocked = shapeless >= max(shapeless_share, usual + ABOVE_USUAL)
         blocked |= (shapeless >= max(shapeless_share, WHOLE)) & ~(signals.sharpness > BLURRED_BELOW)
-        blocked &= ~is_black(signals) & (signals.bright_share < BURNT_OUT_SHARE)
+        blocked &= ~is_black(signals) & (signals.bright_share < CLIPPED_SHARE)
         timeline = Timeline(signals.times_ns)
         starts, ends = runs(blocked)
         notable = timeline.durations_s(starts, ends) >= SHORTEST_S

@@ -9,6 +9,7 @@ from hflow.episode import Episode, Signals
 from hflow.steps import Evidence, step
 
 BLACK_LEVEL, BLACK_CONTRAST = 32, 6
+CLIPPED_SHARE = 0.3
 OVERLAY_CELLS = 4
 """Cells of the grid that a burnt-in clock or label may light up in a black picture."""
 MEASURES = ("black_span_s", "black_share", "overexposed_share")
@@ -30,7 +31,7 @@ def camera_exposure(
     *,
     black_level: float = BLACK_LEVEL,
     black_contrast: float = BLACK_CONTRAST,
-    clipped_share: float = 0.3,
+    clipped_share: float = CLIPPED_SHARE,
 ) -> Evidence:
     """Find black frames, and frames in which `clipped_share` of the pixels are white."""
     if not episode.cameras:
