@@ -16,13 +16,14 @@ import duckdb
 from hflow.catalog.database import catalog_query, shared_connection
 from hflow.catalog.log import CatalogFileError, DataFile, Snapshot
 from hflow.catalog.sql import literal, rows_of_files
-from hflow.catalog.tables import TABLES, sort_order
+from hflow.catalog.tables import BULKY_TABLES, TABLES, sort_order
 from hflow.store import Store, sha256_of
 from hflow.store.scratch import DISK_TROUBLES
 
 FAN_IN = 8
 TIER_ROWS = (2_000, 16_000, 128_000, 1_000_000)
-"""A file with more rows than the last of these is never merged again."""
+"""A file with more rows than the last of these is never merged again. A merge is sorted in memory,
+so a bulky table stops at the first."""
 PARQUET_OPTIONS = """
     FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE 50000,
     DICTIONARY_SIZE_LIMIT 50000, STRING_DICTIONARY_PAGE_SIZE_LIMIT 10000000"""
@@ -33,7 +34,8 @@ def next_merge(snapshot: Snapshot) -> list[DataFile]:
     """The files that are due to be merged, all of one table. Often there are none."""
     tiers: dict[tuple[str, int], list[DataFile]] = defaultdict(list)
     for file in snapshot.files.values():
-        if file.table in TABLES and file.rows <= TIER_ROWS[-1]:
+        most_rows = TIER_ROWS[0] if file.table in BULKY_TABLES else TIER_ROWS[-1]
+        if file.table in TABLES and file.rows <= most_rows:
             tiers[file.table, sum(file.rows > rows for rows in TIER_ROWS)].append(file)
     return next((files[:FAN_IN] for files in tiers.values() if len(files) >= FAN_IN), [])
 

@@ -131,6 +131,14 @@ _COLUMNS: dict[str, dict[str, str]] = {
     "artifacts": {**_LINK, "name": TEXT, "object": TEXT, "sha256": TEXT, "size_bytes": INTEGER},
     "fingerprints": {**_LINK, "name": TEXT, "topic": TEXT, "hashes": HASHES},
     "embeddings": {**_LINK, "name": TEXT, "topic": TEXT, "vector": VECTOR},
+    "moment_embeddings": {
+        **_LINK,
+        "name": TEXT,
+        "topic": TEXT,
+        "start_ns": INTEGER,
+        "end_ns": INTEGER,
+        "vector": VECTOR,
+    },
     "trajectories": {**_LINK, "name": TEXT, "columns": TEXTS, "states": VECTOR, "moves": VECTOR},
     "series": {
         **_LINK,
@@ -160,8 +168,10 @@ TABLES = {table: columns | {"commit": INTEGER} for table, columns in _COLUMNS.it
 the log supplies it. A compaction writes it out."""
 EVIDENCE_TABLES = (
     *("ingests", "topics", "measurements", "intervals"),
-    *("artifacts", "fingerprints", "embeddings", "trajectories", "series"),
+    *("artifacts", "fingerprints", "embeddings", "moment_embeddings", "trajectories", "series"),
 )
+BULKY_TABLES = ("moment_embeddings",)
+"""Those with many rows for an episode, each of some kilobytes."""
 
 
 def sort_order(table: str) -> tuple[str, ...]:

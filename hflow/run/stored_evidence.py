@@ -66,6 +66,9 @@ def evidence_rows(evidence: Evidence, store: Store, prefix: str = "") -> Tables:
             {"name": name, "topic": topic, "vector": vector.tolist()}
             for (name, topic), vector in evidence.embeddings.items()
         ],
+        "moment_embeddings": [
+            vars(each) | {"vector": each.vector.tolist()} for each in evidence.moment_embeddings
+        ],
         "trajectories": [
             {"name": "trajectory", "columns": each.columns}
             | {"states": each.states.ravel().tolist(), "moves": each.moves.ravel().tolist()}
@@ -96,6 +99,9 @@ def restore(result: Row, rows: Tables, store: Store) -> Evidence:
         evidence.add_fingerprint(row["name"], row["hashes"], row["topic"])
     for row in rows.get("embeddings", ()):
         evidence.embeddings[row["name"], row["topic"]] = np.array(row["vector"], np.float32)
+    for row in rows.get("moment_embeddings", ()):
+        place = row["topic"], row["start_ns"], row["end_ns"]
+        evidence.add_moment_embedding(row["name"], row["vector"], *place)
     for row in rows.get("trajectories", ()):
         arrays = (np.reshape(row[name], (-1, len(row["columns"]))) for name in ("states", "moves"))
         evidence.add_trajectory(row["columns"], *arrays)

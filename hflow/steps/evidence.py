@@ -40,6 +40,17 @@ class Interval:
 
 
 @dataclass(frozen=True, eq=False)
+class MomentEmbedding:
+    """A vector of length 1 for what a camera shows in a half-open span of log time."""
+
+    name: str
+    topic: str
+    start_ns: int
+    end_ns: int
+    vector: NDArray[np.float32]
+
+
+@dataclass(frozen=True, eq=False)
 class Trajectory:
     """Some states of an episode, a row each, and how far the robot moved on from each."""
 
@@ -65,6 +76,7 @@ class Evidence:
         self.artifacts: dict[str, Any] = {}
         self.fingerprints: dict[tuple[str, str | None], list[int]] = {}
         self.embeddings: dict[tuple[str, str | None], NDArray[np.float32]] = {}
+        self.moment_embeddings: list[MomentEmbedding] = []
         self.series: dict[str, Series] = {}
         self.trajectory: Trajectory | None = None
         for name, value in measurements.items():
@@ -99,13 +111,8 @@ class Evidence:
         topic: str | None = None,
         detail: str | None = None,
     ) -> Self:
-        times = (start_ns, end_ns)
-        if not all(isinstance(t, int | np.integer) and _fits_64_bits(t) for t in times):
-            raise PipelineError(f"interval {name!r} needs log times in integer nanoseconds")
-        if end_ns < start_ns:
-            raise PipelineError(f"interval {name!r} ends before it starts")
-        texts = _text(topic), _text(detail)
-        self.intervals.append(Interval(checked_name(name), int(start_ns), int(end_ns), *texts))
+        span, texts = _span(f"interval {name!r}", start_ns, end_ns), (_text(topic), _text(detail))
+        self.intervals.append(Interval(checked_name(name), *span, *texts))
         return self
 
     def add_series(
@@ -144,10 +151,16 @@ class Evidence:
 
     def add_embedding(self, name: str, vector: ArrayLike, topic: str | None = None) -> Self:
         """Keep a vector, scaled to length 1, by which to find similar episodes and outliers."""
-        numbers = np.asarray(vector, np.float64)
-        if numbers.ndim != 1 or not 0 < (length := np.linalg.norm(numbers)) < math.inf:
-            raise PipelineError(f"embedding {name!r} needs one row of finite numbers, not all zero")
-        self.embeddings[checked_name(name), _text(topic)] = (numbers / length).astype(np.float32)
+        self.embeddings[checked_name(name), _text(topic)] = _of_length_1(name, vector)
+        return self
+
+    def add_moment_embedding(
+        self, name: str, vector: ArrayLike, topic: str, start_ns: int, end_ns: int
+    ) -> Self:
+        """Keep a vector, scaled to length 1, by which a search finds this span of a camera."""
+        span = _span(f"embedding {name!r}", start_ns, end_ns)
+        moment = MomentEmbedding(checked_name(name), str(topic), *span, _of_length_1(name, vector))
+        self.moment_embeddings.append(moment)
         return self
 
     def add_trajectory(self, columns: Iterable[str], states: ArrayLike, moves: ArrayLike) -> Self:
@@ -224,6 +237,21 @@ def checked_name(name: object) -> str:
             f"{name!r} cannot be a name: start with a letter, and use letters, digits and _ only"
         )
     return name
+
+
+def _span(what: str, start_ns: int, end_ns: int) -> tuple[int, int]:
+    if not all(isinstance(t, int | np.integer) and _fits_64_bits(t) for t in (start_ns, end_ns)):
+        raise PipelineError(f"{what} needs log times in integer nanoseconds")
+    if end_ns < start_ns:
+        raise PipelineError(f"{what} ends before it starts")
+    return int(start_ns), int(end_ns)
+
+
+def _of_length_1(name: str, vector: ArrayLike) -> NDArray[np.float32]:
+    numbers = np.asarray(vector, np.float64)
+    if numbers.ndim != 1 or not 0 < (length := np.linalg.norm(numbers)) < math.inf:
+        raise PipelineError(f"embedding {name!r} needs one row of finite numbers, not all zero")
+    return np.asarray(numbers / length, np.float32)
 
 
 def _text(value: object) -> str | None:
