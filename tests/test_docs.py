@@ -14,6 +14,7 @@ from pathlib import Path
 import h5py
 import pytest
 import typer.main
+from episode.rover import write_rover
 from examples import blocks_of, examples_of, program_for
 from formats import hive, plugins
 from importers import makers
@@ -134,6 +135,10 @@ def for_plugins(folder, page):
     (folder.parent / "site/hflow_npy.py").write_text(blocks["python"])
 
 
+def for_spatial(folder, page):
+    write_rover(folder / "rover.mcap")
+
+
 PREPARATIONS = {
     "README": for_readme,
     "tutorial": for_tutorial,
@@ -146,6 +151,7 @@ PREPARATIONS = {
     "importing": for_importing,
     "models": for_models,
     "plugins": for_plugins,
+    "spatial": for_spatial,
 }
 """For the pages that start from something other than `recordings` and `workspace`."""
 

@@ -10,7 +10,7 @@ import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -35,6 +35,10 @@ from hflow.video.signals import Columns, Signals
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+    from hflow.spatial.clouds import PointCloud
+    from hflow.spatial.scans import LaserScan
+    from hflow.spatial.tf import TfTree
 
 REMEDIES = {
     "empty_file": "The recorder wrote nothing, or the copy failed.",
@@ -169,6 +173,40 @@ class Episode:
     def signals(self, topic: str) -> Signals:
         """A camera's per-frame signals: those stored at ingest, or else taken now by decoding."""
         return self._topics.signals(topic)
+
+    def tf(self, *topics: str, clock: Literal["stamp", "log"] = "stamp") -> "TfTree":
+        """The coordinate frames of /tf, /tf_static and their like, or of just these topics.
+
+            episode.tf().lookup("base_link", "camera", episode.stamps(camera)).matrix
+
+        Topics may be patterns such as "/robot1/*". Lookups go by the messages' own stamps, or
+        with `clock="log"` by the times at which they were logged.
+        """
+        from hflow.episode.spatial import tf_tree
+
+        return tf_tree(self, topics, clock)
+
+    def point_clouds(
+        self, topic: str, start_ns: int | None = None, end_ns: int | None = None
+    ) -> Iterator["PointCloud"]:
+        """Stream a topic's point clouds as arrays. A damaged one raises when it is met."""
+        from hflow.episode.spatial import point_clouds
+
+        return point_clouds(topic, self._stream(topic), WHOLE.within(start_ns, end_ns))
+
+    def laser_scans(
+        self, topic: str, start_ns: int | None = None, end_ns: int | None = None
+    ) -> Iterator["LaserScan"]:
+        """Stream a topic's laser scans as arrays. A damaged one raises when it is met."""
+        from hflow.episode.spatial import laser_scans
+
+        return laser_scans(topic, self._stream(topic), WHOLE.within(start_ns, end_ns))
+
+    def gps(self, topic: str) -> Series:
+        """`latitude_deg`, `longitude_deg`, `altitude_m`, variances and `status`. No fix is NaN."""
+        from hflow.episode.spatial import gps_series
+
+        return gps_series(topic, self._stream(topic))
 
     @overload
     def mp4(self, topic: str) -> bytes: ...
