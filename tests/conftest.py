@@ -19,6 +19,14 @@ def pytest_collection_modifyitems(items):
     gc.freeze()  # or each full collection would go through every module and test again
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """So that no test leaves files in the cache of whoever runs it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HFLOW_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def public_data():
     """The folder of real recordings and datasets, which are not ours to commit."""

@@ -18,8 +18,8 @@ import recordings
 import hflow
 import hflow.run.engine
 from hflow.container.blocks import Block
+from hflow.processes import WORKER_ENVIRONMENT
 from hflow.run.executor import Executor
-from hflow.run.pool import WORKER_ENVIRONMENT
 from hflow.video.encoder import Encoder
 from hflow.video.image_codec import ImageCodec
 from hflow.video.pixels import Converter

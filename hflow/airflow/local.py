@@ -19,7 +19,7 @@ from hflow.airflow.client import AirflowClient, AirflowError
 from hflow.airflow.home import DEFAULT_HOME, USERNAME, Home
 from hflow.errors import HflowError, UsageError
 from hflow.extras import needing
-from hflow.run.pool import available_cores
+from hflow.processes import available_cores
 from hflow.store import local_path
 from hflow.workspace.arguments import PathLike
 

@@ -19,8 +19,8 @@ from hflow.catalog.log import Log
 from hflow.catalog.records import Task
 from hflow.errors import HflowError, UsageError
 from hflow.pipeline import Pipeline
+from hflow.progress import Progress
 from hflow.run.engine import Execution
-from hflow.run.progress import Progress
 from hflow.run.request import Request
 from hflow.run.scheduled import (
     Batching,

@@ -9,7 +9,7 @@ import re
 import threading
 import uuid
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -23,6 +23,7 @@ SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directo
 DATABASES_PER_INSTANCE = 500
 """An instance remembers Parquet footers and kept rows, so it is replaced now and then."""
 CATALOG_FILE = re.compile(r"/[0-9a-f]{32}\.parquet")
+CACHED_FILE = re.compile(r"""["'](/[^"']*/messages)(/[0-9a-f]{32}){4}\.\d+\.parquet""")
 
 
 def private_connection() -> Connection:
@@ -102,6 +103,11 @@ def catalog_query() -> Iterator[None]:
         yield
     except duckdb.Error as error:
         cause = str(error).partition("\n")[0]
+        if cached := CACHED_FILE.search(str(error)):
+            raise WorkspaceError(
+                f"a file of decoded messages cannot be read ({cause}). "
+                f"Delete the cache {cached[1]}, and run the query again."
+            ) from error
         # Only its Parquet decoder fails with no particular kind of error.
         if type(error) is not duckdb.Error and not CATALOG_FILE.search(cause):
             raise
@@ -116,10 +122,11 @@ def catalog_query() -> Iterator[None]:
 
 
 @contextmanager
-def users_query() -> Iterator[None]:
-    """Report DuckDB's complaints as the user's mistake."""
+def users_query(hints: Sequence[str] = ()) -> Iterator[None]:
+    """Report DuckDB's complaints as the user's mistake. `hints` help with an unknown name."""
     try:
         with catalog_query():
             yield
     except duckdb.Error as error:
-        raise QueryError(str(error).strip()) from None
+        lines = [str(error).strip(), *(hints if isinstance(error, duckdb.BinderException) else ())]
+        raise QueryError("\n".join(lines)) from None

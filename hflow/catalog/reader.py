@@ -5,7 +5,7 @@ query, with just the columns that the query names.
 """
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -20,12 +20,14 @@ from hflow.catalog.database import (
 )
 from hflow.catalog.definition import Definition
 from hflow.catalog.log import Snapshot
+from hflow.catalog.messages.definitions import COLUMNS, MENTION, SPANS, MessageViews
 from hflow.catalog.records import Row
 from hflow.catalog.sql import literal, literals, unpatterned
-from hflow.catalog.syntax import columns_named, is_one_select
+from hflow.catalog.syntax import OWN_TABLES, columns_named, is_one_select
 from hflow.catalog.tables import TABLES
 from hflow.catalog.views import MACROS, Views
 from hflow.errors import QueryError
+from hflow.progress import OnProgress
 from hflow.store import Store
 
 WORD = re.compile(r"(?:stored\.)?\w+")
@@ -34,6 +36,7 @@ LOOKS_AT_DUCKDB = re.compile(
     r"|describe|query|query_table|memory)\b"
 )
 """In a query that may need views which it does not name, or see what else is in its DuckDB."""
+CREATES = re.compile(r'\bcreate\s+(?:or\s+replace\s+)?(\w+)\s+"?(\w+)', re.IGNORECASE)
 MOST_SPELLED_OUT = 32
 KEPT = {"stored.statuses", *(f"stored.{table}" for table in TABLES)}
 MOST_ROWS_KEPT = 20_000
@@ -70,31 +73,40 @@ class Reader:
             while rows := cursor.fetchmany(10_000):
                 yield from (dict(zip(names, row, strict=True)) for row in rows)
 
-    def select(self, query: str) -> duckdb.DuckDBPyRelation:
+    def select(
+        self,
+        query: str,
+        on_progress: OnProgress | None = None,
+        on_warning: Callable[[str], None] = lambda warning: None,
+    ) -> duckdb.DuckDBPyRelation:
         """A user's query. It stays valid until this reader is given another."""
         if is_one_select(query):
             with catalog_query():
                 self._create_views_for(query)
         else:
             self._create_all_views()
-        with users_query():
+        messages = self._messages_for(query, on_progress)
+        for warning in messages.warnings:
+            on_warning(warning)
+        with users_query(messages.hints):
             try:
-                relation = self._connection.sql(query)
+                relation = self._run(query, messages)
             except (duckdb.BinderException, duckdb.CatalogException):
                 self._create_all_views()  # so that the error can suggest the right name
-                relation = self._connection.sql(query)
+                relation = self._run(query, messages)
         if relation is None:
             raise QueryError("the SQL gives no rows; end it with a SELECT")
         return relation
 
-    def confine(self, folder: Path, memory_bytes: int) -> None:
-        """For good: no file outside the folder, no extension, and no change of settings."""
+    def confine(self, folders: Collection[Path], memory_bytes: int) -> None:
+        """For good: no file outside the folders, no extension, and no change of settings."""
         if self._is_confined:
             return
         self._move_to_private_instance()
-        self._is_confined, inside = True, f"{folder}/"
+        self._is_confined = True
+        inside = [spell(f"{folder}/") for folder in folders for spell in (str, unpatterned)]
         self._connection.execute(f"""
-            SET allowed_directories = [{literal(inside)}, {literal(unpatterned(inside))}];
+            SET allowed_directories = [{", ".join(map(literal, inside))}];
             SET memory_limit = '{memory_bytes}B';
             SET autoload_known_extensions = false;
             SET enable_external_access = false;
@@ -124,6 +136,28 @@ class Reader:
         self._scopes[name] = pa.table({"value": pa.array(values, pa.utf8())})
         self._connection.from_arrow(self._scopes[name]).create(name)
         return f"{column} IN (FROM {name})"
+
+    def _messages_for(self, query: str, on_progress: OnProgress | None) -> MessageViews:
+        if not MENTION.search(query):
+            return MessageViews()
+        from hflow.catalog.messages.views import message_views
+
+        with catalog_query():
+            self._connection.execute(SPANS)
+            self._create(["stored.episodes"], None)
+            return message_views(query, self.store, self._connection.sql, self.fetch, on_progress)
+
+    def _run(self, query: str, messages: MessageViews) -> duckdb.DuckDBPyRelation | None:
+        """What the query creates takes the place of anything of ours by that name."""
+        if messages.statements:
+            self._connection.execute(";".join(messages.statements))
+        for kind, name in CREATES.findall(query) if not is_one_select(query) else ():
+            if kind.lower() in ("table", "view") and name.lower() in (*self._views, *COLUMNS):
+                self._connection.execute(f"DROP VIEW IF EXISTS {name}")
+                self._created.discard(name.lower())
+            elif kind.lower() in ("macro", "function") and name.lower() in OWN_TABLES:
+                self._connection.execute(f"DROP MACRO TABLE IF EXISTS {name}")
+        return self._connection.sql(query)
 
     def _use(self, connection: duckdb.DuckDBPyConnection) -> None:
         self._connection, self._created = connection, set[str]()

@@ -16,6 +16,9 @@ Node = dict[str, Any]
 
 SELF_CONTAINED_TABLES = {"unnest", "range", "generate_series", "repeat", "json_each", "json_tree"}
 """Table functions that read nothing but their arguments."""
+OWN_TABLES = {"messages", "spans"}
+"""Table functions that read nothing but the workspace."""
+BY_CHANCE = {"random", "uuid", "uuidv4", "uuidv7", "gen_random_uuid", "reservoir_quantile"}
 
 
 def is_one_select(sql: str) -> bool:
@@ -24,26 +27,55 @@ def is_one_select(sql: str) -> bool:
     return kinds == [duckdb.StatementType.SELECT]
 
 
-def syntax_of(sql: str) -> list[Node]:
-    """Every node of the syntax trees of some SELECT statements, parents first."""
-    tree = json.loads(_call("json_serialize_sql", sql))
+def tree_of(sql: str) -> Node:
+    """The syntax of some SELECT statements."""
+    tree: Node = json.loads(_call("json_serialize_sql", sql))
     if tree.get("error"):
         raise QueryError(tree["error_message"])
-    return list(_nodes(tree))
+    return tree
+
+
+def syntax_of(sql: str) -> list[Node]:
+    """Every node of the syntax trees of some SELECT statements, parents first."""
+    return list(nodes_in(tree_of(sql)))
+
+
+def select_of(sql: str) -> Node:
+    """The syntax of one SELECT."""
+    select: Node = tree_of(sql)["statements"][0]["node"]
+    return select
+
+
+def sql_of(select: Node) -> str:
+    statement = {"node": select, "named_param_map": []}
+    return _call("json_deserialize_sql", json.dumps({"error": False, "statements": [statement]}))
+
+
+def function_of(node: Node) -> str | None:
+    """The name of the table function that a node calls."""
+    is_call = node.get("type") == "TABLE_FUNCTION"
+    return node["function"].get("function_name", "").lower() if is_call else None
+
+
+def arguments_of(call: Node) -> list[Node]:
+    """Those of a table function that are given by position."""
+    return [each["expression"] for each in call["function"]["arguments"] if not each["name"]]
+
+
+def text_in(expression: Node) -> str | None:
+    """The text of a literal in single quotes."""
+    given = expression.get("literal") or {}
+    return given["text"] if given.get("kind") == "STRING" else None
 
 
 @cache
 def conjuncts_of(expression: str) -> tuple[str, ...]:
     """The conditions that AND joins at the top of an expression."""
-    tree, *_ = syntax_of(f"SELECT {expression}\n")
-    selected = tree["statements"][0]["node"]["select_list"]
-    if selected[0]["type"] != "CONJUNCTION_AND":
+    select = select_of(f"SELECT {expression}\n")
+    if (whole := select["select_list"][0])["type"] != "CONJUNCTION_AND":
         return (expression,)
-    parts = []
-    for child in selected[0]["children"]:
-        selected[0] = child
-        parts.append(_call("json_deserialize_sql", json.dumps(tree)).removeprefix("SELECT "))
-    return tuple(parts)
+    parts = (sql_of(select | {"select_list": [child]}) for child in whole["children"])
+    return tuple(part.removeprefix("SELECT ") for part in parts)
 
 
 def columns_named(query: str) -> set[str] | None:
@@ -92,9 +124,10 @@ def _call(function: str, text: str) -> str:
     return str(shared_cursor().execute(f"SELECT {function}({literal(text)})").fetchall()[0][0])
 
 
-def _nodes(tree: object) -> Iterator[Node]:
+def nodes_in(tree: object, *, into_subqueries: bool = True) -> Iterator[Node]:
+    """Parents first."""
     if isinstance(tree, dict):
         yield tree
-    if isinstance(tree, dict | list):
-        for child in tree.values() if isinstance(tree, dict) else tree:
-            yield from _nodes(child)
+        tree = [part for name, part in tree.items() if into_subqueries or name != "subquery"]
+    for child in tree if isinstance(tree, list) else ():
+        yield from nodes_in(child, into_subqueries=into_subqueries)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from hflow.cli.output import say
-from hflow.run.progress import OnProgress, Progress
+from hflow.progress import OnProgress, Progress
 from hflow.units import format_duration
 
 LINES_PER_STAGE = 100

@@ -21,7 +21,7 @@ from hflow.units import format_hours, plural
 if TYPE_CHECKING:
     from hflow.align import Features
     from hflow.dataset import Dataset
-    from hflow.run.progress import OnProgress
+    from hflow.progress import OnProgress
 
 FOLDER = "manifests"
 ROWS, LEFT_OUT, DESCRIPTION = "episodes.parquet", "left_out.parquet", "manifest.json"

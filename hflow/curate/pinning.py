@@ -16,20 +16,29 @@ from hflow.curate.merging import merge
 from hflow.curate.recipe import SPLITS, Merger, Recipe, Selection
 from hflow.curate.scratch_database import ScratchDatabase
 from hflow.curate.selection import select
+from hflow.progress import OnProgress
 from hflow.units import plural, some
 from hflow.version import __version__
 
 
-def follow(catalog: Catalog, recipe: Recipe) -> Draft:
-    return merge(catalog, recipe) if isinstance(recipe, Merger) else select(catalog, recipe)
+def follow(catalog: Catalog, recipe: Recipe, on_progress: OnProgress | None = None) -> Draft:
+    if isinstance(recipe, Merger):
+        return merge(catalog, recipe)
+    return select(catalog, recipe, on_progress)
 
 
-def pin(catalog: Catalog, name: str, recipe: Recipe, if_changed: bool = False) -> Manifest:
+def pin(
+    catalog: Catalog,
+    name: str,
+    recipe: Recipe,
+    if_changed: bool = False,
+    on_progress: OnProgress | None = None,
+) -> Manifest:
     require_name(name)
     manifests, warnings = ManifestStore(catalog.store), list[str]()
     if isinstance(recipe, Selection) and recipe.split:
         recipe, warnings = _continuing(recipe, manifests.history(name))
-    draft = follow(catalog, recipe)
+    draft = follow(catalog, recipe, on_progress)
     files, scratch = draft.files(), ScratchDatabase()
     pipeline = _describe(catalog.snapshot.pipeline)
     latest = manifests.latest(name) if if_changed else None

@@ -6,10 +6,18 @@ import pyarrow as pa
 
 from hflow.catalog.database import users_query
 from hflow.catalog.reader import Reader
-from hflow.catalog.syntax import SELF_CONTAINED_TABLES, Node, is_one_select, syntax_of
+from hflow.catalog.syntax import (
+    BY_CHANCE,
+    OWN_TABLES,
+    SELF_CONTAINED_TABLES,
+    Node,
+    function_of,
+    is_one_select,
+    syntax_of,
+)
 from hflow.errors import QueryError
+from hflow.progress import OnProgress
 
-BY_CHANCE = {"random", "uuid", "uuidv4", "uuidv7", "gen_random_uuid", "reservoir_quantile"}
 BY_THE_CLOCK = {
     *("now", "today", "ago", "transaction_timestamp", "localtime", "localtimestamp"),
     *("current_date", "current_time", "current_timestamp", "current_localtimestamp"),
@@ -28,10 +36,11 @@ class Query:
         if not is_one_select(sql):
             raise QueryError("the query must be one SELECT, since a rebuild runs it again")
         self._sql, self._nodes = sql, syntax_of(sql)
+        self._noted: list[str] = []
 
-    def run(self, reader: Reader) -> pa.Table:
+    def run(self, reader: Reader, on_progress: OnProgress | None = None) -> pa.Table:
         with users_query():
-            return reader.select(self._sql).to_arrow_table()
+            return reader.select(self._sql, on_progress, self._noted.append).to_arrow_table()
 
     def columns_at_risk(self) -> set[str]:
         """The columns that it names, less those whose NULLs it sees to."""
@@ -46,11 +55,15 @@ class Query:
     def warnings(self) -> list[str]:
         causes = dict.fromkeys(cause for node in self._nodes for cause in _unrepeatable(node))
         versions = dict.fromkeys(name for node in self._nodes for name in _ordered_versions(node))
-        return [f"a rebuild may select other episodes, since {cause}" for cause in causes] + [
-            f"{name} is compared as text, in which '1.10' comes before '1.9'; "
-            f"write as_version({name}) >= as_version('1.9')"
-            for name in versions
-        ]
+        return (
+            [f"a rebuild may select other episodes, since {cause}" for cause in causes]
+            + [
+                f"{name} is compared as text, in which '1.10' comes before '1.9'; "
+                f"write as_version({name}) >= as_version('1.9')"
+                for name in versions
+            ]
+            + self._noted
+        )
 
 
 def _unrepeatable(node: Node) -> Iterator[str]:
@@ -73,9 +86,8 @@ def _unrepeatable(node: Node) -> Iterator[str]:
 
 
 def _outside_source(node: Node) -> str | None:
-    if node.get("type") == "TABLE_FUNCTION":
-        function = node["function"]["function_name"].lower()
-        return None if function in SELF_CONTAINED_TABLES else f"{function}(...)"
+    if function := function_of(node):
+        return None if function in SELF_CONTAINED_TABLES | OWN_TABLES else f"{function}(...)"
     table = node.get("table_name", "")
     return repr(table) if "." in table or "/" in table else None
 

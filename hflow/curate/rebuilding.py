@@ -13,7 +13,7 @@ from hflow.curate.manifest import LEFT_OUT, ROWS, Manifest, checksum, from_parqu
 from hflow.curate.pinning import follow
 from hflow.curate.remaking import Remaker
 from hflow.curate.verification import MISSING, RESTORE_SERIES, own_problems, verify
-from hflow.errors import Problem, QueryError
+from hflow.errors import EpisodeError, Problem, QueryError
 from hflow.pipeline import Pipeline
 from hflow.store import Location, Store
 from hflow.units import listed, plural
@@ -55,20 +55,15 @@ def rebuild(
     store: Store, manifest: Manifest, pipeline: Pipeline | Path | None, sources: Sequence[Location]
 ) -> Rebuild:
     remaker = Remaker(Catalog(store), manifest.encoders, pipeline, sources)
-    restored: list[str] = []
-    difference: Diff | str | None
-    try:
-        files = follow(Catalog(store, manifest.commit), manifest.recipe).files()
-    except QueryError as error:
-        difference = f"Its query no longer runs: {error}"
-    else:
-        restored += _restore_own(store, manifest, files)
-        difference = _difference(store, manifest, files)
+    restored, difference = _follow_again(store, manifest)
     found = verify(store, manifest).problems
     lost = [p for p in found if p.cause == MISSING and p.sha256 not in manifest.checksums.values()]
     lost = [problem for problem in lost if problem.remedy != RESTORE_SERIES]
     obstacles = remaker.remake([problem.sha256 for problem in lost])
     remade = {problem.uri for problem in lost if problem.sha256 not in obstacles}
+    if remade and isinstance(difference, str):  # a query on messages reads those files
+        own, difference = _follow_again(store, manifest)
+        restored += own
     restored += sorted(remade)
     problems = [
         replace(problem, remedy=obstacles.get(problem.sha256, problem.remedy))
@@ -76,6 +71,15 @@ def rebuild(
         if problem.uri not in remade
     ]
     return Rebuild(manifest.reference, manifest.commit, difference, restored, problems)
+
+
+def _follow_again(store: Store, manifest: Manifest) -> tuple[list[str], Diff | str | None]:
+    """Those of the manifest's own files that were put back, and how the rows differ."""
+    try:
+        files = follow(Catalog(store, manifest.commit), manifest.recipe).files()
+    except (QueryError, EpisodeError) as error:
+        return [], f"Its query no longer runs: {error}"
+    return _restore_own(store, manifest, files), _difference(store, manifest, files)
 
 
 def _restore_own(store: Store, manifest: Manifest, files: dict[str, bytes]) -> list[str]:

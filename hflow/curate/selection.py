@@ -17,6 +17,7 @@ from hflow.curate.recipe import Selection
 from hflow.curate.rows import SERIES, SUBTASKS
 from hflow.curate.scratch_database import Candidates
 from hflow.errors import QueryError, UsageError, choices
+from hflow.progress import OnProgress
 from hflow.units import plural
 
 FROM_THE_CATALOG = ("uri", "sha256", "status", "reasons", "duration_s", "metadata")
@@ -24,7 +25,7 @@ FROM_THE_CATALOG = ("uri", "sha256", "status", "reasons", "duration_s", "metadat
 NEVER_NULL = {"episode_id", "status", "reasons"}
 
 
-def select(catalog: Catalog, recipe: Selection) -> Draft:
+def select(catalog: Catalog, recipe: Selection, on_progress: OnProgress | None) -> Draft:
     query, candidates, manifests = (
         Query(recipe.sql),
         Candidates(catalog.reader()),
@@ -32,7 +33,7 @@ def select(catalog: Catalog, recipe: Selection) -> Draft:
     )
     candidates.reader.settle_statuses()
     known = {name.lower() for name in candidates.reader.select("FROM episodes").columns}
-    given = query.run(candidates.reader)
+    given = query.run(candidates.reader, on_progress)
     selected = _with_own_names(given, keeps_split=not recipe.split)
     candidates.warnings += [*query.warnings(), *_unused_spans(given, recipe)]
     at_risk = sorted(query.columns_at_risk() & known - NEVER_NULL)

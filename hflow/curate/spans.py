@@ -16,6 +16,11 @@ def with_bounds(selected: pa.Table, given: pa.Table) -> pa.Table:
     """`given` has the query's columns under its own names."""
     names = [name.lower() for name in given.column_names]
     for name, own in BOUNDS.items():
+        if name not in names and "log_time_ns" in names:
+            raise QueryError(
+                f"for spans, the query must select {name}. To make spans around its messages, "
+                "write WITH hits AS (…) FROM spans('hits', padding_s := 2)"
+            )
         if names.count(name) != 1:
             raise QueryError(f"for spans, the query must select {name} once, as in {EXAMPLE}")
         column = given.column(names.index(name))

@@ -31,7 +31,7 @@ from hflow.dataset.stream import FETCHES_AT_ONCE, Sample, Stream
 from hflow.episode import Episode
 from hflow.episode.roles import ACTION
 from hflow.errors import NotFoundError, UsageError, choices
-from hflow.run.progress import OnProgress
+from hflow.progress import OnProgress
 from hflow.store import DiskLocation, Location
 from hflow.units import SECOND, plural
 

@@ -45,8 +45,8 @@ from hflow.dataset.index import (
 from hflow.episode.camera import Camera
 from hflow.errors import EpisodeError, WorkspaceError
 from hflow.importers.writer import TASK
-from hflow.run.pool import available_cores
-from hflow.run.progress import OnProgress, each_in_order
+from hflow.processes import available_cores
+from hflow.progress import OnProgress, each_in_order
 from hflow.store import locate, sha256_of
 from hflow.store.disk import sync
 from hflow.store.scratch import cache_folder

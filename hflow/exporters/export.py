@@ -18,7 +18,7 @@ from hflow.exporters.interface import FLAGS, Exporter
 from hflow.exporters.job import ExportJob, ExportReport
 from hflow.exporters.pseudonyms import pseudonyms_for
 from hflow.plugins import Plugins, options_of, with_options
-from hflow.run.progress import OnProgress
+from hflow.progress import OnProgress
 from hflow.store import Store
 from hflow.store.disk import sync
 from hflow.store.scratch import Scratch, writer_is_alive

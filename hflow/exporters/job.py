@@ -9,8 +9,8 @@ from typing import TypeVar
 
 from hflow.curate.manifest import Manifest
 from hflow.exporters.pseudonyms import Pseudonyms
-from hflow.run.pool import available_cores
-from hflow.run.progress import OnProgress, each_in_order
+from hflow.processes import available_cores
+from hflow.progress import OnProgress, each_in_order
 from hflow.store import Store
 from hflow.units import format_bytes, plural
 

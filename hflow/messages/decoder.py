@@ -6,7 +6,7 @@ differently.
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +17,7 @@ from hflow.errors import DecodeError
 from hflow.messages.columns import ColumnBlock, Columns, assemble
 from hflow.messages.fields import stamp_of
 from hflow.messages.paths import FieldPath, field_path, select
-from hflow.messages.shapes import Shape
+from hflow.messages.shapes import Shape, Struct
 
 if TYPE_CHECKING:
     import pyarrow
@@ -89,12 +89,28 @@ class Decoder(MessageDecoder):
         blocks = sorted(self._blocks(payloads, path), key=lambda block: int(block.rows[0]))
         return assemble(blocks, len(payloads), path.expected)
 
-    def table(self, payloads: Sequence[bytes]) -> "pyarrow.Table":
-        """One column per top-level field and one row per payload, all null if it is malformed."""
+    @property
+    def fields(self) -> dict[str, Shape] | None:
+        """The top-level fields, or None where only the messages can tell."""
+        return self._shape.fields if isinstance(self._shape, Struct) else None
+
+    def table(
+        self, payloads: Sequence[bytes], fields: Collection[str] | None = None
+    ) -> "pyarrow.Table":
+        """One column per top-level field and one row per payload, all null if it is malformed.
+
+        `fields` chooses among those of the schema. Without a schema, all are given.
+        """
+        if fields is None or self.fields is None:
+            return self._table(payloads, self._shape)
+        chosen = {name: shape for name, shape in self.fields.items() if name in fields}
+        return self._table(payloads, Struct(chosen))
+
+    def _table(self, payloads: Sequence[bytes], shape: Shape) -> "pyarrow.Table":
         from hflow.messages.tables import to_table
 
         messages = (self._try(payload) for payload in payloads)
-        return to_table(self._shape, [None if each is _REFUSED else each for each in messages])
+        return to_table(shape, [None if each is _REFUSED else each for each in messages])
 
     @cached_property
     def _path(self) -> Callable[[str], FieldPath]:

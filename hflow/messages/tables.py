@@ -34,13 +34,13 @@ def to_table(shape: Shape, messages: list[Any]) -> pa.Table:
     if isinstance(shape, Unknown) and all(m is None or isinstance(m, dict) for m in messages):
         shape = _struct_of(messages)
     if not isinstance(shape, Struct):
-        return pa.table({"value": _array(shape, messages)})
+        return pa.table({"value": to_array(shape, messages)})
     if not shape.fields:
         return pa.table({"rows": pa.nulls(len(messages))}).select([])
     return pa.table(_children(shape, messages))
 
 
-def _array(shape: Shape, values: list[Any]) -> pa.Array:
+def to_array(shape: Shape, values: list[Any]) -> pa.Array:
     match shape:
         case Number():
             return _numbers(shape, values)
@@ -65,7 +65,7 @@ def _array(shape: Shape, values: list[Any]) -> pa.Array:
 def _children(struct: Struct, values: list[Any]) -> dict[str, pa.Array]:
     rows = [value if isinstance(value, dict) else {} for value in values]
     return {
-        _utf8(name): _array(shape, [dict.get(row, name) for row in rows])
+        _utf8(name): to_array(shape, [dict.get(row, name) for row in rows])
         for name, shape in struct.fields.items()
     }
 
@@ -93,7 +93,7 @@ def _lists(element: Shape, values: list[Any]) -> pa.Array:
         flat = pa.array(np.concatenate(lists))
     else:
         plain = (each.tolist() if isinstance(each, np.ndarray) else each for each in lists)
-        flat = _array(element, list(chain.from_iterable(plain)))
+        flat = to_array(element, list(chain.from_iterable(plain)))
     return pa.ListArray.from_arrays(
         _offsets(values, missing), flat, mask=pa.array(missing, pa.bool_())
     )
@@ -101,8 +101,8 @@ def _lists(element: Shape, values: list[Any]) -> pa.Array:
 
 def _maps(shape: Map, values: list[Any]) -> pa.Array:
     missing = [value is None for value in values]
-    keys = _array(shape.key, [key for value in values for key in value or ()])
-    items = _array(shape.element, [value[key] for value in values for key in value or ()])
+    keys = to_array(shape.key, [key for value in values for key in value or ()])
+    items = to_array(shape.element, [value[key] for value in values for key in value or ()])
     return pa.MapArray.from_arrays(
         _offsets(values, missing), keys, items, mask=pa.array(missing, pa.bool_())
     )
@@ -118,7 +118,7 @@ def _inferred(values: list[Any]) -> pa.Array:
     if not given:
         return pa.nulls(len(values))
     if shape := _common_shape(given):
-        return _array(shape, values)
+        return to_array(shape, values)
     return pa.array([None if v is None else json.dumps(_plain(v)) for v in values], pa.string())
 
 

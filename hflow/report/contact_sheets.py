@@ -20,8 +20,8 @@ from hflow.episode.camera import LONGEST_GOP
 from hflow.episode.stream import WHOLE, Span
 from hflow.episode.window import open_window, outline_of
 from hflow.errors import DecodeError, EpisodeError
+from hflow.processes import available_cores
 from hflow.report.subject import Subject
-from hflow.run.pool import available_cores
 from hflow.store import Location
 from hflow.units import SECOND, nanoseconds
 from hflow.video import h264

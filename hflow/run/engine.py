@@ -15,11 +15,12 @@ from hflow.catalog.definition import Definition
 from hflow.catalog.reader import Reader
 from hflow.catalog.records import Record, Result, Run, Task, now
 from hflow.errors import UsageError
+from hflow.processes import available_cores
+from hflow.progress import OnProgress, Progress
 from hflow.run.executor import Executor
 from hflow.run.jobs import Ingestion, Job, Upstream
 from hflow.run.planner import RunPlan, owners_of, plan_run
-from hflow.run.pool import Finished, InProcess, Pool, available_cores
-from hflow.run.progress import OnProgress, Progress
+from hflow.run.pool import Finished, InProcess, Pool
 from hflow.run.remaining import Assigned, Left, remaining, stages_of
 from hflow.run.report import RunReport, failure_of, report_on
 from hflow.run.request import LoadedPipeline, Request, open_for

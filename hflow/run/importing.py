@@ -22,8 +22,8 @@ from hflow.importers.registry import importer_of, pieces_of, require_known
 from hflow.importers.source import LocatedSource
 from hflow.importers.writer import WARNINGS, EpisodeWriter, Stamp, open_mcap, writing_episode
 from hflow.plugins import options_of
-from hflow.run.pool import available_cores
-from hflow.run.progress import OnProgress, Progress
+from hflow.processes import available_cores
+from hflow.progress import OnProgress, Progress
 from hflow.run.sources.discovery import (
     Discovery,
     Neighbours,

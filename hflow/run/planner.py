@@ -15,8 +15,8 @@ from hflow.catalog.records import Record
 from hflow.catalog.retraction import readers_of, with_dependants
 from hflow.errors import PipelineError
 from hflow.pipeline.definition import Owners
+from hflow.progress import OnProgress, Progress
 from hflow.run.needs import Needs, needs_of
-from hflow.run.progress import OnProgress, Progress
 from hflow.run.request import Request
 from hflow.run.sources.intake import Intake, take_in
 from hflow.steps.step import verdict_name

@@ -24,18 +24,13 @@ import cloudpickle
 from hflow.catalog.records import Result
 from hflow.errors import PipelineError, StoreError
 from hflow.pipeline import Pipeline
+from hflow.processes import describe_exit, worker_environment
 from hflow.run.executor import Executor
 from hflow.run.jobs import Job, Started
 from hflow.store import Store
 
 TICK_S, GRACE_S, TIDYING_S = 0.5, 5.0, 1.0
 STANDARD_ERROR = 2
-WORKER_ENVIRONMENT = {
-    "OPENBLAS_NUM_THREADS": "1",
-    # Else glibc hands each frame's memory back to the kernel, and faults it in again for the next.
-    "MALLOC_MMAP_THRESHOLD_": str(16 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
-}
 
 
 @dataclass(frozen=True)
@@ -45,10 +40,6 @@ class Finished:
 
 Event = Result | Finished | None
 """None is a tick: nothing has happened for a moment."""
-
-
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 class InProcess:
@@ -82,7 +73,7 @@ class _Worker:
                 process_group=0,  # so that what its steps start can be ended with it
                 stdin=subprocess.DEVNULL,
                 stdout=STANDARD_ERROR,  # a step's prints must not mix with results
-                env={**WORKER_ENVIRONMENT, **os.environ, "PYTHONPATH": _python_path()},
+                env=worker_environment(),
             )
         self.connection = Connection(ours.detach())
         self.connection.send(greeting)
@@ -195,7 +186,7 @@ class Pool:
 
     def _lose(self, worker: _Worker, waiting: deque[Job]) -> Iterator[Event]:
         timed_out, job = worker.is_overdue, worker.job
-        cause = _describe_exit(self._end(worker, 0 if timed_out else GRACE_S))
+        cause = describe_exit(self._end(worker, 0 if timed_out else GRACE_S))
         if not worker.is_ready:
             raise PipelineError(f"a worker {cause} while it was loading the pipeline")
         if job and not job.is_done:
@@ -223,15 +214,6 @@ class Pool:
         return sys.path, self._store.root, pipeline, pickle.dumps(self._executor.definition)
 
 
-def _python_path() -> str:
-    """Lets a worker find hflow itself, however this process found it."""
-    here = str(Path(__file__).parents[2])
-    given = os.environ.get("PYTHONPATH")
-    return (
-        given or "" if here.endswith("-packages") else os.pathsep.join(filter(None, [given, here]))
-    )
-
-
 def _pickled(pipeline: Pipeline) -> bytes:
     """Steps from a module that a worker could not import are sent by value."""
     names = {getattr(step.function, "__module__", "") for step in pipeline.steps.values()}
@@ -253,11 +235,3 @@ def _pickled(pipeline: Pipeline) -> bytes:
 def _is_importable(module: str) -> bool:
     package = module.partition(".")[0]
     return package in ("hflow", "__main__") or PathFinder.find_spec(package) is not None
-
-
-def _describe_exit(code: int) -> str:
-    if code == -signal.SIGKILL:
-        return "was killed, most likely for running out of memory"
-    return (
-        f"died of a signal: {signal.strsignal(-code)}" if code < 0 else f"exited with code {code}"
-    )

@@ -8,10 +8,10 @@ from dataclasses import replace
 from hflow.catalog import queries
 from hflow.catalog.catalog import Catalog
 from hflow.errors import UsageError
+from hflow.processes import available_cores
 from hflow.run.engine import Execution, run
 from hflow.run.folder_poller import FolderPoller
 from hflow.run.planner import plan_run
-from hflow.run.pool import available_cores
 from hflow.run.report import RunReport
 from hflow.run.request import Request, open_for
 from hflow.run.sources.discovery import find_recordings

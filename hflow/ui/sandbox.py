@@ -13,6 +13,7 @@ from typing import Any
 
 import psutil
 
+from hflow.catalog.messages.definitions import MENTION
 from hflow.errors import HflowError, QueryError
 from hflow.units import format_bytes
 
@@ -21,6 +22,7 @@ MEMORY_LIMIT_BYTES = 2 * 10**9
 MOST_AT_ONCE = 2
 WATCH_PERIOD_S = 0.02
 ADVICE = "Narrow it, or run it with `hflow sql` or `hflow curate`, which have no limit."
+KEPT = " The messages that it has decoded are kept, so another try gets further."
 
 
 class Sandbox:
@@ -39,7 +41,7 @@ class Sandbox:
             assert process.stdin is not None
             try:
                 process.stdin.write(json.dumps(order).encode() + b"\n")
-                output = self._watch(process)
+                output = self._watch(process, ADVICE + KEPT * bool(MENTION.search(sql)))
             finally:
                 process.kill()
         if process.returncode:
@@ -52,7 +54,7 @@ class Sandbox:
     def close(self) -> None:
         self._is_closed = True
 
-    def _watch(self, process: "subprocess.Popen[bytes]") -> bytes:
+    def _watch(self, process: "subprocess.Popen[bytes]", advice: str) -> bytes:
         deadline = time.monotonic() + TIME_LIMIT_S
         while time.monotonic() < deadline:
             with suppress(subprocess.TimeoutExpired):
@@ -63,4 +65,4 @@ class Sandbox:
                 if psutil.Process(process.pid).memory_info().rss > MEMORY_LIMIT_BYTES:
                     limit = format_bytes(MEMORY_LIMIT_BYTES)
                     raise QueryError(f"the query needs more than {limit} of memory. {ADVICE}")
-        raise QueryError(f"the query was stopped after {TIME_LIMIT_S:g} s. {ADVICE}")
+        raise QueryError(f"the query was stopped after {TIME_LIMIT_S:g} s. {advice}")

@@ -1,4 +1,4 @@
-"""The sandbox's process: one SELECT, over the catalog and nothing else.
+"""The sandbox's process: one SELECT, over the workspace and nothing else.
 
 Two things hold it in. Its syntax may name no outside source, and the DuckDB that runs it is locked
 away from other files, extensions and settings. A manifest's query is held in the same way.
@@ -18,10 +18,18 @@ import duckdb
 from hflow.catalog.catalog import Catalog
 from hflow.catalog.database import users_query
 from hflow.catalog.definition import Definition
+from hflow.catalog.messages.tree import table_name
 from hflow.catalog.plain_values import plain, write_csv
 from hflow.catalog.reader import Reader
-from hflow.catalog.syntax import SELF_CONTAINED_TABLES, is_one_select, syntax_of
+from hflow.catalog.syntax import (
+    OWN_TABLES,
+    SELF_CONTAINED_TABLES,
+    function_of,
+    is_one_select,
+    syntax_of,
+)
 from hflow.errors import HflowError, QueryError, UsageError
+from hflow.message_tables.cache import folder_of
 from hflow.store import Store, locate
 
 MOST_ROWS, LONGEST_CELL = 500, 1000
@@ -38,7 +46,7 @@ class ConfinedCatalog(Catalog):
 
     def reader(self, pipeline: Definition | None = None) -> Reader:
         reader = super().reader(pipeline)
-        reader.confine(self.store.cache_of("catalog"), self._memory_bytes)
+        reader.confine([self.store.cache_of("catalog"), folder_of(self.store)], self._memory_bytes)
         return reader
 
 
@@ -46,9 +54,11 @@ def require_plain_select(sql: str) -> None:
     if not is_one_select(sql):
         raise QueryError("give one SELECT; this page's SQL can only read the catalog")
     for node in syntax_of(sql):
-        if node.get("type") == "TABLE_FUNCTION":
-            name = node["function"].get("function_name", "").lower()
-            is_outside = name not in SELF_CONTAINED_TABLES
+        if (name := function_of(node)) == "spans":
+            name = table_name(node) or "what spans() is given"
+            is_outside = not re.fullmatch(r"\w+", name) or bool(NOT_THE_CATALOG.search(name))
+        elif name is not None:
+            is_outside = name not in SELF_CONTAINED_TABLES | OWN_TABLES
         else:
             name = (node.get("table_name") or node.get("function_name") or "").lower()
             is_outside = not node.get("is_operator") and bool(NOT_THE_CATALOG.search(name))
@@ -59,10 +69,12 @@ def require_plain_select(sql: str) -> None:
 
 
 def table(catalog: Catalog, sql: str) -> dict[str, Any]:
-    relation = catalog.reader().select(_without_semicolons(sql))
+    warnings: list[str] = []
+    relation = catalog.reader().select(_without_semicolons(sql), on_warning=warnings.append)
     rows = relation.limit(MOST_ROWS + 1).fetchall()
     shown = [[_shown(plain(value)) for value in row] for row in rows[:MOST_ROWS]]
-    return {"columns": relation.columns, "rows": shown, "more": len(rows) > MOST_ROWS}
+    more = len(rows) > MOST_ROWS
+    return {"columns": relation.columns, "rows": shown, "more": more, "warnings": warnings}
 
 
 def csv(catalog: Catalog, sql: str) -> str:

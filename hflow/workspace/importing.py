@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from hflow.errors import UsageError
-from hflow.run.progress import OnProgress
+from hflow.progress import OnProgress
 from hflow.store import local_path, locate
 from hflow.workspace.arguments import PathLike, with_options
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from hflow.catalog.catalog import Catalog
 from hflow.catalog.lineage import Lineage, lineage_of
 from hflow.errors import UsageError
-from hflow.run.progress import OnProgress
+from hflow.progress import OnProgress
 from hflow.store import Store, local_path, locate
 from hflow.workspace.arguments import PathLike, pipeline_or_path
 from hflow.workspace.workspace import Workspace

@@ -4,8 +4,10 @@ Methods import the heavy layers when they need them, so that a query waits for n
 """
 
 import os
+import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,7 +23,7 @@ from hflow.catalog.reader import as_plain_sql
 from hflow.catalog.similarity import similar_episodes
 from hflow.curate.recipe import Balance, Clips, Merger, Selection, Spans, Split
 from hflow.errors import NotFoundError, UsageError
-from hflow.run.progress import OnProgress
+from hflow.progress import OnProgress
 from hflow.store import Store, local_path, locate
 from hflow.workspace.arguments import (
     Names,
@@ -49,6 +51,7 @@ if TYPE_CHECKING:
     from hflow.run.preview import Plan
     from hflow.run.report import RunReport
     from hflow.run.request import Request
+    from hflow.workspace.searching import Matches
 
 
 class Workspace:
@@ -149,9 +152,21 @@ class Workspace:
         catalog, loaded = open_for(self._store, request)
         return preview_of(catalog, plan_run(catalog, loaded.definition, request, on_progress))
 
-    def sql(self, query: str, *, as_of: int | None = None) -> duckdb.DuckDBPyRelation:
-        """Query the catalog's views, as they are now or as they were at a commit."""
-        return self._catalog(as_of).reader().select(query)
+    def sql(
+        self,
+        query: str,
+        *,
+        as_of: int | None = None,
+        on_progress: OnProgress | None = None,
+        on_warning: Callable[[str], None] | None = None,
+    ) -> duckdb.DuckDBPyRelation:
+        """Query the catalog's views, as they are now or as they were at a commit.
+
+        A query on `messages('TOPIC')`, `logs` or `diagnostics` first decodes what it needs, and
+        tells `on_progress`. What its answer may lack goes to `on_warning`, or else to `warnings`.
+        """
+        warn = on_warning or partial(warnings.warn, stacklevel=3)
+        return self._catalog(as_of).reader().select(query, on_progress, warn)
 
     def views(self, *, as_of: int | None = None) -> str:
         """SQL that sets up the catalog's views in any DuckDB, with none of our Python."""
@@ -166,6 +181,35 @@ class Workspace:
     ) -> duckdb.DuckDBPyRelation:
         """The episodes whose embeddings are nearest to this one's, or to one of its cameras'."""
         return similar_episodes(*self._find(episode), limit, camera)
+
+    def search(
+        self,
+        text: str,
+        *,
+        where: str | None = None,
+        per: str = "episode",
+        limit: int = 10,
+        camera: str | None = None,
+        step: str | None = None,
+        model: PathLike | None = None,
+    ) -> "Matches":
+        """The moments that look most like a text, among those that `models.moments` has stored.
+
+        `per` is "episode" for each episode's best moment, or "moment" for the best of all.
+        `where` is a SQL condition on the view `episodes`, and `camera` is a topic.
+        `step` says whose vectors to search, if several steps have stored some.
+        `model` is the model's folder, if the step was given one. It defaults to
+        $HFLOW_SEARCH_MODEL. Episodes that could not be searched are in the result's `warnings`.
+        """
+        from hflow.catalog.moments import episodes_where
+        from hflow.workspace.searching import search
+
+        catalog, doubts = self._catalog(), list[str]()
+        among = None if where is None else episodes_where(catalog.reader(), where, doubts.append)
+        found = search(
+            catalog, text, among, per=per, limit=limit, camera=camera, step=step, model=model
+        )
+        return replace(found, warnings=[*doubts, *found.warnings])
 
     def episode(self, episode: PathLike) -> "Episode":
         """Open an episode as steps see it: canonical, with its signals, metadata and series."""
@@ -290,6 +334,7 @@ class Workspace:
         subtasks: Names = (),
         features: "Features | PathLike | None" = None,
         best: float | None = None,
+        on_progress: OnProgress | None = None,
     ) -> "Manifest":
         """Pin the episodes that a query selects, as the next version of a manifest.
 
@@ -311,6 +356,7 @@ class Workspace:
         `features` is kept with the manifest, for its exports and datasets.
         With `if_changed`, the latest version is given back if it has the same recipe and rows.
         With no `sql`, the latest version's query and options are used on the catalog as it is now.
+        `on_progress` hears of the decoding that a query on messages needs.
         """
         from hflow.curate.pinning import pin
 
@@ -319,7 +365,7 @@ class Workspace:
             further = seed, spans, padding_s, shortest_s, stratify, balance, at_most, weight_by
             if any((*options, *further, subtasks, features, best is not None)):
                 raise UsageError(f"options need --sql; without it, {name} keeps those that it has")
-            return pin(self._catalog(), name, self._latest_recipe(name), if_changed)
+            return pin(self._catalog(), name, self._latest_recipe(name), if_changed, on_progress)
         if avoid and clips_s is None:
             raise UsageError("--avoid applies to clips; add --clips SECONDS (clips_s=)")
         if (padding_s or shortest_s) and not spans:
@@ -344,7 +390,7 @@ class Workspace:
             features=None if features is None else as_features(features).to_dict(),
             best=best,
         )
-        return pin(self._catalog(), name, recipe, if_changed)
+        return pin(self._catalog(), name, recipe, if_changed, on_progress)
 
     def manifest(self, name: str) -> "Manifest":
         """Open a manifest, to read its rows and their episodes."""

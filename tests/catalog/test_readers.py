@@ -68,5 +68,9 @@ def test_a_forked_process_can_query(workspace):
 
 
 def test_only_the_catalog_knows_its_tables():
-    sources = (path for path in (ROOT / "hflow").rglob("*.py") if path.parent.name != "catalog")
+    sources = (
+        path
+        for path in (ROOT / "hflow").rglob("*.py")
+        if ROOT / "hflow/catalog" not in path.parents
+    )
     assert [p for p in sources if re.search(r"(FROM|JOIN)\s+stored\.", p.read_text())] == []

@@ -24,6 +24,7 @@ from messages.samples import (
 
 from hflow.errors import DecodeError
 from hflow.messages import decoder_for, stamp_of
+from hflow.messages.ros.decoder import RosDecoder
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=250)
 
@@ -86,7 +87,11 @@ def assert_batch_reads_as_singles(decoder, payloads):
     assert decoder.malformed(payloads) == [n for n, p in enumerate(payloads) if p not in singles]
     assert decoder.stamps(payloads).tolist() == [singles.get(p, 0) for p in payloads]
     assert rows(decoder.columns(payloads, "")) == [numbers[p] for p in payloads]
-    assert decoder.table(payloads[:9]).num_rows == len(payloads[:9])
+    together = decoder.table(payloads[:24])
+    assert together.num_rows == len(payloads[:24])
+    if isinstance(decoder, RosDecoder):  # elsewhere a batch's values decide the types
+        alone = [decoder.table([payload]).to_pylist()[0] for payload in payloads[:24]]
+        assert repr(together.to_pylist()) == repr(alone)
 
 
 @seeded

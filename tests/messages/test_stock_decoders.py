@@ -1,7 +1,5 @@
 """Decoded values equal those of the libraries that wrote the messages."""
 
-import base64
-import json
 from collections import defaultdict
 from pathlib import Path
 from random import Random
@@ -10,10 +8,9 @@ import pytest
 from mcap.exceptions import InvalidMagic
 from mcap.reader import NonSeekingReader
 from mcap.records import Schema
-from mcap_protobuf.decoder import DecoderFactory as ProtobufFactory
 from mcap_ros1.decoder import DecoderFactory as Ros1Factory
-from mcap_ros2.decoder import DecoderFactory as Ros2Factory
 from messages.samples import ROS1, ROS2, filled, plain, ros2_decoder, serialise
+from messages.stock import stock_values
 
 from hflow.errors import DecodeError
 from hflow.messages import decoder_for
@@ -27,6 +24,15 @@ def test_every_standard_ros2_type_in_both_byte_orders():
         for decoder in (ros2_decoder(name), decoder_for("cdr", name, "ros2msg", b"")):
             for little_endian in (True, False):
                 assert plain(decoder.decode(serialise(message, little_endian))) == plain(message)
+
+
+def test_a_table_of_many_has_the_types_and_values_of_a_table_of_one():
+    for name in ROS2.fielddefs:
+        decoder = ros2_decoder(name)
+        first, second = (serialise(filled(ROS2, name, Random(n)), n == 1) for n in (1, 2))
+        many = decoder.table([first, second] * 4)
+        assert many.schema == decoder.table([first]).schema
+        assert repr(many.to_pylist()) == repr(decoder.table([first, second]).to_pylist() * 4)
 
 
 def test_every_standard_ros1_type():
@@ -51,23 +57,6 @@ def test_ros1_values_equal_mcap_ros1_support(name):
     payload = bytes(ROS1.serialize_ros1(filled(ROS1, stored, Random(1)), stored))
     ours = decoder_for("ros1", name, "ros1msg", schema.data).decode(payload)
     assert plain(ours) == plain(Ros1Factory().decoder_for("ros1", schema)(payload))
-
-
-def stock_values(encoding, schema, payloads):
-    """What the stock decoder makes of a channel, or None if it cannot read it."""
-    if encoding == "json":
-        messages = [json.loads(payload) for payload in payloads]
-        if schema.name == "foxglove.CompressedImage":
-            messages = [each | {"data": base64.b64decode(each["data"])} for each in messages]
-        return plain(messages)
-    try:
-        decode = (Ros2Factory() if encoding == "cdr" else ProtobufFactory()).decoder_for(
-            encoding, schema
-        )
-        messages = [decode(payload) for payload in payloads]
-    except Exception:
-        return None
-    return plain(messages)
 
 
 def channels(path):

@@ -60,3 +60,4 @@ def test_it_plots_plays_an_episode_and_pins_a_manifest(tmp_path, monkeypatch):
         assert max(frame.time for frame in container.decode(video=0)) > 2
     assert any("frozen_video" in data.get("text/plain", "") for data in shown)
     assert workspace.manifest("explored").episodes == workspace.manifest("training").episodes > 0
+    assert workspace.manifest("strains").clips > 0

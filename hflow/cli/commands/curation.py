@@ -94,29 +94,33 @@ def curate(
     ] = False,
 ) -> None:
     """Pin the ok episodes that a query selects, as a manifest."""
-    manifest = hflow.Workspace(workspace).curate(
-        name,
-        sql,
-        include=include or (),
-        exclude=exclude or (),
-        drop_duplicates=drop_duplicates,
-        best=best,
-        clips_s=clips,
-        avoid=avoid or (),
-        split=None if split is None else _shares(split),
-        group_by=group_by or (),
-        seed=seed,
-        if_changed=if_changed,
-        spans=spans,
-        padding_s=padding,
-        shortest_s=shortest,
-        stratify=stratify,
-        balance=balance,
-        at_most=at_most,
-        weight_by=weight_by,
-        subtasks=subtasks or (),
-        features=features,
-    )
+    from hflow.cli.progress import progress_display
+
+    with progress_display() as on_progress:
+        manifest = hflow.Workspace(workspace).curate(
+            name,
+            sql,
+            include=include or (),
+            exclude=exclude or (),
+            drop_duplicates=drop_duplicates,
+            best=best,
+            clips_s=clips,
+            avoid=avoid or (),
+            split=None if split is None else _shares(split),
+            group_by=group_by or (),
+            seed=seed,
+            if_changed=if_changed,
+            spans=spans,
+            padding_s=padding,
+            shortest_s=shortest,
+            stratify=stratify,
+            balance=balance,
+            at_most=at_most,
+            weight_by=weight_by,
+            subtasks=subtasks or (),
+            features=features,
+            on_progress=on_progress,
+        )
     answer(manifest)
 
 

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import hflow
 from hflow.cli.options import AsOf, Episode, Workspace
-from hflow.cli.output import answer
+from hflow.cli.output import answer, say
 
 app = typer.Typer()
 
@@ -29,10 +29,18 @@ def sql(
     format: FormatOption = OutputFormat.TABLE,
     as_of: AsOf = None,
 ) -> None:
-    """Query the catalog."""
+    """Query the catalog, and the messages inside the recordings."""
+    from hflow.cli.progress import progress_display
     from hflow.cli.query_results import print_rows
 
-    print_rows(hflow.Workspace(workspace).sql(query, as_of=as_of), format)
+    warnings: list[str] = []
+    with progress_display() as on_progress:
+        rows = hflow.Workspace(workspace).sql(
+            query, as_of=as_of, on_progress=on_progress, on_warning=warnings.append
+        )
+    print_rows(rows, format)
+    for warning in warnings:
+        say(f"Warning: {warning}")
 
 
 @app.command()
@@ -59,6 +67,55 @@ def similar(
     from hflow.cli.query_results import print_rows
 
     print_rows(hflow.Workspace(workspace).similar(episode, limit=limit, camera=camera), format)
+
+
+class Per(enum.StrEnum):
+    EPISODE = "episode"
+    MOMENT = "moment"
+
+
+class SearchFormat(enum.StrEnum):
+    TABLE = "table"
+    CSV = "csv"
+    JSON = "json"
+    SQL = "sql"
+
+
+@app.command()
+def search(
+    text: Annotated[str, Argument(help="What a camera sees, such as 'a hand opening a drawer'.")],
+    workspace: Workspace,
+    where: Annotated[
+        str | None, Option(metavar="CONDITION", help="SQL on the columns of the view episodes.")
+    ] = None,
+    per: Annotated[
+        Per, Option(help="A row for each episode's best moment, or for any moment.")
+    ] = Per.EPISODE,
+    limit: Annotated[int, Option(min=1, help="How many to list.")] = 10,
+    camera: Annotated[str | None, Option(metavar="TOPIC", help="Only this camera.")] = None,
+    step: Annotated[
+        str | None, Option(metavar="NAME", help="Whose vectors, if several steps store them.")
+    ] = None,
+    model: Annotated[
+        str | None,
+        Option(metavar="FOLDER", help="If the step was given one. Default: $HFLOW_SEARCH_MODEL."),
+    ] = None,
+    format: Annotated[
+        SearchFormat, Option(help="sql is a query for hflow curate --spans.")
+    ] = SearchFormat.TABLE,
+) -> None:
+    """Find episodes and moments by what they show."""
+    from hflow.cli.query_results import print_rows
+
+    found = hflow.Workspace(workspace).search(
+        text, where=where, per=per, limit=limit, camera=camera, step=step, model=model
+    )
+    if format == SearchFormat.SQL:
+        answer(found.spans_sql)
+    else:
+        print_rows(found.rows, format)
+    for warning in found.warnings:
+        say(f"Warning: {warning}")
 
 
 @app.command()

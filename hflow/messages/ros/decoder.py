@@ -1,7 +1,7 @@
 """The decoder for CDR and ROS 1 channels, which reads batches by layout where it can."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,10 @@ from hflow.messages.ros.definitions import resolve
 from hflow.messages.ros.idl import parse_idl
 from hflow.messages.ros.layouts import Layouts
 from hflow.messages.ros.msg import parse_msg
-from hflow.messages.shapes import Struct
+from hflow.messages.shapes import Shape, Struct
+
+if TYPE_CHECKING:
+    import pyarrow
 
 
 class RosDecoder(Decoder):
@@ -55,6 +58,24 @@ class RosDecoder(Decoder):
         if rest := _rest(payloads, done):
             stamps[rest] = super().stamps([payloads[row] for row in rest])
         return stamps
+
+    def _table(self, payloads: Sequence[bytes], shape: Shape) -> "pyarrow.Table":
+        import pyarrow as pa
+
+        from hflow.messages.ros.arrays import field_arrays
+
+        assert isinstance(shape, Struct)
+        tables, done = [], []
+        for rows, layout, matrix in self._layouts.groups(payloads) if shape.fields else ():
+            tables.append(pa.table(field_arrays(layout, matrix, shape)))
+            done.append(rows)
+        if not tables:
+            return super()._table(payloads, shape)
+        if rest := _rest(payloads, done):
+            tables.append(super()._table([payloads[row] for row in rest], shape))
+            done.append(np.array(rest))
+        table, rows = pa.concat_tables(tables), np.concatenate(done)
+        return table if (np.diff(rows) > 0).all() else table.take(np.argsort(rows))
 
     def _skim(self, payload: bytes) -> Any:
         return Cursor(memoryview(payload), self._cdr).message(self._shape)

@@ -7,6 +7,7 @@ offset in all of them. Any other payload is left to be read by itself.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from hflow.messages.columns import Columns
 from hflow.messages.fields import PART_LIMIT, Fields, stamp_parts
 from hflow.messages.paths import NAMING_FIELDS, FieldPath, select
 from hflow.messages.ros.cursor import Cursor
-from hflow.messages.shapes import Shape, Struct
+from hflow.messages.shapes import Shape, Struct, Text
 from hflow.units import SECOND
 
 _MAX_PAYLOAD_BYTES = 1 << 14
@@ -71,6 +72,25 @@ class _Tracer(Cursor):
         return range(start, self._position, self.wire.formats[code].size)
 
 
+class _Locator(Cursor):
+    """Reads a message in which each number, text or array of numbers is a slice of the payload."""
+
+    def _number(self, code: str) -> slice:
+        size = self.wire.formats[code].size
+        return slice(self._advance(size, size), self._position)
+
+    def _numbers(self, code: str, start: int, count: int) -> slice:
+        return slice(start, self._position)
+
+    def _value(self, shape: Shape) -> Any:
+        value = super()._value(shape)
+        return self._last_text if type(shape) is Text else value
+
+    def _characters(self, start: int, end: int) -> bytes:
+        self._last_text = slice(start, end)
+        return b""
+
+
 @dataclass
 class _NumberRun:
     """Numbers of one type that are adjacent both in the payload and among the columns."""
@@ -95,9 +115,15 @@ class MessageLayout:
     def __init__(self, shape: Struct, payload: bytes, cdr: bool) -> None:
         tracer = _Tracer(payload, cdr)
         self._offsets = tracer.message(shape)
-        self._order, self._codes, self._mask = tracer.wire.order, tracer.codes, tracer.mask
+        self._shape, self._payload, self._cdr = shape, payload, cdr
+        self.order, self._codes, self._mask = tracer.wire.order, tracer.codes, tracer.mask
         self._structure = np.frombuffer(payload, np.uint8) & self._mask
         self._plans: dict[str, tuple[tuple[str, ...], list[_NumberRun]]] = {}
+
+    @cached_property
+    def places(self) -> Fields:
+        """The message, with the slice of the payload in place of each value."""
+        return _Locator(self._payload, self._cdr).message(self._shape)
 
     def matches(self, matrix: Matrix) -> NDArray[np.bool_]:
         """Which rows have this layout."""
@@ -134,7 +160,7 @@ class MessageLayout:
         return stamps
 
     def _run(self, column: int, offset: int) -> _NumberRun:
-        return _NumberRun(column, offset, np.dtype(self._order + chr(self._codes[offset])))
+        return _NumberRun(column, offset, np.dtype(self.order + chr(self._codes[offset])))
 
     def _runs(self, offsets: list[int | None]) -> list[_NumberRun]:
         runs: list[_NumberRun] = []

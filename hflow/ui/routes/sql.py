@@ -3,6 +3,7 @@
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
 
+from hflow.catalog.messages.definitions import COLUMNS
 from hflow.ui.responses import as_json
 from hflow.ui.server_state import State
 
@@ -31,4 +32,5 @@ def views(state: State) -> Response:
         SELECT table_name AS view, list(column_name ORDER BY ordinal_position) AS columns
         FROM information_schema.columns WHERE table_schema = 'main'
         GROUP BY view ORDER BY view <> 'episodes', view"""
-    return as_json(state.catalog().reader().fetch(query))
+    inside = [{"view": view, "columns": list(columns)} for view, columns in COLUMNS.items()]
+    return as_json(state.catalog().reader().fetch(query) + inside)

@@ -52,7 +52,7 @@ export function sql({ params: { query }, signal }) {
   );
   return h(
     ".page",
-    heading("SQL", "One DuckDB SELECT over the catalog's views."),
+    heading("SQL", "One DuckDB SELECT over the catalog's views, or over messages('/topic')."),
     h(
       ".with-rail",
       h(".stack", h(".card.stack", box, actions), card("Rows", results)),
@@ -67,8 +67,9 @@ const cell = (value) =>
     ? String(Number(value.toPrecision(12)))
     : format.value(value);
 
-function rows({ columns, rows, more }) {
-  if (!rows.length) return note("The query gives no rows.");
+function rows({ columns, rows, more, warnings }) {
+  const doubts = warnings.map((warning) => h("p.problem", `Warning: ${warning}`));
+  if (!rows.length) return [note("The query gives no rows."), ...doubts];
   const idAt = columns.indexOf("episode_id");
   if (idAt >= 0) setQueue([...new Set(rows.map((row) => row[idAt]))]);
   const link = (id) => h("a", { href: episodeHref(id) }, h("code", id));
@@ -79,5 +80,5 @@ function rows({ columns, rows, more }) {
   ]);
   const size = format.plural(rows.length, "row");
   const footer = h("footer.muted", more ? `The first ${size}. The CSV has them all.` : size);
-  return [table(shown, rows), footer];
+  return [...doubts, table(shown, rows), footer];
 }

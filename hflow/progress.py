@@ -1,4 +1,4 @@
-"""How far a run has got."""
+"""How far a run, an export or a query has got."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
