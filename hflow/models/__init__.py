@@ -7,5 +7,16 @@ refuses a model that is not the one in the step's key.
 from hflow.models.embeddings import embedding
 from hflow.models.hand_tracking import hands
 from hflow.models.questions import Endpoint, ask, caption, handling, outcome, subtasks
+from hflow.models.text_search import moments
 
-__all__ = ["Endpoint", "ask", "caption", "embedding", "handling", "hands", "outcome", "subtasks"]
+__all__ = [
+    "Endpoint",
+    "ask",
+    "caption",
+    "embedding",
+    "handling",
+    "hands",
+    "moments",
+    "outcome",
+    "subtasks",
+]

@@ -1,4 +1,4 @@
-"""An image model from Transformers, run by PyTorch. Only a worker imports this.
+"""An image model from Transformers, run by PyTorch. Only what runs a model imports this.
 
 A model's own summary of a picture is trained to ignore framing, so a moved camera hardly shows in
 it. Here its features are averaged in each cell of a grid, and the cells are added up, each with
@@ -25,10 +25,10 @@ BATCH, GRID = 8, 4
 DEFAULT_SIDE_PX = 224
 
 
-class ImageEncoder:
+class PictureModel:
+    """A model on its device, and pictures in the form that it takes."""
+
     def __init__(self, folder: Path, device: str | None) -> None:
-        if "OMP_NUM_THREADS" not in os.environ:
-            torch.set_num_threads(1)  # there is a worker for each core
         self._device = device or torch.accelerator.current_accelerator(True) or "cpu"
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
@@ -51,7 +51,7 @@ class ImageEncoder:
         if missing := sorted(n for n in loading["missing_keys"] if not n.startswith("pooler.")):
             raise UsageError(f"{folder} lacks the weights {missing[0]}. Download the model again.")
         try:
-            self._model = getattr(model, "vision_model", model).to(self._device).eval()
+            self._model = self._part_used(model).to(self._device).eval()
         except (AssertionError, RuntimeError) as error:
             raise UsageError(
                 f"PyTorch cannot put the model on the device {self._device} ({first_line(error)}). "
@@ -63,20 +63,37 @@ class ImageEncoder:
             for name in ("image_mean", "image_std")
         )
 
-    def encode(self, pictures: Iterable[NDArray[np.uint8]]) -> Iterator[NDArray[np.float32]]:
-        """A vector of length 1 for each RGB picture."""
+    @staticmethod
+    def share_the_cores() -> None:
+        """For a worker, since there is one for each core."""
+        if "OMP_NUM_THREADS" not in os.environ:
+            torch.set_num_threads(1)
+
+    def _part_used(self, model: "torch.nn.Module") -> "torch.nn.Module":
+        return model
+
+    def _batches(self, pictures: Iterable[NDArray[np.uint8]]) -> Iterator["torch.Tensor"]:
         squares = map(self._square, pictures)
         while batch := list(itertools.islice(squares, BATCH)):
-            with torch.inference_mode():
-                pixels = (torch.cat(batch).to(self._device) - self._mean) / self._spread
-                features = self._model(pixel_values=pixels).last_hidden_state.cpu()
-            yield from map(_vector_of, features)
+            yield (torch.cat(batch).to(self._device) - self._mean) / self._spread
 
     def _square(self, picture: NDArray[np.uint8]) -> "torch.Tensor":
         """Squeezed and not cropped, since the edges are where a moved camera shows."""
         pixels = torch.tensor(picture).permute(2, 0, 1)[None]
         size = self._side_px, self._side_px
         return torch.nn.functional.interpolate(pixels, size, mode="bicubic", antialias=True)
+
+
+class ImageEncoder(PictureModel):
+    def encode(self, pictures: Iterable[NDArray[np.uint8]]) -> Iterator[NDArray[np.float32]]:
+        """A vector of length 1 for each RGB picture."""
+        for pixels in self._batches(pictures):
+            with torch.inference_mode():
+                features = self._model(pixel_values=pixels).last_hidden_state.cpu()
+            yield from map(_vector_of, features)
+
+    def _part_used(self, model: "torch.nn.Module") -> "torch.nn.Module":
+        return getattr(model, "vision_model", model)
 
 
 def _vector_of(features: "torch.Tensor") -> NDArray[np.float32]:

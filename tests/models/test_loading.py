@@ -21,6 +21,7 @@ EVERY_STEP = """
         pipeline.add(make(judge))
     pipeline.add(models.hands("absent"))
     pipeline.add(models.embedding())
+    pipeline.add(models.moments())
     pipeline.add(models.embedding("./absent", revision="0123456789abcdef"), prefix="own_")
 """
 WATCHED = """
@@ -44,7 +45,7 @@ def failure_of(step, originals):
 def test_building_a_pipeline_loads_no_runtime_and_opens_no_socket(tmp_path):
     path = write_pipeline(tmp_path / "pipeline.py", EVERY_STEP)
     heavy = "torch", "transformers", "huggingface_hub", "ai_edge_litert", "httpx"
-    assert subprocess.check_output([sys.executable, "-c", WATCHED, path, *heavy]) == b"7\n"
+    assert subprocess.check_output([sys.executable, "-c", WATCHED, path, *heavy]) == b"8\n"
 
 
 def test_a_missing_runtime_gives_its_install_line(originals, monkeypatch):

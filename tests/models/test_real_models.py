@@ -1,17 +1,20 @@
 """Real models on real footage. They are downloaded, so only `make test-models` runs these."""
 
 import os
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from examples import examples_of, program_for
 from support import ROOT, by_name, needed, program, rows
 
 import hflow
 from hflow import models
-from hflow.models import embeddings
+from hflow.models import embeddings, text_search
 from hflow.models.hand_tracking.files import DOWNLOAD
 
 pytestmark = pytest.mark.models
@@ -126,6 +129,64 @@ def test_a_folder_gives_the_hubs_vector_until_its_files_change(tmp_path, origina
         vector(models.embedding(tmp_path))
     with pytest.raises(hflow.HflowError, match="on the device gpu"):
         vector(models.embedding(device="gpu"))
+
+
+def test_text_finds_its_clip_and_its_moment(tmp_path, workspace):
+    cuts = [(name, 2, name, "") for name in (*ROBOTS[2:], "dopamine_ep1_cam_left_wrist")]
+    pipeline = with_steps(models.moments())
+    assert workspace.run(pieces(tmp_path, 8, cuts), pipeline, workers=1).succeeded
+
+    def best(text):
+        return workspace.search(text).rows.project("task, at_s").fetchall()[0]
+
+    assert best("A chess board")[0] == "so101_chess_wrist_ep0"
+    assert best("a blue cup, outdoors")[0] == HANDHELD
+    assert best("the top of a drink can") in [(cuts[2][0], 2), (cuts[2][0], 4)]
+    assert best("cup " * 63)
+    for text, complaint in ("cup " * 64, "64 tokens long.*at most 63"), ("?!", "no word"):
+        with pytest.raises(hflow.HflowError, match=complaint):
+            workspace.search(text)
+
+
+def test_vectors_are_those_of_the_models_own_processor(tmp_path):
+    import torch
+    import transformers
+
+    name, commit = text_search.DEFAULT_MODEL, text_search.DEFAULT_REVISION
+    folder = text_search.TEXT_IMAGE_MODELS.weights(name, commit).fetch()
+    step, text = models.moments(every_s=60), "A gripper, and a chess piece"
+    (piece,) = pieces(tmp_path, 1, [(ROBOTS[2], 9, "", "")]).rglob("*.mcap")
+    with hflow.Episode.open(piece) as episode:
+        (moment,) = step(episode, encoder=step.setup["encoder"]()).moment_embeddings
+        picture = next(episode.frames(moment.topic)).array
+    processor = transformers.AutoProcessor.from_pretrained(folder)
+    given = processor(text=[text], images=[picture], padding="max_length", return_tensors="pt")
+    with torch.inference_mode():
+        own = transformers.AutoModel.from_pretrained(folder)(**given)
+    assert moment.vector @ own.image_embeds[0].numpy() > 0.999
+    found = text_search.embed_text(text, step.model, None)
+    assert found == pytest.approx(own.text_embeds[0].tolist(), abs=1e-5)
+
+    (lacking := tmp_path / "lacking").mkdir()
+    for file in "config.json", "preprocessor_config.json", "model.safetensors":
+        (lacking / file).symlink_to(folder / file)
+    with pytest.raises(hflow.HflowError, match=r"no tokenizer|vocabulary"):
+        models.moments(lacking).setup["encoder"]()
+    blind_to_text = models.moments(embeddings.DEFAULT_MODEL, revision=embeddings.DEFAULT_REVISION)
+    with pytest.raises(hflow.HflowError, match="pictures alone"):
+        blind_to_text.setup["encoder"]()
+
+
+def test_the_manual_on_search_can_be_followed(tmp_path):
+    (tmp_path / "recordings").mkdir()
+    for name in EGOCENTRIC:
+        (tmp_path / f"recordings/{name}.mp4").symlink_to(clip(name))
+    examples = examples_of(ROOT / "docs/search.md")
+    followed = (each for each in examples if not re.match("pip |python bench", each.code))
+    (tmp_path / "example.py").write_text(program_for(followed))
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    environment = os.environ | {"PATH": path, "PYTHONPATH": str(ROOT / "tests")}
+    subprocess.run([sys.executable, "example.py"], cwd=tmp_path, env=environment, check=True)
 
 
 def test_a_served_model_answers_the_ready_questions(judge, tmp_path, workspace):
