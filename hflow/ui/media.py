@@ -12,8 +12,8 @@ from pathlib import Path
 import av
 
 from hflow.episode.camera import LONGEST_GOP, Camera
-from hflow.episode.stream import streams_of
-from hflow.episode.window import outline_of
+from hflow.episode.stream import WHOLE, Span, streams_of
+from hflow.episode.window import open_window, outline_of
 from hflow.store import Blob, FileBlob, Location
 from hflow.ui.playback import open_topics
 from hflow.video import h264
@@ -56,6 +56,13 @@ class Media:
             stalest.unlink()
         self._sizes[path] = blob.size
         return blob
+
+
+def frame_at(file: Location, topic: str, time_ns: int) -> bytes | None:
+    """A thumbnail of a camera's frame at one of its own log times."""
+    with open_window(file, Span(time_ns, time_ns + 1), WHOLE, [topic]) as window:
+        frame = next(window.frames(topic), None)
+        return None if frame is None else to_jpeg(frame.array, THUMBNAIL_PX)
 
 
 @lru_cache(2048)

@@ -9,8 +9,9 @@ from hflow.ui.routes import (
     files,
     manifests,
     overview,
+    search,
     sql,
 )
 
-_MODULES = assets, overview, episodes, episode, annotations, sql, manifests, files, collect
+_MODULES = assets, overview, episodes, episode, annotations, search, sql, manifests, files, collect
 ROUTERS = [module.router for module in _MODULES]

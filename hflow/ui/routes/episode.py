@@ -11,7 +11,7 @@ from hflow.errors import EpisodeError
 from hflow.ui.guard import SHARED
 from hflow.ui.playback import Playback
 from hflow.ui.responses import as_json
-from hflow.ui.routes.files import canonical_file
+from hflow.ui.routes.files import LogTime, canonical_file
 from hflow.ui.server_state import ServerState, State
 
 NOT_FINDINGS = ("tile",)
@@ -31,8 +31,9 @@ router = APIRouter(prefix="/api/episodes/{episode_id}")
 
 
 @router.get("")
-def episode(state: State, episode_id: str) -> Response:
-    return as_json(details_of(state, episode_id))
+def episode(state: State, episode_id: str, at_ns: LogTime | None = None) -> Response:
+    """The player starts at the log time `at_ns`."""
+    return as_json(details_of(state, episode_id, at_ns))
 
 
 @router.get("/curves")
@@ -63,7 +64,7 @@ def similar(state: State, episode_id: str) -> Response:
         return as_json(listing.with_sources(rows))
 
 
-def details_of(state: ServerState, episode_id: str) -> Row:
+def details_of(state: ServerState, episode_id: str, at_ns: int | None = None) -> Row:
     listed = state.episode(episode_id)
     lineage = lineage_by_id(state.catalog(), episode_id)
     details = listed | {name: value for name, value in vars(lineage).items() if name[0] != "_"}
@@ -78,13 +79,15 @@ def details_of(state: ServerState, episode_id: str) -> Row:
         if row["name"] not in NOT_FINDINGS
     ]
     try:
-        player = _player(state, lineage, [*details["intervals"], *details["marks"]])
+        player = _player(state, lineage, [*details["intervals"], *details["marks"]], at_ns)
     except EpisodeError as error:
         return details | {"player": None, "trouble": str(error)}
     return details | {"player": player}
 
 
-def _player(state: ServerState, lineage: Lineage, spans: list[Row]) -> Row | None:
+def _player(
+    state: ServerState, lineage: Lineage, spans: list[Row], at_ns: int | None
+) -> Row | None:
     """Also puts the spans on its timeline. One that has no place in time covers all of it."""
     if not lineage.uri:
         return None
@@ -95,6 +98,7 @@ def _player(state: ServerState, lineage: Lineage, spans: list[Row]) -> Row | Non
         span["start_s"], span["end_s"] = recording.timeline.seconds([start_ns, end_ns]).tolist()
     return {
         "duration_s": recording.timeline.duration_s,
+        "start_s": 0.0 if at_ns is None else float(recording.timeline.seconds(at_ns)),
         "cameras": recording.cameras,
         "curve_topics": list(recording.fields),
         "shared_path": f"{SHARED}{state.keys.for_file(file.name)}/{file.name}",

@@ -2,13 +2,14 @@
 
 import re
 from pathlib import PurePosixPath
+from typing import Annotated
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from hflow.errors import NotFoundError
 from hflow.store import Blob, Location, Store
 from hflow.ui.guard import SHARED, matches
-from hflow.ui.media import thumbnail
+from hflow.ui.media import frame_at, thumbnail
 from hflow.ui.responses import UNCHANGING, by_range
 from hflow.ui.server_state import ServerState, State
 
@@ -18,6 +19,7 @@ PICTURES = {".jpg": "image/jpeg", ".jpeg": "image/jpeg", ".png": "image/png"}
 BYTES = "application/octet-stream"
 VIDEO_HELPING_BYTES = 1 << 19
 """A browser has six connections to a server, and a paused video would keep one of them."""
+LogTime = Annotated[int, Query(ge=0, lt=2**63 - 1)]
 
 router = APIRouter()
 
@@ -41,6 +43,12 @@ def still(state: State, name: str) -> Response:
         picture = thumbnail(_object(state, name))
     except FileNotFoundError:
         raise NotFoundError(f"the workspace has no object {name}") from None
+    return Response(picture, 200 if picture else 204, UNCHANGING, "image/jpeg")
+
+
+@router.get("/objects/{name}/frame")
+def frame(state: State, name: str, topic: str, at_ns: LogTime) -> Response:
+    picture = frame_at(_object(state, name), topic, at_ns)
     return Response(picture, 200 if picture else 204, UNCHANGING, "image/jpeg")
 
 

@@ -7,6 +7,7 @@ import { episode } from "./episode/page.js";
 import { episodes } from "./episodes.js";
 import { manifest, manifests } from "./manifests.js";
 import { overview } from "./overview.js";
+import { search } from "./search.js";
 import { sql } from "./sql.js";
 
 export const PAGES = [
@@ -14,6 +15,7 @@ export const PAGES = [
   { path: "collect", tab: "Collect", render: collect },
   { path: "episodes", tab: "Episodes", render: episodes },
   { path: "episodes", named: true, render: episode },
+  { path: "search", tab: "Search", render: search },
   { path: "sql", tab: "SQL", render: sql },
   { path: "manifests", tab: "Manifests", render: manifests },
   { path: "manifests", named: true, render: manifest },

@@ -74,15 +74,16 @@ export function table(columns, rows) {
 export const firstOf = ({ rows, total }) =>
   rows.length < total && h("span.muted", `The first ${rows.length} of ${count(total)}`);
 
-export function thumbnail({ sha256 }) {
+/** A `moment` has the `topic` and `at_ns` of the frame to show. */
+export function thumbnail({ sha256 }, moment = null) {
   const frame = h("span.thumbnail");
   if (!sha256) return fill(frame, h("span", "no file"));
   const onerror = () => fill(frame, h("span", "no camera"));
-  const src = objectUrl(`${sha256}.mcap/thumbnail`);
+  const src = objectUrl(`${sha256}.mcap/${moment ? "frame" : "thumbnail"}`, moment);
   return fill(frame, h("img", { loading: "lazy", alt: "", onerror, src }));
 }
 
-export const episodeHref = (id) => linkTo(`episodes/${encodeURIComponent(id)}`);
+export const episodeHref = (id, params) => linkTo(`episodes/${encodeURIComponent(id)}`, params);
 
 export const episodeLink = (episode) =>
   h(
@@ -93,8 +94,8 @@ export const episodeLink = (episode) =>
   );
 
 /** Stands in for a part of the page until its promise settles. */
-export function later(promise) {
-  const place = h(".later", note("Loading…"));
+export function later(promise, meanwhile = "Loading…") {
+  const place = h(".later", note(meanwhile));
   promise.then(
     (content) => fill(place, content),
     (error) => fill(place, note(error.message)),

@@ -26,10 +26,10 @@ import { Timeline } from "./timeline.js";
 
 const FOXGLOVE = "https://app.foxglove.dev/~/view";
 
-export async function episode({ name: id, signal }) {
+export async function episode({ name: id, params: { at_ns }, signal }) {
   const path = `episodes/${encodeURIComponent(id)}`;
   const [story, vocabulary] = await Promise.all([
-    get(path, {}, signal),
+    get(path, { at_ns }, signal),
     get("vocabulary", {}, signal),
   ]).catch((error) => {
     if (!signal.aborted) forgetKeys();
@@ -51,7 +51,7 @@ export async function episode({ name: id, signal }) {
   function turn(to) {
     if (!place) return refuse("Open an episode from a list to go through that list.");
     if (!place[to]) return refuse(`This is the ${to === "next" ? "last" : "first"} of the list.`);
-    go(`episodes/${place[to]}`);
+    go(`episodes/${place[to]}`, place.params?.[place[to]]);
     keepKeys();
   }
 

@@ -59,12 +59,12 @@ class Camera {
 }
 
 export class Player {
-  time = 0;
   isPlaying = false;
   speed = Number(sessionStorage.getItem("speed") ?? 1);
   #watchers = [];
 
-  constructor({ sha256, player: { duration_s, cameras } }, signal) {
+  constructor({ sha256, player: { duration_s, start_s, cameras } }, signal) {
+    this.time = start_s;
     this.duration = duration_s;
     this.cameras = cameras.map((camera) => new Camera(sha256, camera));
     this.frame = Math.min(0.1, ...cameras.map((camera) => camera.period_s));
