@@ -18,6 +18,7 @@ from episode.rover import write_rover
 from examples import blocks_of, examples_of, program_for
 from formats import hive, plugins
 from importers import makers
+from models import colours
 from support import ROOT, cli, needed
 from ui.visiting import Visitor
 
@@ -139,6 +140,14 @@ def for_spatial(folder, page):
     write_rover(folder / "rover.mcap")
 
 
+def for_search(folder, page):
+    """With a model that needs no PyTorch. `make test-models` follows the page with the real one."""
+    shutil.rmtree(folder / "workspace")
+    model = colours.write_model(folder.parent / "site")
+    start = f"from models import colours\ncolours.install_for_good({str(model)!r})"
+    (folder.parent / "site/sitecustomize.py").write_text(start)
+
+
 PREPARATIONS = {
     "README": for_readme,
     "tutorial": for_tutorial,
@@ -151,6 +160,7 @@ PREPARATIONS = {
     "importing": for_importing,
     "models": for_models,
     "plugins": for_plugins,
+    "search": for_search,
     "spatial": for_spatial,
 }
 """For the pages that start from something other than `recordings` and `workspace`."""
