@@ -24,7 +24,7 @@ from hflow.catalog.messages.definitions import COLUMNS, MENTION, SPANS, MessageV
 from hflow.catalog.records import Row
 from hflow.catalog.sql import literal, literals, unpatterned
 from hflow.catalog.syntax import OWN_TABLES, columns_named, is_one_select
-from hflow.catalog.tables import TABLES
+from hflow.catalog.tables import BULKY_TABLES, TABLES
 from hflow.catalog.views import MACROS, Views
 from hflow.errors import QueryError
 from hflow.progress import OnProgress
@@ -38,7 +38,7 @@ LOOKS_AT_DUCKDB = re.compile(
 """In a query that may need views which it does not name, or see what else is in its DuckDB."""
 CREATES = re.compile(r'\bcreate\s+(?:or\s+replace\s+)?(\w+)\s+"?(\w+)', re.IGNORECASE)
 MOST_SPELLED_OUT = 32
-KEPT = {"stored.statuses", *(f"stored.{table}" for table in TABLES)}
+KEPT = {"stored.statuses", *(f"stored.{table}" for table in TABLES if table not in BULKY_TABLES)}
 MOST_ROWS_KEPT = 20_000
 """Planning a query on a catalog this small costs more than running it. So the rows of the `KEPT`
 views stay in memory, for all the readers of the process."""

@@ -6,7 +6,7 @@ import os
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from hflow.curate.recipe import Recipe
 from hflow.curate.rows import Rows
 from hflow.errors import NotFoundError, QueryError, WorkspaceError, choices
-from hflow.store import Store
+from hflow.store import Location, Store
 from hflow.units import format_hours, plural
 
 if TYPE_CHECKING:
@@ -42,6 +42,11 @@ COLUMNS = pa.schema(
     }
 )
 """Every manifest's first columns. The query's own follow."""
+
+
+class EpisodeFile(NamedTuple):
+    location: Location
+    sha256: str
 
 
 @dataclass(frozen=True)
@@ -159,6 +164,10 @@ class Manifest(Description):
 
     def _key(self, file: str) -> str:
         return key_of(self.name, self.version, file)
+
+    def _file(self, sha256: str) -> EpisodeFile:
+        """What to read for the rows whose canonical file has that hash."""
+        return EpisodeFile(self._store / self._store.key_of(sha256, ".mcap"), sha256)
 
     def _read(self, file: str) -> pa.Table:
         data = self._store.read(self._key(file))

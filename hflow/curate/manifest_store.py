@@ -94,12 +94,12 @@ def is_of_spans(store: Store, manifest: Manifest) -> bool:
 
 def origins_of(store: Store, manifest: Manifest) -> Origins:
     """The manifests that a query made, each with the ids of the episodes that it supplied."""
+    left = set(manifest._read(ROWS)["episode_id"].to_pylist())
     if not isinstance(manifest.recipe, Merger):
-        return [(manifest, set(manifest._read(ROWS)["episode_id"].to_pylist()))]
+        return [(manifest, left)]
     origins: Origins = []
-    taken: set[str] = set()
     for reference in manifest.recipe.merges:
         for origin, episode_ids in origins_of(store, ManifestStore(store).open(reference)):
-            origins.append((origin, episode_ids - taken))
-            taken |= episode_ids
+            origins.append((origin, episode_ids & left))
+            left -= episode_ids
     return origins

@@ -84,7 +84,8 @@ class Row:
     @property
     def _series(self) -> dict[str, Location]:
         """The file of each derived series, by its topic."""
-        root = self.columns["uri"].removesuffix(self.columns["path"])
+        uri, key = self.columns["uri"], self.columns["path"]
+        root = uri.removesuffix(key) if uri.endswith(key) else ""  # see `Outgoing.table`
         return {t: locate(root + path) for t, path in (self.columns.get(SERIES) or {}).items()}
 
     def _window(self, span: "Span", bounds: "Span", topics: Collection[str] | None) -> "Window":

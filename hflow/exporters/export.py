@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hflow.curate.manifest import Manifest
+from hflow.curate.outgoing import Outgoing
 from hflow.curate.status_changes import status_warnings
 from hflow.errors import StoreError, UsageError, choices
 from hflow.exporters.interface import FLAGS, Exporter
@@ -50,6 +51,7 @@ def export(
     if not manifest.episodes:
         raise UsageError(f"manifest {manifest.reference} is empty, so there is nothing to export")
     report = ExportReport(manifest.reference, request.to, request.destination)
+    manifest = Outgoing.of(manifest)
     with staged(request.destination) as folder:
         pseudonyms = pseudonyms_for(
             store, manifest, keep_names=request.keep_names, further_fields=request.name_fields

@@ -21,10 +21,11 @@ from hflow.episode import Episode, Series, derived
 from hflow.episode.decoding import series_of
 from hflow.episode.stream import Stream
 from hflow.errors import PipelineError, choices
-from hflow.steps import Evidence, Interval, Step
+from hflow.steps import Evidence, Interval, Step, boxes
 from hflow.steps.evidence import Measurement
 from hflow.steps.step import verdict_name
 from hflow.store import Store, StoredObject
+from hflow.units import SECOND
 from hflow.video.thumbnails import to_jpeg, to_png
 
 
@@ -32,6 +33,7 @@ def record(result: Result, evidence: Evidence, step: Step, episode: Episode, sto
     """Put the evidence into the result."""
     _require_what_was_declared(evidence, step)
     _require_series_to_fit(evidence, step, episode)
+    _require_boxes_to_fit(evidence, episode)
     rows = evidence_rows(evidence, store, step.prefix)
     if evidence.verdict is not None:
         verdict = {"name": verdict_name(step.name), "flag": bool(evidence.verdict)}
@@ -49,7 +51,8 @@ def record(result: Result, evidence: Evidence, step: Step, episode: Episode, sto
 
 
 def evidence_rows(evidence: Evidence, store: Store, prefix: str = "") -> Tables:
-    stored = {name: _store(name, content, store) for name, content in evidence.artifacts.items()}
+    found_boxes = {n + boxes.ENDING: boxes.to_parquet(own) for n, own in evidence.boxes.items()}
+    stored = {n: _store(n, each, store) for n, each in (evidence.artifacts | found_boxes).items()}
     rows: Tables = {
         "measurements": [_measurement_row(each) for each in evidence.measurements.values()],
         "intervals": [asdict(interval) for interval in evidence.intervals],
@@ -91,7 +94,11 @@ def restore(result: Row, rows: Tables, store: Store) -> Evidence:
     for row in rows.get("intervals", ()):
         evidence.intervals.append(Interval(**{name: row[name] for name in Interval.__match_args__}))
     for row in rows.get("artifacts", ()):
-        evidence.attach(row["name"], store.cached(row["object"]))
+        path = store.cached(row["object"])
+        if row["name"].endswith(boxes.ENDING) and boxes.are_in(table := pq.read_table(path)):
+            evidence.boxes[row["name"].removesuffix(boxes.ENDING)] = boxes.from_parquet(table)
+        else:
+            evidence.attach(row["name"], path)
     for row in rows.get("series", ()):
         ((topic, stream),) = derived.stored_streams([store / row["object"]]).items()
         evidence.series[row["name"]] = series_of(topic, stream, "value")
@@ -160,6 +167,21 @@ def _require_series_to_fit(evidence: Evidence, step: Step, episode: Episode) -> 
                 f"{episode.start_ns} to {episode.end_ns}. Give log times inside the episode, such "
                 "as those of episode.log_times(topic)."
             )
+
+
+def _require_boxes_to_fit(evidence: Evidence, episode: Episode) -> None:
+    """Boxes in the wrong place would cover nothing, and nobody would be told."""
+    for name, by_camera in evidence.boxes.items():
+        for topic, own in by_camera.items():
+            if topic not in episode.cameras:
+                known = choices(topic, episode.cameras)
+                raise PipelineError(f"boxes {name!r} are of {topic}, which is no camera. {known}")
+            first_ns, last_ns = episode.log_times(topic)[[0, -1]] if len(own) else (0, 0)
+            if ((own["end_ns"] <= first_ns - SECOND) | (own["start_ns"] > last_ns + SECOND)).any():
+                raise PipelineError(
+                    f"some boxes {name!r} lie outside the frames of {topic}, which run from "
+                    f"{first_ns} to {last_ns}. Give log times, such as a frame's time_ns."
+                )
 
 
 def _stored_series(topic: str, series: Series, store: Store) -> Row:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hflow.errors import NotFoundError, PipelineError, choices
+from hflow.steps.boxes import Boxes, as_boxes
 
 if TYPE_CHECKING:
     from hflow.episode import Series
@@ -77,6 +78,8 @@ class Evidence:
         self.fingerprints: dict[tuple[str, str | None], list[int]] = {}
         self.embeddings: dict[tuple[str, str | None], NDArray[np.float32]] = {}
         self.moment_embeddings: list[MomentEmbedding] = []
+        self.boxes: dict[str, dict[str, Boxes]] = {}
+        """By name and then by camera."""
         self.series: dict[str, Series] = {}
         self.trajectory: Trajectory | None = None
         for name, value in measurements.items():
@@ -113,6 +116,18 @@ class Evidence:
     ) -> Self:
         span, texts = _span(f"interval {name!r}", start_ns, end_ns), (_text(topic), _text(detail))
         self.intervals.append(Interval(checked_name(name), *span, *texts))
+        return self
+
+    def add_boxes(self, name: str, topic: str, boxes: Iterable[Sequence[float]]) -> Self:
+        """Keep where something is in a camera's pictures, so that an export can cover it.
+
+        Each box is `(start_ns, end_ns, left, top, right, bottom)`: a half-open span of log time,
+        and pixels. A seventh number may name the track that it belongs to. Call this for every
+        camera that was searched, with no boxes if there were none.
+        """
+        own = self.boxes.setdefault(checked_name(name), {})
+        earlier = [own[topic]] if topic in own else []
+        own[str(topic)] = np.concatenate([*earlier, as_boxes(name, boxes)])
         return self
 
     def add_series(
