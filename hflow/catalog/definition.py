@@ -15,6 +15,8 @@ OWN_CODE = "the code"
 """Among a step's edits, that of its own function."""
 REJECTED = "rejected"
 """The reason for quarantine that a person gives, and no gate."""
+REVOKED = "revoked"
+"""The reason for quarantine once consent is withdrawn. A user's gate may have the same name."""
 DISCARDED = "discarded"
 """The field that marks a take which was recorded again, and the reason that follows from it."""
 

@@ -2,12 +2,20 @@
 
 from collections.abc import Collection
 
-from hflow.catalog.definition import DISCARDED, REJECTED, Definition
+from hflow.catalog.definition import DISCARDED, REJECTED, REVOKED, Definition
 from hflow.catalog.gates import BoundGate, with_results_of
 from hflow.catalog.sql import View, literal, literals
 from hflow.text import TRUTHS
 
 RELEASED = "(SELECT episode_id, reason AS gate FROM main.decisions WHERE current AND released)"
+REVOCATIONS = View(
+    f"""
+    SELECT episode_id, why, author, created_at, "commit" FROM stored.decisions
+    WHERE reason = '{REVOKED}' AND NOT released
+    QUALIFY row_number() OVER (PARTITION BY episode_id ORDER BY "commit") = 1""",
+    ("stored.decisions",),
+)
+"""A decision on a gate of the same name always releases, so the two cannot be confused."""
 DISCARDED_TAKES = f"""
     SELECT episode_id, '{DISCARDED}' AS gate
     FROM stored.episodes AS outside LEFT JOIN stored.labelled AS labelled USING (episode_id)

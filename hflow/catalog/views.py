@@ -21,7 +21,7 @@ from hflow.catalog.gates import BoundGate, bound_gates, objections_view
 from hflow.catalog.log import Snapshot
 from hflow.catalog.outliers import outliers_view
 from hflow.catalog.sql import View, identifier, latest, literal, literals, rows_of_files
-from hflow.catalog.statuses import statuses_view, verdicts_view
+from hflow.catalog.statuses import REVOCATIONS, statuses_view, verdicts_view
 from hflow.catalog.tables import EVIDENCE_TABLES, TABLES
 from hflow.store import DiskLocation, Store
 
@@ -291,6 +291,7 @@ class Views:
                 f"SELECT *, {is_latest('reason')} AS current FROM stored.decisions",
                 ("stored.decisions",),
             ),
+            "revocations": REVOCATIONS,
             "marks": View(
                 f"""
                 SELECT *, {SPAN_S} AS duration_s,
