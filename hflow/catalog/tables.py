@@ -162,6 +162,31 @@ _COLUMNS: dict[str, dict[str, str]] = {
         **_SIGNED,
     },
     "mark_imports": {"episode_id": TEXT, "uri": TEXT, "sha256": TEXT},
+    "deliveries": {
+        **dict.fromkeys(("run_id", "name", "recipient", "since", "manifest", "format"), TEXT),
+        "folder": TEXT,
+        "folder_sha256": TEXT,
+        **_SIGNED,
+    },
+    "delivered_rows": {
+        "run_id": TEXT,
+        "episode_id": TEXT,
+        "clip": INTEGER,
+        "split": TEXT,
+        "start_ns": INTEGER,
+        "end_ns": INTEGER,
+        "canonical_sha256": TEXT,
+        "redaction": TEXT,
+        "content_key": TEXT,
+        "files": FIELDS,
+    },
+    "withdrawals": {
+        "run_id": TEXT,
+        "episode_id": TEXT,
+        "clip": INTEGER,
+        "delivered_in": TEXT,
+        "reason": TEXT,
+    },
 }
 TABLES = {table: columns | {"commit": INTEGER} for table, columns in _COLUMNS.items()}
 """A writer learns its commit's number after its files are written, so it leaves `commit` NULL and
@@ -178,6 +203,7 @@ def sort_order(table: str) -> tuple[str, ...]:
     """So that a query skips the names and the steps that it does not use."""
     return {
         "runs": ("run_id",),
+        "deliveries": ("run_id",),
         "assignments": ("run_id", "batch", "episode_id"),
         "results": ("step_key", "episode_id"),
         "measurements": ("name", "step_key", "episode_id"),

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from graphlib import TopologicalSorter
 
-from hflow.catalog import duplicates, quality
+from hflow.catalog import deliveries_view, duplicates, quality
 from hflow.catalog.columns import ANY_NUMBER, columns_by_name, renamed
 from hflow.catalog.corrections import outdated_view
 from hflow.catalog.dataset_faults import dataset_faults_view
@@ -72,6 +72,7 @@ class Views:
             **self._workings(),
             **self._evidence(),
             **self._history(),
+            **deliveries_view.VIEWS,
             "duplicate_pairs": View(duplicates.VIEWS["duplicate_pairs"], ("fingerprints",)),
             "duplicates": View(duplicates.VIEWS["duplicates"], ("duplicate_pairs",)),
             "stored.objections": lambda: objections_view(self._gates),

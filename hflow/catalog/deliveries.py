@@ -1,0 +1,106 @@
+"""What has left the workspace: each export, its rows, and the earlier rows that it withdrew.
+
+A delivery is one commit, and its `run_id` ties its records together.
+"""
+
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import ClassVar, NamedTuple
+
+from hflow.catalog.catalog import Catalog
+from hflow.catalog.reader import Reader
+from hflow.catalog.records import from_stored
+
+Place = tuple[str, int | None]
+"""An episode's id, and the number of a clip or span of it."""
+
+
+@dataclass(frozen=True)
+class Delivery:
+    TABLE: ClassVar = "deliveries"
+    name: str
+    recipient: str | None
+    since: str | None
+    """The delivery that it is an increment on."""
+    manifest: str
+    format: str
+    folder: str
+    folder_sha256: str
+    author: str | None
+    created_at: datetime
+
+
+@dataclass(frozen=True)
+class DeliveredRow:
+    TABLE: ClassVar = "delivered_rows"
+    episode_id: str
+    clip: int | None
+    split: str | None
+    start_ns: int
+    end_ns: int
+    canonical_sha256: str
+    redaction: str | None
+    content_key: str
+    """A hash of all that makes a row count as changed."""
+    files: Mapping[str, str]
+    """The hashes of the files that hold this row alone, by path."""
+
+    @property
+    def place(self) -> Place:
+        return self.episode_id, self.clip
+
+
+@dataclass(frozen=True)
+class Withdrawal:
+    TABLE: ClassVar = "withdrawals"
+    episode_id: str
+    clip: int | None
+    delivered_in: str
+    reason: str
+
+
+class Held(NamedTuple):
+    """A row that a buyer holds."""
+
+    delivery: Delivery
+    row: DeliveredRow
+
+
+def record(
+    catalog: Catalog,
+    delivery: Delivery,
+    rows: Sequence[DeliveredRow],
+    withdrawals: Sequence[Withdrawal],
+) -> str:
+    """Gives its name, which has a suffix if another writer has just taken the one it asked for."""
+    run_id = f"export-{uuid.uuid4().hex[:12]}"
+    catalog.commit(run_id, [delivery, *rows, *withdrawals])
+    query = "SELECT name FROM stored.named_deliveries WHERE run_id = ?"
+    return str(catalog.reader().fetch(query, run_id)[0]["name"])
+
+
+def by_name(reader: Reader) -> dict[str, Delivery]:
+    """Oldest first."""
+    if not reader.has_rows_in(Delivery.TABLE):
+        return {}
+    rows = reader.stream('FROM stored.named_deliveries ORDER BY "commit"')
+    return {row["name"]: from_stored(Delivery, row) for row in rows}
+
+
+def held_after(reader: Reader, chain: Sequence[Delivery]) -> dict[Place, Held]:
+    """What a buyer holds who has taken these deliveries, and withdrawn what they list."""
+    deliveries = {each.name: each for each in chain}
+    rows = reader.stream(f"""
+        WITH chain AS (
+            SELECT run_id, name FROM stored.named_deliveries
+            WHERE {reader.among("name", deliveries)}
+        )
+        FROM (FROM stored.delivered_rows JOIN chain USING (run_id)) AS given
+        ANTI JOIN (FROM stored.withdrawals SEMI JOIN chain USING (run_id)) AS taken
+            ON taken.delivered_in = given.name AND taken.episode_id = given.episode_id
+            AND taken.clip IS NOT DISTINCT FROM given.clip
+        ORDER BY episode_id, clip""")
+    held = (Held(deliveries[row["name"]], from_stored(DeliveredRow, row)) for row in rows)
+    return {each.row.place: each for each in held}
