@@ -21,7 +21,7 @@ RELEASE = "0dc504d"
 CAMERA, JOINTS = "/camera/front/compressed", "/joint_states"
 IN_PROCESS = (
     *("init", "sql", "show", "similar", "views", "report", "doctor", "label", "release", "reject"),
-    *("curate", "manifests", "diff", "merge", "verify", "import", "export", "search"),
+    *("curate", "manifests", "diff", "merge", "verify", "import", "export", "search", "revoke"),
 )
 
 

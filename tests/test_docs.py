@@ -136,6 +136,16 @@ def for_plugins(folder, page):
     (folder.parent / "site/hflow_npy.py").write_text(blocks["python"])
 
 
+def for_redaction(folder, page):
+    """The page starts with the export, and shows the step that it needs further down."""
+    names = {"hflow": hflow}
+    exec(next(code for _, code in blocks_of(page) if "add_boxes" in code), names)
+    workspace = hflow.Workspace(folder / "workspace")
+    workspace.run(None, names["pipeline"], workers=0)
+    first = workspace.curate("march", "SELECT episode_id FROM episodes").rows()[0]
+    workspace.mark(first.episode_id, "private", first.start_ns, first.start_ns + 10**9)
+
+
 def for_spatial(folder, page):
     write_rover(folder / "rover.mcap")
 
@@ -160,6 +170,7 @@ PREPARATIONS = {
     "importing": for_importing,
     "models": for_models,
     "plugins": for_plugins,
+    "redaction": for_redaction,
     "search": for_search,
     "spatial": for_spatial,
 }

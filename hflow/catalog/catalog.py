@@ -8,7 +8,7 @@ key, and none that rests on something which has changed.
 import hashlib
 import threading
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -19,8 +19,9 @@ from hflow.catalog.definition import Definition
 from hflow.catalog.layout import create_workspace
 from hflow.catalog.log import DataFile, Entry, Log
 from hflow.catalog.reader import Reader
-from hflow.catalog.records import Record, Result, Retraction, Row, Tables, now_as_text, row_of
+from hflow.catalog.records import Record, Result, Row, Tables, now_as_text, row_of
 from hflow.catalog.retraction import replaced_by
+from hflow.catalog.revocations import implied_revocations, revoked_among
 from hflow.catalog.tables import from_parquet, to_parquet
 from hflow.errors import StoreError
 from hflow.store import Store
@@ -96,15 +97,18 @@ class Catalog:
 
     def _reconciled(
         self, records: Sequence[Record], results: Sequence[Result]
-    ) -> tuple[list[Result], list[Result], list[Retraction]]:
-        """The results that are wanted and stale, and the retractions that must go with them."""
-        wanted, stale, implied = list(results), list[Result](), list[Retraction]()
+    ) -> tuple[list[Result], list[Result], list[Record]]:
+        """The results that are wanted and stale, and the records that must go with them."""
+        wanted, stale, implied = list(results), list[Result](), list[Record]()
         episodes = (getattr(each, "episode_id", "") for each in (*records, *results))
         if contested := self.contested.intersection(episodes):
             wanted, stale = conflicts.sort_out(self.reader(), results, contested)
-            implied = conflicts.late_retractions(self.reader(), records, contested)
+            implied += conflicts.late_retractions(self.reader(), records, contested)
         if any(result.replaces_for for result in wanted):
             implied += replaced_by(self.reader(), wanted)
+        tables = {*self.snapshot.tables(), *(record.TABLE for record in records)}
+        if tables & {"decisions", "revoked_people"}:
+            implied += implied_revocations(self.reader(), records, wanted)
         return wanted, stale, implied
 
     def _compact(self, run_id: str, files: list[DataFile]) -> None:
@@ -143,6 +147,11 @@ class Catalog:
             ],
             fields=sorted(fields - self.snapshot.fields),
         )
+
+
+def revoked_now(store: Store, episode_ids: Collection[str] | None) -> set[str]:
+    """By the latest commit, whichever commit a manifest or a query is of."""
+    return revoked_among(Catalog(store).reader(), episode_ids)
 
 
 def _as_json(definition: Definition | None) -> Row | None:

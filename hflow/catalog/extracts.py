@@ -71,6 +71,7 @@ _EVERY_FIELD = """
         UNION ALL SELECT 'author', author FROM stored.labels
         UNION ALL SELECT 'author', author FROM stored.decisions
         UNION ALL SELECT 'author', author FROM stored.marks
+        UNION ALL SELECT 'author', author FROM stored.regions
         UNION ALL SELECT 'host', host FROM stored.runs
     )"""
 
@@ -98,6 +99,34 @@ def texts_in(reader: Reader, fields: Collection[str]) -> list[tuple[str, str]]:
         {_EVERY_FIELD} SELECT DISTINCT key, value FROM entries
         WHERE value NOTNULL AND {reader.among("key", fields)}""")
     return [(row["key"], row["value"]) for row in rows]
+
+
+def every_topic(reader: Reader) -> list[str]:
+    """That any episode has ever had, derived series included."""
+    query = "SELECT topic FROM stored.topics UNION SELECT topic FROM stored.series"
+    return [row["topic"] for row in reader.stream(query)]
+
+
+def fields_ever(reader: Reader, fields: Collection[str]) -> Iterator[tuple[str, str, str]]:
+    """Each episode with each value that one of these metadata fields has ever had on it."""
+    rows = reader.stream(f"""
+        SELECT DISTINCT episode_id, key, value FROM (
+            SELECT episode_id, unnest(map_entries(metadata), recursive := true) FROM (
+                SELECT episode_id, metadata FROM stored.registrations
+                UNION ALL SELECT episode_id, metadata FROM stored.ingests
+            ) UNION ALL SELECT episode_id, field, value FROM stored.labels
+        ) WHERE value NOTNULL AND {reader.among("key", fields)}""")
+    return ((row["episode_id"], row["key"], row["value"]) for row in rows)
+
+
+def topics_ever(reader: Reader, episodes: Collection[str]) -> dict[str, list[str]]:
+    """By episode, of all its canonical files and derived series, current or not."""
+    rows = reader.stream(f"""
+        SELECT episode_id, list(topic) AS topics FROM (
+            SELECT episode_id, topic FROM stored.topics
+            UNION SELECT episode_id, topic FROM stored.series
+        ) WHERE {reader.among("episode_id", episodes)} GROUP BY episode_id""")
+    return {row["episode_id"]: row["topics"] for row in rows}
 
 
 class NamedObject(NamedTuple):

@@ -3,12 +3,15 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from hflow.catalog import queries
 from hflow.catalog.catalog import Catalog
 from hflow.catalog.definition import Definition
 from hflow.catalog.lookup import find_episode
+from hflow.catalog.meanings import gate_meanings
 from hflow.catalog.quality import quality_of
 from hflow.catalog.records import Row
 from hflow.catalog.syntax import names_in
+from hflow.catalog.undeclared_fields import undeclared_field_warnings
 from hflow.errors import NotFoundError, choices
 
 RUNS_WITH_CODE = """
@@ -38,7 +41,7 @@ class Lineage:
     sources: list[Row]
     topics: list[Row]
     verdicts: list[Row]
-    """Each also has `measures`: the names that its gate looks at."""
+    """Each also has `measures`: the names that its gate looks at, and its `meaning` or None."""
     step_runs: list[Row]
     """All of them, oldest first, each with its `parameters`, `code` and Airflow's `log_url`."""
     measurements: list[Row]
@@ -54,6 +57,8 @@ class Lineage:
     warnings: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     """Gates that cannot be judged."""
+    revocation: Row | None = None
+    """Its row of the view `revocations`, if consent was withdrawn."""
 
     def __getitem__(self, name: str) -> Any:
         """A measurement's value, or a dict of values if it was taken by topic."""
@@ -81,7 +86,10 @@ class Lineage:
 def lineage_of(catalog: Catalog, name: str) -> Lineage:
     episode_id = find_episode(catalog.reader(), name)
     lineage = lineage_by_id(catalog, episode_id)
-    return replace(lineage, quality=quality_of(catalog.reader(), episode_id))
+    reader = catalog.reader_of(episode_id)
+    episodes, labels = queries.registrations(reader, None), queries.labels(reader, None)
+    warnings = undeclared_field_warnings(reader, episodes, labels)
+    return replace(lineage, quality=quality_of(catalog.reader(), episode_id), warnings=warnings)
 
 
 def lineage_by_id(catalog: Catalog, episode_id: str) -> Lineage:
@@ -97,6 +105,7 @@ def lineage_by_id(catalog: Catalog, episode_id: str) -> Lineage:
     assert pipeline is not None
     places = [gate.name for gate in pipeline.gates]
     models = {step.key: step.model for step in pipeline.all_steps}
+    meanings = gate_meanings(catalog.snapshot, pipeline)
     return Lineage(
         **episode,
         start_ns=next((row["start_ns"] for row in rows("stored.current_ingests", "1")), None),
@@ -105,7 +114,8 @@ def lineage_by_id(catalog: Catalog, episode_id: str) -> Lineage:
         sources=rows("sources", '"commit", uri'),
         topics=rows("topics", "topic"),
         verdicts=[
-            row | {"measures": list(names_in(row["condition"]))}
+            row
+            | {"measures": list(names_in(row["condition"])), "meaning": meanings.get(row["gate"])}
             for row in sorted(rows("verdicts", "1"), key=lambda row: places.index(row["gate"]))
         ],
         step_runs=rows(RUNS_WITH_CODE, '"commit", started_at'),
@@ -123,4 +133,5 @@ def lineage_by_id(catalog: Catalog, episode_id: str) -> Lineage:
         labels=rows("labels", '"commit", field'),
         decisions=rows("decisions", '"commit", reason'),
         marks=rows("marks", '"commit"'),
+        revocation=next(iter(rows("revocations", "1")), None),
     )

@@ -60,7 +60,7 @@ def outdated_results(
                 SELECT (episode_id, correction) FROM stored.examinations WHERE is_touched ISNULL
             ) AS was_gone
         FROM outdated JOIN stored.episodes USING (episode_id)
-        JOIN stored.current_ingests USING (episode_id)
+        JOIN stored.current_ingests USING (episode_id) ANTI JOIN revocations USING (episode_id)
         WHERE {reader.among("episode_id", episodes)} ORDER BY ALL"""
     return [
         OutdatedResult(**row)

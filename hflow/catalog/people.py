@@ -3,15 +3,16 @@
 import getpass
 import os
 import uuid
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from hflow.catalog import queries
+from hflow.catalog import queries, revocations
 from hflow.catalog.catalog import Catalog
-from hflow.catalog.definition import DISCARDED, REJECTED
+from hflow.catalog.definition import DISCARDED, REJECTED, REVOKED
 from hflow.catalog.reader import Reader
-from hflow.catalog.records import Decision, Label, Mark, MarkImport, now
+from hflow.catalog.records import Decision, Label, Mark, MarkImport, Region, RevokedPerson, now
+from hflow.catalog.regions import file_with_camera, regions_of, whole_pixels
 from hflow.catalog.retraction import readers_of, with_dependants
 from hflow.errors import NotFoundError, UsageError, choices
 from hflow.units import listed, plural
@@ -74,6 +75,8 @@ def release(
     """Overrule some of the reasons that an episode is quarantined for now, or all of them."""
     query = "SELECT reasons, uri FROM episodes WHERE episode_id = ?"
     (episode,) = catalog.reader_of(episode_id).fetch(query, episode_id)
+    if revocations.revoked_among(catalog.reader(), [episode_id]):
+        raise UsageError(f"episode {episode_id} is revoked, and nothing overrules that")
     if not episode["reasons"]:
         raise UsageError(f"episode {episode_id} is not quarantined")
     if not episode["uri"]:
@@ -88,6 +91,22 @@ def release(
 
 def reject(catalog: Catalog, episode_id: str, why: str, author: str | None) -> None:
     _decide(catalog, episode_id, [REJECTED], False, why, author)
+
+
+def revoke(catalog: Catalog, episode_id: str, why: str, author: str | None) -> None:
+    decision = Decision(episode_id, *_signature(author), REVOKED, False, _required(why))
+    record(catalog, revocations.decisions_on(episode_id, decision))
+
+
+def record(catalog: Catalog, decisions: Sequence[Decision]) -> None:
+    catalog.commit(_new_id(), decisions)
+
+
+def revoke_person(
+    catalog: Catalog, name: str, field: str | None, why: str, author: str | None
+) -> None:
+    """The commit adds a decision for each of their episodes."""
+    catalog.commit(_new_id(), [RevokedPerson(name, field, _required(why), *_signature(author))])
 
 
 def mark(
@@ -111,6 +130,36 @@ def mark(
     else:
         _require_overlap(reader, episode_id, start_ns, end_ns)
     new = Mark(episode_id, *_signature(author), name, start_ns, end_ns, note or None, withdraw)
+    catalog.commit(_new_id(), [new])
+
+
+def mark_region(
+    catalog: Catalog,
+    episode_id: str,
+    camera: str,
+    box: Sequence[float],
+    span_ns: tuple[int | None, int | None],
+    note: str | None,
+    withdraw: bool,
+    author: str | None,
+) -> None:
+    """Mark a part of a camera's pictures to be covered, or withdraw that. None is no bound."""
+    edges, reader = whole_pixels(box), catalog.reader_of(episode_id)
+    start_ns, end_ns = int(span_ns[0] or 0), 2**63 - 1 if span_ns[1] is None else int(span_ns[1])
+    if not 0 <= start_ns < end_ns < 2**63:
+        raise UsageError("a region must end after it starts")
+    if withdraw:
+        marked = {each[:4]: each.sha256 for _, each in regions_of(reader, [episode_id])}
+        if not (sha256 := marked.get((camera, start_ns, end_ns, edges))):
+            raise NotFoundError(
+                f"episode {episode_id} has no such region; the view `regions` lists them"
+            )
+    else:
+        _require_overlap(reader, episode_id, start_ns, end_ns)
+        sha256 = file_with_camera(reader, episode_id, camera)
+    place = camera, start_ns, end_ns, *edges, sha256
+    name, created_at = _signature(author)
+    new = Region(episode_id, name, created_at, *place, note or None, withdraw)
     catalog.commit(_new_id(), [new])
 
 
@@ -174,10 +223,14 @@ def _decide(
     why: str,
     author: str | None,
 ) -> None:
+    why, signature = _required(why), _signature(author)
+    catalog.commit(_new_id(), [Decision(episode_id, *signature, r, released, why) for r in reasons])
+
+
+def _required(why: str) -> str:
     if not why.strip():
         raise UsageError("say why, for whoever asks in six months")
-    signature = _signature(author)
-    catalog.commit(_new_id(), [Decision(episode_id, *signature, r, released, why) for r in reasons])
+    return why
 
 
 def _signature(author: str | None) -> tuple[str, datetime]:

@@ -58,6 +58,8 @@ class Reader:
         self._views = Views(store, self.snapshot, pipeline, store.cached, only)
         self._is_private = self._is_confined = False
         self._is_small = sum(file.rows for file in snapshot.files.values()) <= MOST_ROWS_KEPT
+        self.unread_episodes: set[str] | None = None
+        """Those that SQL on messages leaves out. By default, all that are revoked by now."""
         self._scopes: dict[str, object] = {}
         self._use(shared_connection())
 
@@ -140,12 +142,16 @@ class Reader:
     def _messages_for(self, query: str, on_progress: OnProgress | None) -> MessageViews:
         if not MENTION.search(query):
             return MessageViews()
+        from hflow.catalog.catalog import revoked_now
         from hflow.catalog.messages.views import message_views
 
+        if (unread := self.unread_episodes) is None:
+            unread = revoked_now(self.store, None)
         with catalog_query():
             self._connection.execute(SPANS)
             self._create(["stored.episodes"], None)
-            return message_views(query, self.store, self._connection.sql, self.fetch, on_progress)
+            ask = self._connection.sql
+            return message_views(query, self.store, ask, self.fetch, unread, on_progress)
 
     def _run(self, query: str, messages: MessageViews) -> duckdb.DuckDBPyRelation | None:
         """What the query creates takes the place of anything of ours by that name."""

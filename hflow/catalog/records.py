@@ -205,11 +205,39 @@ class Decision(Signed):
 
 
 @dataclass(frozen=True)
+class RevokedPerson:
+    TABLE: ClassVar = "revoked_people"
+    name: str
+    field: str | None
+    """None stands for every field that names someone in a recording."""
+    why: str
+    author: str
+    created_at: datetime
+
+
+@dataclass(frozen=True)
 class Mark(Signed):
     TABLE: ClassVar = "marks"
     name: str
     start_ns: int
     end_ns: int
+    note: str | None
+    withdrawn: bool
+
+
+@dataclass(frozen=True)
+class Region(Signed):
+    """A part of a camera's pictures, in the canonical file of that hash."""
+
+    TABLE: ClassVar = "regions"
+    topic: str
+    start_ns: int
+    end_ns: int
+    left_px: int
+    top_px: int
+    right_px: int
+    bottom_px: int
+    sha256: str
     note: str | None
     withdrawn: bool
 
@@ -228,11 +256,14 @@ class Inputs(NamedTuple):
     """What a result was made from, besides the canonical file and the step's own code."""
 
     metadata: Mapping[str, str | None]
-    """The fields that it read, with the values that they had."""
+    """The fields that it read, with the values that they had. For ingest, those that its
+    transforms declare, with the values from outside the recording."""
     uses: Mapping[str, str]
     """For each step that it used, the run that made that result."""
     references: Mapping[str, str]
     """A hash of each constant and helper that its code refers to. Release 0.1.0 noted none."""
+    undeclared: Mapping[str, Mapping[str, str | None]] = {}
+    """For each transform, the other fields that it read, with the values that it saw."""
 
     @staticmethod
     @lru_cache(maxsize=1024)
@@ -241,7 +272,8 @@ class Inputs(NamedTuple):
         return Inputs(*(stored.get(name, {}) for name in Inputs._fields))
 
     def as_text(self) -> str | None:
-        return json.dumps(self._asdict()) if any(self) else None
+        stored = {n: own for n, own in self._asdict().items() if own or n != "undeclared"}
+        return json.dumps(stored) if any(self) else None
 
 
 class LiveResult(NamedTuple):

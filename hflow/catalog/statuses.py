@@ -16,6 +16,12 @@ REVOCATIONS = View(
     ("stored.decisions",),
 )
 """A decision on a gate of the same name always releases, so the two cannot be confused."""
+OWN_DECISIONS = f"""
+    FROM stored.decisions ANTI JOIN (
+        SELECT episode_id, '{REJECTED}' AS reason, "commit" FROM stored.decisions
+        WHERE reason = '{REVOKED}' AND NOT released
+    ) USING (episode_id, reason, "commit")"""
+"""Without the rejection that goes with each revocation, for release 0.1.0 to heed."""
 DISCARDED_TAKES = f"""
     SELECT episode_id, '{DISCARDED}' AS gate
     FROM stored.episodes AS outside LEFT JOIN stored.labelled AS labelled USING (episode_id)
@@ -37,6 +43,7 @@ def statuses_view(
     discarded = f"""
         UNION SELECT episode_id, {len(gates) + 1}, gate, 'failed' FROM ({DISCARDED_TAKES})
         ANTI JOIN {RELEASED} USING (episode_id, gate)"""
+    places = {bound.gate.name: place for place, bound in enumerate(gates)}
     reads = ["objections", "results", "live_results", "registrations", "current_ingests"]
     reads += ["episodes", "labelled"] if DISCARDED in fields else []
     sql = f"""
@@ -50,6 +57,8 @@ def statuses_view(
             UNION SELECT episode_id, 0, NULL, verdict FROM objections WHERE verdict <> 'failed'
             UNION SELECT episode_id, {len(gates)}, reason, 'failed' FROM main.decisions
                 WHERE current AND reason = {literal(REJECTED)} AND NOT released
+            UNION SELECT episode_id, {places.get(REVOKED, -1)}, '{REVOKED}', 'failed'
+                FROM main.revocations
             {discarded if DISCARDED in fields else ""}
             UNION SELECT episode_id, 0, NULL, 'pending'
                 FROM crashes ANTI JOIN (
@@ -71,7 +80,7 @@ def statuses_view(
                 list(gate ORDER BY place) FILTER (verdict = 'failed') AS reasons
             FROM against GROUP BY episode_id
         ) USING (episode_id)"""
-    return View(sql, ("decisions", *(f"stored.{name}" for name in reads)))
+    return View(sql, ("decisions", "revocations", *(f"stored.{name}" for name in reads)))
 
 
 def verdicts_view(gates: list[BoundGate]) -> View:

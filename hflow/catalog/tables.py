@@ -152,11 +152,23 @@ _COLUMNS: dict[str, dict[str, str]] = {
     },
     "labels": {"episode_id": TEXT, "field": TEXT, "value": TEXT, **_SIGNED},
     "decisions": {"episode_id": TEXT, "reason": TEXT, "released": FLAG, "why": TEXT, **_SIGNED},
+    "revoked_people": {"name": TEXT, "field": TEXT, "why": TEXT, **_SIGNED},
     "marks": {
         "episode_id": TEXT,
         "name": TEXT,
         "start_ns": INTEGER,
         "end_ns": INTEGER,
+        "note": TEXT,
+        "withdrawn": FLAG,
+        **_SIGNED,
+    },
+    "regions": {
+        "episode_id": TEXT,
+        "topic": TEXT,
+        **dict.fromkeys(
+            ("start_ns", "end_ns", "left_px", "top_px", "right_px", "bottom_px"), INTEGER
+        ),
+        "sha256": TEXT,
         "note": TEXT,
         "withdrawn": FLAG,
         **_SIGNED,
@@ -203,6 +215,7 @@ def sort_order(table: str) -> tuple[str, ...]:
     """So that a query skips the names and the steps that it does not use."""
     return {
         "runs": ("run_id",),
+        "revoked_people": ("name",),
         "deliveries": ("run_id",),
         "assignments": ("run_id", "batch", "episode_id"),
         "results": ("step_key", "episode_id"),

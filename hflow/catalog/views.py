@@ -21,13 +21,14 @@ from hflow.catalog.gates import BoundGate, bound_gates, objections_view
 from hflow.catalog.log import Snapshot
 from hflow.catalog.outliers import outliers_view
 from hflow.catalog.sql import View, identifier, latest, literal, literals, rows_of_files
-from hflow.catalog.statuses import REVOCATIONS, statuses_view, verdicts_view
+from hflow.catalog.statuses import OWN_DECISIONS, REVOCATIONS, statuses_view, verdicts_view
 from hflow.catalog.tables import EVIDENCE_TABLES, TABLES
 from hflow.store import DiskLocation, Store
 
 LINK = "episode_id, step_key, run_id"
 VALUE = f"name, topic, {ANY_NUMBER} AS value, text, why_not"
 SPAN_S = "(end_ns::HUGEINT - start_ns) / 1e9"
+REGION = "topic, start_ns, end_ns, left_px, top_px, right_px, bottom_px"
 DOWNLOAD_THREADS = 16
 ANNOTATIONS = """
     SELECT episode_id, name, detail AS text, start_ns, end_ns, duration_s, topic,
@@ -289,10 +290,15 @@ class Views:
                 ("stored.labels",),
             ),
             "decisions": View(
-                f"SELECT *, {is_latest('reason')} AS current FROM stored.decisions",
+                f"SELECT *, {is_latest('reason')} AS current FROM ({OWN_DECISIONS})",
                 ("stored.decisions",),
             ),
             "revocations": REVOCATIONS,
+            "revoked_people": View("FROM stored.revoked_people", ("stored.revoked_people",)),
+            "regions": View(
+                f"SELECT *, NOT withdrawn AND {is_latest(REGION)} AS current FROM stored.regions",
+                ("stored.regions",),
+            ),
             "marks": View(
                 f"""
                 SELECT *, {SPAN_S} AS duration_s,

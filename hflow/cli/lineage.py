@@ -53,6 +53,8 @@ def _why(episode: Lineage) -> Iterator[str]:
     for row in episode.decisions:
         if row["current"] and not row["released"]:
             yield f"  {row['reason']}: by {row['author']}: {row['why']}"
+    if episode.revocation:
+        yield "    This is for good. Its files may have been removed; `hflow revoke` lists them."
     if DISCARDED in episode.reasons:
         yield f"  {DISCARDED}: its metadata marks it so; `hflow release` takes it back"
     for run in episode.failures:
@@ -73,6 +75,8 @@ def _explain(verdict: Row, episode: Lineage) -> Iterator[str]:
     damage = [i for i in episode.intervals if i["step"] == INGEST and i["name"] == verdict["gate"]]
     outcome = "fails" if failed else "cannot yet judge"
     yield f"  {verdict['gate']}: {outcome} {verdict['condition']}"
+    if verdict["meaning"]:
+        yield f"    The rule: {verdict['meaning']}"
     if damage:
         yield from _intervals(damage, episode, "    ")
         return

@@ -1,7 +1,12 @@
 """The union of some manifests. Where they disagree on an episode, the user must say who wins."""
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from hflow.catalog.catalog import Catalog
 from hflow.catalog.database import users_query
+from hflow.catalog.definition import REVOKED
+from hflow.catalog.revocations import revoked_among
 from hflow.catalog.sql import identifier
 from hflow.curate.manifest import COLUMNS, LEFT_OUT, ROWS, Draft, Manifest
 from hflow.curate.manifest_store import ManifestStore, is_of_spans
@@ -19,12 +24,21 @@ FIRST_ALONE = """
     QUALIFY " part" = min(" part") OVER (PARTITION BY episode_id)"""
 
 
+def commit_for(now: Catalog, parts: list[Manifest]) -> int:
+    """That of the latest part, unless only a later one knows that an episode is revoked."""
+    revoked = revoked_among(now.reader(), None)
+    held = (part._read(ROWS)["episode_id"].to_pylist() for part in parts)
+    if revoked and not all(map(revoked.isdisjoint, held)):
+        return now.snapshot.commit
+    return max(part.commit for part in parts)
+
+
 def merge(catalog: Catalog, recipe: Merger) -> Draft:
     parts, scratch = (
         [ManifestStore(catalog.store).open(name) for name in recipe.merges],
         ScratchDatabase(),
     )
-    _add_together(scratch, parts)
+    _add_together(scratch, parts, revoked_among(catalog.reader(), None))
     are_spans = all(is_of_spans(catalog.store, part) for part in parts)
     compared = CONFLICTS if are_spans else CONFLICTS | {"clips": "spans"}
     conflicts = [
@@ -67,10 +81,16 @@ def _all_spans(scratch: ScratchDatabase) -> str:
         )"""
 
 
-def _add_together(scratch: ScratchDatabase, parts: list[Manifest]) -> None:
-    for view, file in ("together", ROWS), ("omitted", LEFT_OUT):
-        for number, part in enumerate(parts):
-            scratch.add(f"{view}_{number}", part._read(file))
+def _add_together(scratch: ScratchDatabase, parts: list[Manifest], revoked: set[str]) -> None:
+    for number, part in enumerate(parts):
+        rows, left_out = part._read(ROWS), part._read(LEFT_OUT)
+        if gone := sorted(revoked.intersection(rows["episode_id"].to_pylist())):
+            rows = rows.filter(~pc.field("episode_id").isin(gone))
+            added = pa.table({"episode_id": gone, "why": [REVOKED] * len(gone)}, left_out.schema)
+            left_out = pa.concat_tables([left_out, added])
+        scratch.add(f"together_{number}", rows)
+        scratch.add(f"omitted_{number}", left_out)
+    for view in ("together", "omitted"):
         each = (
             f'SELECT *, {number} AS " part" FROM {view}_{number}' for number in range(len(parts))
         )

@@ -41,6 +41,9 @@ def pin(
     draft = follow(catalog, recipe, on_progress)
     files, scratch = draft.files(), ScratchDatabase()
     pipeline = _describe(catalog.snapshot.pipeline)
+    if isinstance(recipe, Merger):
+        newest = max(map(manifests.open, recipe.merges), key=lambda part: part.commit)
+        pipeline = newest.pipeline  # a revocation can make a merge later than all its parts
     latest = manifests.latest(name) if if_changed else None
     if (
         latest

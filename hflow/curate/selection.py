@@ -7,7 +7,9 @@ import pyarrow.compute as pc
 
 from hflow.catalog import extracts
 from hflow.catalog.catalog import Catalog
+from hflow.catalog.definition import REVOKED
 from hflow.catalog.reader import Reader
+from hflow.catalog.revocations import revoked_among
 from hflow.catalog.sql import identifier, literal, literals
 from hflow.curate import balancing, ranking, spans, splits, timed_evidence
 from hflow.curate.manifest import COLUMNS, Draft
@@ -119,6 +121,11 @@ def _admit(
     candidates.run("""
         CREATE TABLE kept AS SELECT episode_id, status, reasons, files.* EXCLUDE (episode_id)
         FROM facts SEMI JOIN selected USING (episode_id) LEFT JOIN files USING (episode_id)""")
+    if revoked := sorted(revoked_among(candidates.reader, None)):
+        candidates.add("revoked", pa.table({"episode_id": revoked}))
+        candidates.leave_out(
+            f"SELECT episode_id, '{REVOKED}' FROM kept SEMI JOIN revoked USING (episode_id)"
+        )
     candidates.leave_out(f"""
         SELECT episode_id, standing(status, reasons) || if({allowed}, ', with no file', '')
         FROM kept WHERE NOT {allowed} OR path IS NULL""")

@@ -1,6 +1,7 @@
 """What has been held against a manifest's episodes since it was pinned.
 
 A manifest never changes, so an export or a dataset still holds such episodes, and says so.
+Only revoked ones are left out: see `consent`.
 """
 
 from collections import defaultdict

@@ -1,17 +1,19 @@
 """Hash again every file that a manifest names, and the manifest's own."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import PurePosixPath
 
 import pyarrow as pa
 
+from hflow.curate.consent import revoked_in
 from hflow.curate.manifest import ROWS, Manifest
+from hflow.curate.outgoing import Outgoing
 from hflow.curate.rows import SERIES
 from hflow.errors import Problem
 from hflow.store import Location, Store
-from hflow.units import format_bytes, listed, plural
+from hflow.units import format_bytes, listed, plural, some
 
 THREADS, BATCH = 8, 1024
 MISSING, CHANGED, EXTRA = "missing", "changed", "extra"
@@ -35,12 +37,17 @@ class Verification:
     problems: list[Problem]
     checksums_sha256: str | None = None
     """Of a delivery's list. If it is the one that the vendor states, so is everything else."""
+    revoked: list[str] = field(default_factory=list)
+    """A manifest's revoked episodes. Their files may have been removed, and are not checked."""
 
     @property
     def succeeded(self) -> bool:
         return not self.problems
 
     def __repr__(self) -> str:
+        return "\n".join([self._outcome(), *not_checked(self.revoked)])
+
+    def _outcome(self) -> str:
         if self.problems:
             head = f"{self.subject} is not sound: {plural(len(self.problems), 'problem')}"
             return "\n".join([head, *listed(self.problems)])
@@ -50,18 +57,25 @@ class Verification:
         return head + seal if self.checksums_sha256 else head
 
 
+def not_checked(revoked: list[str]) -> list[str]:
+    line = f"Revoked, so their files are not checked: {plural(len(revoked), 'episode')}"
+    return [f"{line} ({some(revoked)})"] * bool(revoked)
+
+
 def verify(store: Store, manifest: Manifest) -> Verification:
     subject, problems = f"Manifest {manifest.reference}", own_problems(store, manifest)
     if any(problem.uri == manifest.uri for problem in problems):
         return Verification(subject, 0, 0, problems)
-    rows, columns = manifest._read(ROWS), ["path", "sha256", "size_bytes"]
+    revoked, columns = revoked_in(manifest), ["path", "sha256", "size_bytes"]
+    rows = Outgoing.of(manifest).without(revoked)._read(ROWS)
     files = rows.group_by(columns, use_threads=False).aggregate([])
     hashes = dict(zip(files["path"].to_pylist(), files["sha256"].to_pylist(), strict=True))
     series = _series_hashes(rows)
     problems += _problems(store, manifest, hashes)
     problems += [replace(p, remedy=RESTORE_SERIES) for p in _problems(store, manifest, series)]
     count = len(files) + len(series)
-    return Verification(subject, count, sum(files["size_bytes"].to_pylist()), problems)
+    size_bytes = sum(files["size_bytes"].to_pylist())
+    return Verification(subject, count, size_bytes, problems, revoked=revoked)
 
 
 def _series_hashes(rows: pa.Table) -> dict[str, str]:

@@ -23,6 +23,10 @@ class Diagnosis:
     leftovers: list[Leftover] = field(default_factory=list)
     cleaned: bool = False
     """Whether the leftovers were removed."""
+    revoked_kept: list[str] = field(default_factory=list)
+    """The files of revoked episodes that the workspace still has. They are not examined."""
+    revoked_removed: list[str] = field(default_factory=list)
+    """Those that their owner has removed, which is no problem."""
 
     @property
     def succeeded(self) -> bool:
@@ -31,7 +35,12 @@ class Diagnosis:
     def __repr__(self) -> str:
         outcome = plural(len(self.problems), "problem") if self.problems else "all is sound"
         summary = f"Examined {self.subject}: {outcome}."
-        return "\n".join([*map(str, self.problems), *self._leftovers(), summary])
+        return "\n".join([*map(str, self.problems), *self._leftovers(), *self._revoked(), summary])
+
+    def _revoked(self) -> list[str]:
+        kept, removed = len(self.revoked_kept), len(self.revoked_removed)
+        line = f"Files of revoked episodes: {removed:,} removed, {kept:,} still here."
+        return [line + " `hflow revoke` lists them." * bool(kept)] * bool(kept or removed)
 
     def _leftovers(self) -> list[str]:
         if not self.leftovers:

@@ -7,6 +7,7 @@ from hflow.catalog import extracts
 from hflow.catalog.layout import NewerFormatError
 from hflow.catalog.log import RESTORE, Snapshot
 from hflow.catalog.reader import Reader
+from hflow.catalog.revocations import revoked_objects
 from hflow.curate.manifest import FOLDER, Manifest
 from hflow.curate.manifest_store import ManifestStore
 from hflow.doctor.catalog import THREADS
@@ -28,6 +29,8 @@ class Claims:
 
     def __init__(self, store: Store) -> None:
         self.by_uri: dict[str, Claim] = {}
+        self.revoked: set[str] = set()
+        """The URIs of those that only revoked episodes need. Their owner may remove them."""
         self.manifests = 0
         self.last_commit = 0
         """The latest that a manifest was made at."""
@@ -35,7 +38,9 @@ class Claims:
         self._store = store
 
     def add_catalog(self, snapshot: Snapshot) -> None:
-        for named in extracts.named_objects(Reader(self._store, snapshot, snapshot.pipeline)):
+        reader = Reader(self._store, snapshot, snapshot.pipeline)
+        self.revoked = {(self._store / key).uri for key in revoked_objects(reader)}
+        for named in extracts.named_objects(reader):
             what = f"{named.role} of episode {named.episode_id[:12]}"
             self.by_uri[(self._store / named.object).uri] = Claim(what, named.size_bytes)
 
@@ -68,22 +73,30 @@ class Claims:
                     self.by_uri.setdefault(row["uri"], claim)
 
 
-def examine_objects(store: Store, claims: Claims, quick: bool) -> tuple[int, list[Problem]]:
-    """Gives their number too. Those that nothing names are checked, as a run may yet adopt one."""
-    unseen, count = dict(claims.by_uri), 0
+def examine_objects(
+    store: Store, claims: Claims, quick: bool
+) -> tuple[int, list[Problem], list[str]]:
+    """Their number, their problems, and the files of revoked episodes that are still there.
+
+    Those that nothing names are checked, as a run may yet adopt one.
+    """
+    unseen = {uri: claim for uri, claim in claims.by_uri.items() if uri not in claims.revoked}
+    count, revoked = 0, list[str]()
     problems: list[Problem] = []
     with ThreadPoolExecutor(THREADS) as threads:
         for listing in (store / OBJECTS).walk():
             checks = []
             for name, stat in listing.files.items():
-                if not name.startswith("."):
-                    location = listing.folder / name
+                location = listing.folder / name
+                if location.uri in claims.revoked:
+                    revoked.append(location.uri)
+                elif not name.startswith("."):
                     claim = unseen.pop(location.uri, Claim("an object that nothing names"))
                     checks.append(threads.submit(_examine, location, stat, claim, quick))
             count += len(checks)
             problems += filter(None, (check.result() for check in checks))
     problems += [Problem(uri, f"{c.what} is missing", IF_MISSING) for uri, c in unseen.items()]
-    return count + len(unseen), sorted(problems, key=lambda problem: problem.uri)
+    return count + len(unseen), sorted(problems, key=lambda problem: problem.uri), revoked
 
 
 def _examine(location: Location, stat: Stat | None, claim: Claim, quick: bool) -> Problem | None:

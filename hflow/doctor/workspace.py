@@ -28,7 +28,7 @@ def examine_workspace(store: Store, *, quick: bool = False, clean: bool = False)
     if history.can_be_read:
         claims.add_catalog(history.snapshot)
     claims.add_manifests()
-    objects, of_objects = examine_objects(store, claims, quick)
+    objects, of_objects, revoked = examine_objects(store, claims, quick)
     abandoned = list(_abandoned_scratch_files(store))
     if history.is_whole:  # or else a file that seems unnamed may be a lost commit's
         unnamed, last_named_ns = _unnamed_catalog_files(store, history.files.keys())
@@ -52,6 +52,8 @@ def examine_workspace(store: Store, *, quick: bool = False, clean: bool = False)
         [*history.problems, *claims.problems, *of_objects],
         [Leftover(location.uri, stat.size_bytes) for location, stat in abandoned],
         cleaned=clean,
+        revoked_kept=sorted(revoked),
+        revoked_removed=sorted(claims.revoked.difference(revoked)),
     )
 
 

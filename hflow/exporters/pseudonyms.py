@@ -13,12 +13,7 @@ import pyarrow.compute as pc
 from hflow.catalog import extracts
 from hflow.catalog.catalog import Catalog
 from hflow.catalog.layout import SECRET
-from hflow.curate.manifest import Manifest
-from hflow.curate.manifest_store import origins_of
-from hflow.curate.recipe import Selection
-from hflow.episode.metadata import field_name
-from hflow.errors import UsageError, WorkspaceError, choices
-from hflow.exporters.personal_names import (
+from hflow.catalog.personal_names import (
     EVERYDAY,
     NOBODY,
     Finder,
@@ -28,9 +23,16 @@ from hflow.exporters.personal_names import (
     people_named_in,
     words_of,
 )
+from hflow.catalog.revocations import withheld_names
+from hflow.curate.manifest import Manifest
+from hflow.curate.manifest_store import origins_of
+from hflow.curate.recipe import Selection
+from hflow.episode.metadata import field_name
+from hflow.errors import UsageError, WorkspaceError, choices
 from hflow.store import Store
 
 PREFIX, DIGITS = "anon-", 12
+WITHHELD = "withheld"
 PSEUDONYM = re.compile(rf"({PREFIX}[0-9a-f]{{{DIGITS}}})")
 EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]+@(?:[\w-]+\.)+[A-Za-z]{2,}\b")
 HOME = re.compile(r"""((?:/home\d?|/media|[/\\][Uu]sers)[/\\]+)([^/\\\s'"%*]+)""")
@@ -43,7 +45,7 @@ SECRET_BYTES = 32
 
 
 class Pseudonyms:
-    """With no secret, names are kept and every method gives back what it was given."""
+    """With no secret, names are kept, except the `withheld` ones of people who revoked consent."""
 
     def __init__(
         self,
@@ -53,10 +55,13 @@ class Pseudonyms:
         machines: Iterable[str] = (),
         further_fields: Collection[str] = (),
         spared: Collection[str] = (),
+        withheld: Collection[str] = (),
     ) -> None:
         """`spared` are folded words that stay in text even if someone goes by them."""
         self._secret, self._further = secret, further_fields
-        self._finder = Finder(people, machines, spared)
+        self._finder = Finder({*people, *withheld}, machines, spared)
+        self._withheld = set(map(folded, withheld))
+        self._changes_nothing = secret is None and not withheld
         self._replaced = lru_cache(1 << 16)(self._replace)
         self.reworded: set[str] = set()
         """The fields so far that are not a person's, and had a name in their text."""
@@ -68,6 +73,8 @@ class Pseudonyms:
     def of(self, name: str) -> str:
         """The same for every spelling of a name, in every export of one workspace."""
         is_nobody = not name.strip() or name.strip().lower() in NOBODY
+        if self._secret is None and folded(name) in self._withheld:
+            return WITHHELD
         if self._secret is None or is_nobody or PSEUDONYM.fullmatch(name):
             return name
         spelling = folded(name) or name
@@ -76,7 +83,7 @@ class Pseudonyms:
 
     def text(self, text: str) -> str:
         """Free text, a path or a URI."""
-        return text if self.keeps_names else self._replaced(text)
+        return text if self._changes_nothing else self._replaced(text)
 
     def topic(self, topic: str) -> str:
         """Here /home/pose is no one's folder, and /left/hand has no surname in it."""
@@ -88,7 +95,7 @@ class Pseudonyms:
 
     def sql(self, sql: str) -> str:
         """A query or a gate. Its comments are dropped, as they may name anyone."""
-        if self.keeps_names:
+        if self._changes_nothing:
             return sql
         compared = people_named_in(sql, self._further)
 
@@ -96,7 +103,7 @@ class Pseudonyms:
             text = (match[1] or "").replace("''", "'")
             if text in compared and self.of(text) != text:
                 return f"'{self.of(text)}'"
-            return " " if match[2] else match[0]
+            return " " if match[2] and not self.keeps_names else match[0]
 
         return self.text(SQL_TEXT_OR_COMMENT.sub(replace, sql))
 
@@ -114,7 +121,7 @@ class Pseudonyms:
             return self.value(value.decode("latin-1"), field).encode("latin-1")
         if not isinstance(value, str):
             return value
-        if self.is_a_name(field):
+        if self.is_a_name(field) and not self.keeps_names:
             return self.of(value)
         if field in TOPICS:
             return self.topic(value)
@@ -124,7 +131,7 @@ class Pseudonyms:
 
     def table(self, table: pa.Table) -> pa.Table:
         """Its columns' names, and their text at any depth."""
-        if self.keeps_names:
+        if self._changes_nothing:
             return table
         columns = [
             column if name in NEVER_NAMES else self._array(column.combine_chunks(), name)
@@ -158,7 +165,7 @@ class Pseudonyms:
         pieces, done = [], 0
         masked = PSEUDONYM.sub(lambda match: "#" * len(match[0]), text)
         for start, end, name in self._finder.find(masked):
-            if name.lower() not in but:
+            if name.lower() not in but and (not self.keeps_names or self.of(name) != name):
                 pieces += [text[done:start], self.of(name)]
                 done = end
         return "".join(pieces) + text[done:]
@@ -172,11 +179,12 @@ def pseudonyms_for(
     further_fields: Collection[str] = (),
 ) -> Pseudonyms:
     """For an export of a manifest, or for anything else that leaves the workspace."""
-    if keep_names:
-        if further_fields:
-            raise UsageError("either keep names or pseudonymise further fields, not both")
-        return Pseudonyms()
+    if keep_names and further_fields:
+        raise UsageError("either keep names or pseudonymise further fields, not both")
     reader = Catalog(store).reader()
+    withheld = withheld_names(reader)
+    if keep_names and not withheld:
+        return Pseudonyms()
     known = extracts.text_fields(reader)  # of all episodes: a note may name a person from another
     columns = manifest.table().column_names if manifest else []
     further = _checked(further_fields, {field_name(name) for name in (*known, *columns)})
@@ -188,11 +196,12 @@ def pseudonyms_for(
     hosts = {value.partition(".")[0] for key, value in found if is_machine(key)}
     robots = (value for key, value in found if key == "embodiment")
     return Pseudonyms(
-        secret_of(store),
+        None if keep_names else secret_of(store),
         people=people,
         machines=[host for host in hosts if len(words_of(host)) > 1],  # not a host called kitchen
         further_fields=further,
         spared={word.letters for robot in robots for word in words_of(robot)},  # a common login
+        withheld=withheld,
     )
 
 

@@ -4,9 +4,12 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from hflow.catalog.catalog import revoked_now
+from hflow.catalog.sql import literals
 from hflow.errors import UsageError
 from hflow.report.contact_sheets import sheets_of
 from hflow.report.database import ReportDatabase
+from hflow.report.decisions import decisions_of
 from hflow.report.distributions import distributions_of
 from hflow.report.gates import add_gates, gate_tallies, grounds
 from hflow.report.marks import add_marks, mark_tallies, marks_of
@@ -38,7 +41,9 @@ def render(subject: Subject, rows: int = ROWS, sheets: int = SHEETS) -> bytes:
     database = ReportDatabase(subject)
     add_gates(database, subject)
     add_marks(database, subject)
-    listed, pictured = database.sample(rows), database.sample(sheets, "has_camera")
+    revoked = literals(["", *revoked_now(subject.store, None)])
+    listed = database.sample(rows)
+    pictured = database.sample(sheets, f"has_camera AND episode_id NOT IN {revoked}")
     shown_ids = [episode["episode_id"] for episode in listed + pictured]
     checks, marks = checks_of(database, subject, shown_ids), marks_of(database, shown_ids)
     distributions, more_measurements = distributions_of(subject)
@@ -50,6 +55,7 @@ def render(subject: Subject, rows: int = ROWS, sheets: int = SHEETS) -> bytes:
         breakdowns=database.breakdowns(),
         gates=gate_tallies(database),
         grounds=grounds(database, subject, shown_ids),
+        decisions=decisions_of(database, subject),
         checks=checks,
         mark_tallies=mark_tallies(database),
         marks=marks,

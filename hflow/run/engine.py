@@ -6,14 +6,15 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hflow.catalog import queries
 from hflow.catalog.catalog import Catalog
 from hflow.catalog.corrections import NEW_SIGNALS
 from hflow.catalog.definition import Definition
 from hflow.catalog.reader import Reader
-from hflow.catalog.records import Record, Result, Run, Task, now
+from hflow.catalog.records import Record, Result, Run, Sighting, Task, now
+from hflow.catalog.revocations import source_hashes
 from hflow.errors import UsageError
 from hflow.processes import available_cores
 from hflow.progress import OnProgress, Progress
@@ -29,6 +30,7 @@ from hflow.run.sources.intake import Intake, with_metadata_of
 from hflow.run.sources.originals import keep
 from hflow.run.stored_evidence import restore
 from hflow.store import Store
+from hflow.units import plural, some
 from hflow.version import __version__
 from hflow.video.pyav import require_current_pyav
 
@@ -62,6 +64,9 @@ def run(store: Store, request: Request, execution: Execution) -> RunReport:
     start = time.monotonic()
     catalog, loaded = open_for(store, request)
     plan = plan_run(catalog, loaded.definition, request, execution.on_progress)
+    if execution.keep_sources:
+        _, unkept = originals_to_keep(catalog.reader(plan.definition), plan.intake)
+        plan = replace(plan, warnings=[*plan.warnings, *unkept])
     for warning in plan.losses:
         execution.on_warning(warning)
     intake, assigned, run = plan.intake, plan.needs.assigned, new_run(plan.definition)
@@ -84,14 +89,27 @@ def begin(
     """Commit the plan's records and its pipeline. False if there is no change."""
     records, definition, active = [*plan.records, *more], plan.definition, catalog.snapshot.pipeline
     if keep_sources:
-        kept = queries.originals(catalog.reader(definition), plan.intake.scope)
-        for episode_id in sorted(plan.intake.files.keys() - {each.episode_id for each in kept}):
+        for episode_id in originals_to_keep(catalog.reader(definition), plan.intake)[0]:
             records += keep(episode_id, plan.intake.files[episode_id][0], catalog.writable_store)
     changed = not (active and active == definition and active.added == definition.added)
     if not (changed or plan.needs.assigned or records):
         return False
     catalog.commit(run.run_id, [*records, run], activate=definition if changed else None)
     return True
+
+
+def originals_to_keep(reader: Reader, intake: Intake) -> tuple[list[str], list[str]]:
+    """The episodes whose originals are still to be kept, and a warning of those that cannot be."""
+    kept = {each.episode_id for each in queries.originals(reader, intake.scope)}
+    sighted = (each for each in intake.records if isinstance(each, Sighting))
+    barred = source_hashes(reader, intake.revoked, sighted)
+    origins = {each: own[0].origin for each, own in intake.files.items() if each not in kept}
+    shared = {each for each, own in origins.items() if own and barred & {*own.hashes.values()}}
+    warnings = [
+        f"the originals of {plural(len(shared), 'episode')} are not kept, since their files also "
+        f"hold a revoked episode: {some(sorted(intake.episodes[each].name for each in shared), 3)}"
+    ]
+    return sorted(origins.keys() - shared), warnings * bool(shared)
 
 
 def execute(

@@ -14,11 +14,12 @@ from hflow.catalog.queries import EpisodeState
 from hflow.catalog.reader import Reader
 from hflow.catalog.records import Inputs, LiveResult, Replacement, Retraction
 from hflow.catalog.retraction import METADATA_CHANGED
-from hflow.catalog.watched_metadata import WatchedMetadata, merged_fields
+from hflow.catalog.watched_metadata import WatchedMetadata, changed_outside, merged_fields
 from hflow.errors import UsageError, choices
 from hflow.run.remaining import remaining
 from hflow.run.request import Request
 from hflow.run.sources.intake import Intake
+from hflow.units import some
 
 FORCED, FAILED = "forced", "failed last time"
 IF_FILE_CHANGES = "follows ingest, if its file changes"
@@ -95,12 +96,19 @@ class _Rules:
 
     def apply(self, state: EpisodeState) -> None:
         episode_id, canonical, live = state
+        if episode_id in self._intake.revoked:
+            return
         ingest, needed = self._definition.ingest, Reasons()
-        if why := self._why_ingest(state):
+        stored = live.get(ingest.name)
+        changed = stored and self._changed_fields(episode_id, stored.inputs)
+        if stored and changed:  # its file is wrong, so it is not kept until the new one is ready
+            needed[ingest.name] = changed
+            self.retractions.append(stored.retraction(changed))
+        elif why := self._why_ingest(state):
             needed[ingest.name] = why
         elif not canonical:
             return
-        is_replaced = bool(needed and live) and not self._is_afresh
+        is_replaced = bool(needed and live) and not (self._is_afresh or changed)
         own = canonical.metadata if canonical else {}
         metadata = WatchedMetadata(merged_fields(own, *self._intake.metadata_of(episode_id)))
         maybe = Reasons()
@@ -138,6 +146,12 @@ class _Rules:
         else:
             self._note_code(result, ingest)
         return why
+
+    def _changed_fields(self, episode_id: str, inputs: str | None) -> str | None:
+        """In words, which of the fields that transforms declare have changed since an ingest."""
+        declared = Inputs.parse(inputs).metadata
+        names = changed_outside(declared, *self._intake.metadata_of(episode_id))
+        return f"{METADATA_CHANGED}: {some(sorted(names))}" if names else None
 
     def _why_retracted(
         self,
@@ -188,7 +202,9 @@ class _Rules:
         if (earlier := self._attempts(step.name).get(episode_id)) is None:
             return "not run before"
         if earlier.step_key == step.key:
-            return FAILED if earlier.failed else "its result was retracted"
+            is_ingest = step is self._definition.ingest
+            changed = self._changed_fields(episode_id, earlier.inputs) if is_ingest else None
+            return changed or (FAILED if earlier.failed else "its result was retracted")
         if step is self._definition.ingest:
             return "transforms or encoding changed"
         if earlier.version != step.version:

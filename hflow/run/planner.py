@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from hflow.catalog import queries
+from hflow.catalog import queries, revocations
 from hflow.catalog.catalog import Catalog
 from hflow.catalog.columns import columns_of
 from hflow.catalog.definition import OWN_CODE, Definition
@@ -45,6 +45,7 @@ def plan_run(
     doubts = _check_gates(definition, catalog.snapshot)
     reader = catalog.reader(definition)
     intake, only = _take_in(reader, definition, request, on_progress)
+    intake = _sparing_revoked(reader, intake)
     in_any_case = intake.episodes if request.refresh else ()
     sources = {episode_id: files[0].location for episode_id, files in intake.files.items()}
     results = outdated_results(reader, None, with_source=sources)
@@ -101,6 +102,15 @@ def _take_in(
     return wider, dict.fromkeys(others, added)
 
 
+def _sparing_revoked(reader: Reader, intake: Intake) -> Intake:
+    """Without their files, so that nothing reads or copies those."""
+    missed = revocations.missed_revocations(reader)
+    decisions = [*missed, *revocations.implied_revocations(reader, [*intake.records, *missed])]
+    revoked = frozenset(revocations.decided_among(reader, None) | {d.episode_id for d in decisions})
+    files = {each: own for each, own in intake.files.items() if each not in revoked}
+    return replace(intake, revoked=revoked, files=files, records=[*intake.records, *decisions])
+
+
 def _changed_code(definition: Definition, needs: Needs) -> Iterator[str]:
     for (step, *edits), count in needs.other_code.items():
         name = "a transform" if step == definition.ingest.name else step
@@ -131,7 +141,7 @@ def _losses(catalog: Catalog, reader: Reader, definition: Definition, intake: In
         return []
     with_file = queries.canonical_files(Reader(catalog.store, catalog.snapshot, active), None)
     at_risk = with_file.keys() - queries.canonical_files(reader, None).keys() - intake.files.keys()
-    if not at_risk:
+    if not (at_risk := at_risk - intake.revoked):
         return []
     found = take_in(reader, None, episodes=at_risk)
     names = sorted(found.episodes[each].name for each in at_risk - found.files.keys())

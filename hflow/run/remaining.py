@@ -6,6 +6,7 @@ from hflow.catalog import queries
 from hflow.catalog.definition import Definition
 from hflow.catalog.gates import bound_gates
 from hflow.catalog.reader import Reader
+from hflow.catalog.revocations import revoked_among
 
 STAGES = {"checks": "check", "labels": "label", "enrichments": "enrich"}
 """With the kind of their steps. Gates are judged between stages, so that later ones can skip
@@ -48,7 +49,8 @@ def remaining(
     """The assigned steps, or `only` some of them, that have no result or one to be replaced.
 
     An episode with no canonical file has none but ingest, and quarantine spares it labels and
-    enrichments. The `outdated` results count as gone, for a plan that is not yet committed.
+    enrichments. A revoked one has none at all. The `outdated` results count as gone, for a plan
+    that is not yet committed.
     """
     assert reader.pipeline is not None
     definition, outdated = reader.pipeline, outdated or {}
@@ -58,6 +60,8 @@ def remaining(
         for episode_id, steps in assigned.items()
         if any(name in steps for name in names)
     }
+    for episode_id in revoked_among(reader, left) if left else ():
+        del left[episode_id]
     made: dict[str, set[str]] = {}
     for episode_id, canonical, results in queries.episode_states(reader, left) if left else ():
         own, ending = left[episode_id], outdated.get(episode_id, ())

@@ -16,6 +16,7 @@ from hflow.catalog.definition import Definition
 from hflow.catalog.reader import Reader
 from hflow.catalog.records import Assignment, Result, Retraction, Task, now
 from hflow.catalog.retraction import with_dependants
+from hflow.catalog.revocations import revoked_among
 from hflow.errors import UsageError
 from hflow.pipeline import Pipeline, define
 from hflow.run.engine import Execution, begin, execute, new_run
@@ -227,7 +228,8 @@ def _to_do_again(
     """
     if not share.cleared_tries:
         return []
-    made = queries.results_of_task(reader, share.plan, share.task.task_id, work)
+    unrevoked = work.keys() - revoked_among(reader, work)
+    made = queries.results_of_task(reader, share.plan, share.task.task_id, unrevoked)
     before = [result for result, try_number in made if try_number <= share.cleared_tries]
     is_all = is_finished and len(before) == len(made)
     own = [

@@ -13,6 +13,7 @@ from hflow.catalog.layout import is_workspace, require_workspace
 from hflow.catalog.log import Log
 from hflow.catalog.people import author_or_default
 from hflow.catalog.records import Row
+from hflow.catalog.revocations import revoked_objects
 from hflow.errors import NotFoundError, UsageError
 from hflow.labelling import as_labels
 from hflow.store import Store, locate
@@ -42,6 +43,7 @@ class ServerState:
         self.author = author_or_default(author)
         self.keys, self.media, self.sandbox = Keys(), Media(), Sandbox(self.store.root.uri)
         self.station: Station | None = None
+        self._revoked: tuple[int, set[str]] = -1, set()
 
     def catalog(self) -> Catalog:
         """For reading, since threads share it. A writer opens its own."""
@@ -49,6 +51,13 @@ class ServerState:
         if Log(self.store).latest(known) > known:
             self._catalog = Catalog(self.store)
         return self._catalog
+
+    def revoked_objects(self) -> set[str]:
+        """The keys of those that are not served."""
+        catalog = self.catalog()
+        if self._revoked[0] != catalog.snapshot.commit:
+            self._revoked = catalog.snapshot.commit, revoked_objects(catalog.reader())
+        return self._revoked[1]
 
     @contextmanager
     def listing(self) -> Iterator[EpisodeList]:

@@ -12,6 +12,7 @@ from hflow.catalog.catalog import Catalog
 from hflow.catalog.definition import StepDefinition
 from hflow.catalog.moments import Episodes, Moment
 from hflow.catalog.reader import Reader
+from hflow.catalog.revocations import revoked_among
 from hflow.catalog.sql import literal
 from hflow.errors import NotFoundError, UsageError, choices
 from hflow.models.text_search import embed_text
@@ -68,7 +69,8 @@ def search(
     cameras = moments.cameras_of(reader, chosen)
     if cameras and camera is not None and camera not in cameras:
         raise NotFoundError(f"no moment is from the camera {camera!r}. {choices(camera, cameras)}")
-    warnings = _left_out(moments.coverage_of(reader, chosen, episodes, camera), chosen, camera)
+    episodes, warnings = _without_revoked(reader, episodes)
+    warnings += _left_out(moments.coverage_of(reader, chosen, episodes, camera), chosen, camera)
     vector = embed_text(text, chosen.model or "", model)
     if sizes := set(cameras.values()) - {len(vector)}:
         raise UsageError(
@@ -112,6 +114,16 @@ def _chosen_step(reader: Reader, name: str | None) -> StepDefinition:
     if name is not None and name not in steps:
         raise NotFoundError(f"no step {name!r} has stored moments. {choices(name, steps)}")
     return steps[name or next(iter(steps))]
+
+
+def _without_revoked(reader: Reader, episodes: Episodes) -> tuple[Episodes, list[str]]:
+    if not (revoked := revoked_among(reader, episodes)):
+        return episodes, []
+    if episodes is None:
+        episodes = [row["episode_id"] for row in reader.stream("SELECT episode_id FROM episodes")]
+    if not (rest := set(episodes) - revoked):
+        raise NotFoundError("there is nothing to search but revoked episodes")
+    return rest, [f"left out {plural(len(revoked), 'revoked episode')}."]
 
 
 def _left_out(coverage: Counter[str], step: StepDefinition, camera: str | None) -> list[str]:

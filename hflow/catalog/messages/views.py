@@ -40,7 +40,12 @@ WITHOUT_FILE = """
 
 
 def message_views(
-    query: str, store: Store, ask: Ask, fetch: Fetch, on_progress: OnProgress | None
+    query: str,
+    store: Store,
+    ask: Ask,
+    fetch: Fetch,
+    revoked: set[str],
+    on_progress: OnProgress | None,
 ) -> MessageViews:
     """`ask` runs parts of the query itself, and `fetch` our own questions."""
     found = uses_in(query, ask)
@@ -48,6 +53,11 @@ def message_views(
     for subject in dict.fromkeys(use.subject for use in found.uses):
         uses = [use for use in found.uses if use.subject == subject]
         topics = _topics(subject, fetch)
+        left_out = {row["episode_id"] for row in topics} & revoked
+        warnings += _revoked(sorted(each for each in left_out if _matters(each, uses)))
+        topics = [row for row in topics if row["episode_id"] not in revoked]
+        if subject.topic and not topics:
+            raise NotFoundError(f"only revoked episodes have the topic {subject.topic!r}")
         needed = _needed(topics, uses)
         wanted = Wanted(found.names, any(use.every_field for use in uses))
         sources = [_source(store, row) for row in needed or _examples(subject, topics)]
@@ -58,7 +68,7 @@ def message_views(
         warnings += _with_nan(query, files, wanted)
         hints += _fields(subject, files)
     if searches := [use for use in found.uses if use.most_rows is None]:
-        warnings += _not_searched(fetch, searches)
+        warnings += _not_searched(fetch, searches, revoked)
     return MessageViews(statements, list(dict.fromkeys(warnings)), hints)
 
 
@@ -200,8 +210,13 @@ def _with_nan(query: str, files: list[Decoded], wanted: Wanted) -> list[str]:
     ]
 
 
-def _not_searched(fetch: Fetch, uses: Sequence[Use]) -> list[str]:
+def _revoked(ids: list[str]) -> list[str]:
+    return [f"left out {plural(len(ids), 'revoked episode')}, such as {each}" for each in ids[:1]]
+
+
+def _not_searched(fetch: Fetch, uses: Sequence[Use], revoked: set[str]) -> list[str]:
     ids = [row["episode_id"] for row in fetch(WITHOUT_FILE) if _matters(row["episode_id"], uses)]
+    ids = [each for each in ids if each not in revoked]
     return [
         f"left out {plural(len(ids), 'episode')} with no canonical file, such as {example}"
         for example in ids[:1]

@@ -1,7 +1,9 @@
 """Commands for reviewing episodes: people's labels and decisions, the page and the report."""
 
+import json
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -100,6 +102,35 @@ def reject(episode: Episode, why: Why, workspace: Workspace, author: Author = No
     opened = hflow.Workspace(workspace)
     opened.reject(episode, why, author=author)
     print(f"Rejected. It is now quarantined.\n{_named(opened.show(episode))}")
+
+
+@app.command()
+def revoke(
+    workspace: Workspace,
+    episode: Annotated[
+        str | None,
+        Argument(metavar="[EPISODE]", help="The start of its id, or its source's path or name."),
+    ] = None,
+    why: Annotated[str, Option(help="For whoever asks in six months. It is never exported.")] = "",
+    person: Annotated[
+        str | None, Option(metavar="NAME", help="All of this person's episodes, now and later.")
+    ] = None,
+    field: Annotated[
+        str | None, Option(help="The field with the name. Default: operator, wearer and the like.")
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="List, and record nothing.")] = False,
+    format: Annotated[
+        Literal["text", "json"], Option(help="json is one object, for a script.")
+    ] = "text",
+    author: Author = None,
+) -> None:
+    """Withdraw consent for good, and list what holds those episodes."""
+    revocation = hflow.Workspace(workspace).revoke(
+        episode, why, person=person, field=field, dry_run=dry_run, author=author
+    )
+    answer(
+        revocation if format == "text" else json.dumps(asdict(revocation), indent=2, default=str)
+    )
 
 
 def _named(episode: "Lineage") -> str:

@@ -50,6 +50,8 @@ class Intake:
     warnings: Sequence[str] = ()
     errors: Sequence[str] = ()
     is_everything: bool = False
+    revoked: frozenset[str] = frozenset()
+    """In the whole workspace, with those that its records will revoke. Planning fills this in."""
 
     @property
     def scope(self) -> Collection[str] | None:

@@ -26,6 +26,7 @@ PAIRS = """
     FROM duplicate_pairs pairs WHERE $1 IN (pairs.episode_id, other_id)
     ORDER BY overlap DESC, 1 LIMIT 50"""
 MOST_SIMILAR = 6
+REVOKED = "Consent for this episode was revoked, so it is not shown."
 
 router = APIRouter(prefix="/api/episodes/{episode_id}")
 
@@ -78,6 +79,8 @@ def details_of(state: ServerState, episode_id: str, at_ns: int | None = None) ->
         for row in lineage.intervals
         if row["name"] not in NOT_FINDINGS
     ]
+    if lineage.revocation:
+        return details | {"player": None, "trouble": REVOKED, "artifacts": []}
     try:
         player = _player(state, lineage, [*details["intervals"], *details["marks"]], at_ns)
     except EpisodeError as error:

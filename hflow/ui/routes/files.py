@@ -71,7 +71,9 @@ def shared(state: State, request: Request, key: str, name: str) -> Response:
 def _object(state: ServerState, name: str) -> Location:
     if not (parts := OBJECT.fullmatch(name)):
         raise NotFoundError(f"the workspace has no object {name}")
-    return state.store / Store.key_of(*parts.groups())
+    if (key := Store.key_of(*parts.groups())) in state.revoked_objects():
+        raise NotFoundError(f"the object {name} is of a revoked episode")
+    return state.store / key
 
 
 def _open(state: ServerState, name: str) -> Blob:

@@ -75,10 +75,11 @@ export const firstOf = ({ rows, total }) =>
   rows.length < total && h("span.muted", `The first ${rows.length} of ${count(total)}`);
 
 /** A `moment` has the `topic` and `at_ns` of the frame to show. */
-export function thumbnail({ sha256 }, moment = null) {
+export function thumbnail({ sha256, reasons }, moment = null) {
   const frame = h("span.thumbnail");
   if (!sha256) return fill(frame, h("span", "no file"));
-  const onerror = () => fill(frame, h("span", "no camera"));
+  const why = reasons?.includes("revoked") ? "revoked" : "no camera";
+  const onerror = () => fill(frame, h("span", why));
   const src = objectUrl(`${sha256}.mcap/${moment ? "frame" : "thumbnail"}`, moment);
   return fill(frame, h("img", { loading: "lazy", alt: "", onerror, src }));
 }

@@ -131,7 +131,7 @@ function saidOf({ labels, decisions, marks }) {
   return [
     ...told(labels, ({ field, value }) => (value ? `${field}: ${value}` : `withdrew ${field}`)),
     ...told(decisions, ({ released, reason, why }) =>
-      released ? `released for ${reason}: ${why}` : `rejected: ${why}`,
+      released ? `released for ${reason}: ${why}` : `${reason}: ${why}`,
     ),
     ...told(marks, (row) => `${row.withdrawn ? "withdrew the mark" : "marked"} ${row.name}`),
   ].sort((a, b) => b.commit - a.commit);

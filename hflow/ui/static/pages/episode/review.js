@@ -50,6 +50,7 @@ export class Review {
     const entry = (key, label, value) =>
       keyed(key, [h("span.muted", label), h("span", value)], {}, "entry");
     const field = ([name, key]) => entry(key, format.sentence(name), this.#valueOf(name));
+    const isRevoked = Boolean(story.revocation);
     const body = h(
       ".review",
       h(".pair", outcome("s", "Success", true, "good"), outcome("f", "Failure", false, "bad")),
@@ -58,7 +59,7 @@ export class Review {
       story.marks.filter((mark) => mark.current).map((mark) => this.#markLine(mark)),
       h(
         ".pair",
-        keyed("r", "Release", { disabled: !story.reasons.length || !story.uri }),
+        keyed("r", "Release", { disabled: !story.reasons.length || !story.uri || isRevoked }),
         keyed("x", "Reject", { disabled: story.reasons.includes("rejected") }),
       ),
     );
@@ -111,6 +112,7 @@ export class Review {
   #decide(verb, done) {
     const { reasons } = this.story;
     if (verb === "release" && !reasons.length) return refuse("It is not quarantined.");
+    if (verb === "release" && this.story.revocation) return refuse("It is revoked for good.");
     const hint = verb === "release" ? `It overrules ${reasons.join(", ")}.` : "It is kept.";
     const action = format.sentence(verb);
     const options = { suggestions: this.used.decision[verb], hint, required: true, action };
