@@ -4,24 +4,28 @@ import hashlib
 import io
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from hflow.catalog.catalog import revoked_now
 from hflow.curate.recipe import Recipe
 from hflow.curate.rows import Rows
 from hflow.errors import NotFoundError, QueryError, WorkspaceError, choices
-from hflow.store import Location, Store
-from hflow.units import format_hours, plural
+from hflow.store import Location, Store, sha256_of
+from hflow.units import format_hours, plural, some
 
 if TYPE_CHECKING:
     from hflow.align import Features
     from hflow.dataset import Dataset
     from hflow.progress import OnProgress
+    from hflow.redaction import Redaction
 
 FOLDER = "manifests"
 ROWS, LEFT_OUT, DESCRIPTION = "episodes.parquet", "left_out.parquet", "manifest.json"
@@ -44,7 +48,7 @@ COLUMNS = pa.schema(
 """Every manifest's first columns. The query's own follow."""
 
 
-class EpisodeFile(NamedTuple):
+class HashedFile(NamedTuple):
     location: Location
     sha256: str
 
@@ -111,7 +115,14 @@ class Manifest(Description):
 
     def rows(self, split: str | None = None) -> Rows:
         """Its rows, or one split's, as a sequence from which to read frames and series."""
-        return Rows(self.table(split))
+        rows = self.table(split)
+        if revoked := sorted(revoked_now(self._store, rows["episode_id"].to_pylist())):
+            warnings.warn(
+                f"{self.reference}: its rows hold {plural(len(revoked), 'revoked episode')}: "
+                f"{some(revoked)}. Curate again, or use dataset(), which leaves such episodes out",
+                stacklevel=2,
+            )
+        return Rows(rows)
 
     def dataset(
         self,
@@ -120,6 +131,7 @@ class Manifest(Description):
         action_steps: int | None = None,
         observation_steps: int | None = None,
         features: "Features | Mapping[str, Any] | str | os.PathLike[str] | None" = None,
+        redaction: "Redaction | None" = None,
         cache_gb: float = 10.0,
         on_progress: "OnProgress | None" = None,
         **changes: Any,
@@ -134,12 +146,13 @@ class Manifest(Description):
         `observation_steps`, it has that many pictures and states up to its own.
         `features` takes the place of those that it was pinned with, and any key of `Features`
         can be given by itself, on top. `cache_gb` bounds the video that is kept from a bucket.
+        `redaction` hides what it would hide in an export.
         The first use reads every episode once, and reports that to `on_progress`.
         """
         from hflow.dataset.dataset import DatasetOptions, open_dataset
 
         options = DatasetOptions(action_steps, observation_steps, cache_gb)
-        dataset = open_dataset(self, split, features, changes, options, on_progress)
+        dataset = open_dataset(self, split, features, changes, redaction, options, on_progress)
         for warning in dataset.warnings:
             warnings.warn(f"{self.reference}: {warning}", stacklevel=2)
         return dataset
@@ -165,9 +178,9 @@ class Manifest(Description):
     def _key(self, file: str) -> str:
         return key_of(self.name, self.version, file)
 
-    def _file(self, sha256: str) -> EpisodeFile:
+    def _file(self, sha256: str) -> HashedFile:
         """What to read for the rows whose canonical file has that hash."""
-        return EpisodeFile(self._store / self._store.key_of(sha256, ".mcap"), sha256)
+        return HashedFile(self._store / self._store.key_of(sha256, ".mcap"), sha256)
 
     def _read(self, file: str) -> pa.Table:
         data = self._store.read(self._key(file))
@@ -177,6 +190,18 @@ class Manifest(Description):
                 f"`hflow verify {self.reference}` says what to do."
             )
         return from_parquet(data)
+
+
+@contextmanager
+def checked_file(file: HashedFile, manifest: str) -> Iterator[Path]:
+    """On the local disk. It is hashed, since what is made from it would vouch for any damage."""
+    remedy = f"`hflow doctor` and `hflow verify {manifest}` say what to do."
+    if not file.location.is_file():
+        raise WorkspaceError(f"{file.location} is lost. {remedy}")
+    with file.location.on_disk() as path:
+        if sha256_of(path) != file.sha256:
+            raise WorkspaceError(f"{file.location} has changed since it was stored. {remedy}")
+        yield path
 
 
 def key_of(name: str, version: int, file: str) -> str:

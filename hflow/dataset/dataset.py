@@ -17,7 +17,9 @@ from hflow.align.facts import in_order_of_splits
 from hflow.align.features import Features
 from hflow.align.layout import pinned_features, with_pinned_roles
 from hflow.curate.balancing import WEIGHT
+from hflow.curate.consent import what_may_leave
 from hflow.curate.manifest import Manifest
+from hflow.curate.outgoing import Outgoing
 from hflow.curate.rows import Rows
 from hflow.curate.status_changes import status_warnings
 from hflow.dataset import pictures
@@ -32,7 +34,11 @@ from hflow.episode import Episode
 from hflow.episode.roles import ACTION
 from hflow.errors import NotFoundError, UsageError, choices
 from hflow.progress import OnProgress
+from hflow.redaction import Redaction
+from hflow.redaction.plans import plans_for
+from hflow.redaction.redacting import redacted
 from hflow.store import DiskLocation, Location
+from hflow.store.scratch import cache_folder
 from hflow.units import SECOND, plural
 
 MOST_STEPS = 10_000
@@ -84,7 +90,7 @@ class Dataset:
     ) -> None:
         self._manifest, self._split, self._index = _manifest, _split, _index
         self._reader, head = RangeReader(int(_options.cache_gb * 1e9)), _index.head
-        self.features = _features
+        self.features, self.redaction = _features, Redaction()
         self.fps = head.fps
         self.names = {vector_key(name): list(columns) for name, columns in head.vectors.items()}
         """Of each vector's columns, by its key."""
@@ -258,11 +264,11 @@ class Dataset:
 
     def _fetch(self, start: int, length: int) -> Block:
         """All the waiting for a disk or a bucket is done here, on any thread."""
-        index, store = self._index, self._manifest._store
+        index = self._index
         rows = np.arange(start, start + length) + self._rows.start
         number = int(np.searchsorted(self._firsts, rows[0], "right")) - 1
         episode = index[EPISODES][number]
-        file = store / store.key_of(episode["sha256"].decode(), ".mcap")
+        file = self._manifest._file(episode["sha256"].decode()).location
         wanted = self._wanted(number, rows, "packets", index.head.cameras)
         needed = [pictures.packets_for(each, index[PACKETS]["since_keyframe"]) for each in wanted]
         packets = pictures.fetch(file, needed, index[PACKETS], self._reader) if needed else []
@@ -359,6 +365,7 @@ def open_dataset(
     split: str | None,
     features: Any,
     changes: Mapping[str, Any],
+    redaction: Redaction | None,
     options: DatasetOptions,
     on_progress: OnProgress | None,
 ) -> Dataset:
@@ -367,10 +374,19 @@ def open_dataset(
     if split is not None and split not in manifest.splits:
         known = choices(split, manifest.splits)
         raise NotFoundError(f"manifest {manifest.reference} has no split {split!r}. {known}")
+    manifest, revoked = what_may_leave(manifest, split)
     base = pinned_features(manifest) if features is None else Features.of(features)
     described = with_pinned_roles(base.replace(**changes), manifest)
+    plans = plans_for(manifest, redaction)
+    if plans.by_episode:
+        done = redacted(
+            Outgoing.of(manifest), plans, cache_folder() / "redacted", None, on_progress
+        )
+        manifest = done.manifest
     dataset = Dataset(
         manifest, split, described, options, index_of(manifest, described, on_progress)
     )
-    dataset.warnings += status_warnings(manifest._store, manifest, "dataset")
+    dataset.redaction = plans.redaction
+    dataset.warnings += plans.warnings
+    dataset.warnings += revoked + status_warnings(manifest._store, manifest, "dataset")
     return dataset

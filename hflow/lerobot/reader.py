@@ -19,9 +19,10 @@ from hflow.dataset.stream import Sample
 from hflow.errors import UsageError, choices
 from hflow.formats.lerobot import language
 from hflow.lerobot.meta import Link, folder_for
+from hflow.redaction import Redaction
 from hflow.workspace import Workspace
 
-OPTIONS = ("split", "features", "cache_gb")
+OPTIONS = ("split", "features", "cache_gb", "cover", "blank")
 log = logging.getLogger(__name__)
 
 
@@ -41,7 +42,13 @@ def localize_root(
         raise UsageError(f"a manifest has no revisions. Name its version in repo_id: {repo_id}@2")
     manifest = Workspace(root).manifest(repo_id)
     split = options.get("split", "train" if manifest.splits else None)
-    dataset = manifest.dataset(split, features=options.get("features"), **_cache_option(options))
+    cover, blank = (options.get(name, "").split() for name in ("cover", "blank"))
+    dataset = manifest.dataset(
+        split,
+        features=options.get("features"),
+        redaction=Redaction(cover, blank),
+        **_cache_option(options),
+    )
     log.info("Reading %s", dataset)
     return folder_for(dataset)
 
@@ -70,6 +77,11 @@ class ManifestReader(BaseDatasetReader):  # type: ignore[misc]
         **_: object,
     ) -> None:
         self._dataset = Link.read(meta.root).dataset(**_cache_option(storage_options or {}))
+        if len(self._dataset) != meta.total_frames:
+            raise UsageError(
+                f"{meta.root} describes episodes that have been revoked since. "
+                "Start again with the workspace as the dataset's root."
+            )
         if delta_timestamps:
             check_delta_timestamps(delta_timestamps, meta.fps, tolerance_s)
             steps = get_delta_indices(delta_timestamps, meta.fps)

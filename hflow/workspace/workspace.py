@@ -20,6 +20,7 @@ from hflow.catalog.lineage import Lineage, lineage_of
 from hflow.catalog.lookup import find_episode
 from hflow.catalog.people import Labelling
 from hflow.catalog.reader import as_plain_sql
+from hflow.catalog.revocations import revoked_among
 from hflow.catalog.similarity import similar_episodes
 from hflow.curate.recipe import Balance, Clips, Merger, Selection, Spans, Split
 from hflow.errors import NotFoundError, UsageError
@@ -48,9 +49,11 @@ if TYPE_CHECKING:
     from hflow.episode import Episode
     from hflow.exporters.job import ExportReport
     from hflow.pipeline import Pipeline
+    from hflow.redaction import Redaction
     from hflow.run.preview import Plan
     from hflow.run.report import RunReport
     from hflow.run.request import Request
+    from hflow.workspace.revoking import Revocation
     from hflow.workspace.searching import Matches
 
 
@@ -218,6 +221,8 @@ class Workspace:
 
         catalog, episode_id = self._find(episode)
         reader = catalog.reader()
+        if revoked_among(reader, [episode_id]):
+            raise NotFoundError(f"episode {episode_id} is revoked, so it is not opened")
         (row,) = reader.fetch("SELECT metadata FROM episodes WHERE episode_id = ?", episode_id)
         if canonical := queries.canonical_files(reader, [episode_id]).get(episode_id):
             series = stored_streams(
@@ -267,6 +272,31 @@ class Workspace:
         """Quarantine an episode, for the reason `rejected`."""
         people.reject(*self._find(episode), why, author)
 
+    def revoke(
+        self,
+        episode: PathLike | None = None,
+        why: str = "",
+        *,
+        person: str | None = None,
+        field: str | None = None,
+        dry_run: bool = False,
+        author: str | None = None,
+    ) -> "Revocation":
+        """Withdraw consent for an episode, or for all of a person's, now and later. It is for good.
+
+        No later export, upload or dataset holds them, and no step runs on them. The result lists
+        the manifests, deliveries and files that do. Asking again lists again, and needs no `why`.
+        `field` is the one that holds the person's name, by default `operator`, `wearer` and the
+        like. `dry_run` lists, and records nothing.
+        """
+        from hflow.workspace.revoking import revoke_episode, revoke_person
+
+        if episode is not None and person is None and field is None:
+            return revoke_episode(*self._find(episode), why, dry_run, author)
+        if episode is None and person is not None:
+            return revoke_person(self._catalog(), person, field, why, dry_run, author)
+        raise UsageError("give either an episode, or --person NAME (person=) with any --field")
+
     def mark(
         self,
         episode: PathLike,
@@ -281,6 +311,26 @@ class Workspace:
         """Name a half-open span of log time, which clips can then avoid, or withdraw that mark."""
         catalog, episode_id = self._find(episode)
         people.mark(catalog, episode_id, name, (start_ns, end_ns), note, withdraw, author)
+
+    def mark_region(
+        self,
+        episode: PathLike,
+        camera: str,
+        box: Sequence[float],
+        start_ns: int | None = None,
+        end_ns: int | None = None,
+        *,
+        note: str | None = None,
+        withdraw: bool = False,
+        author: str | None = None,
+    ) -> None:
+        """Have all later exports and datasets cover a part of a camera's view, or withdraw that.
+
+        `box` is (left, top, right, bottom) in pixels of the canonical picture. It holds for a
+        half-open span of log time, which is by default the whole episode.
+        """
+        span_ns = start_ns, end_ns
+        people.mark_region(*self._find(episode), camera, box, span_ns, note, withdraw, author)
 
     def annotate(
         self,
@@ -414,13 +464,14 @@ class Workspace:
         Parts that disagree on an episode's split, bytes or clips are refused, unless the first
         that has the episode is to win. Manifests of spans give all their spans.
         """
+        from hflow.curate.merging import commit_for
         from hflow.curate.pinning import pin
 
         manifests = [self.manifest(part) for part in as_names(parts)]
         if len(manifests) < 2:
             raise UsageError("a merge takes a name for the result, and two or more manifests")
         recipe = Merger([manifest.reference for manifest in manifests], prefer_first)
-        return pin(self._catalog(max(manifest.commit for manifest in manifests)), name, recipe)
+        return pin(self._catalog(commit_for(self._catalog(), manifests)), name, recipe)
 
     def verify(self, name: str) -> "Verification":
         """Hash a manifest's rows and files again. A mismatch raises nothing: see `succeeded`."""
@@ -461,16 +512,21 @@ class Workspace:
         fps: float | None = None,
         gaps: str = "refuse",
         images: str | None = None,
+        redaction: "Redaction | None" = None,
         keep_names: bool = False,
         name_fields: Names = (),
         keep_records: Names = (),
         keep_attachments: Names = (),
         robot_profile: PathLike | None = None,
+        recipient: str | None = None,
+        delivery: str | None = None,
+        since: str | None = None,
+        author: str | None = None,
         options: Mapping[str, object] | None = None,
         workers: int | None = None,
         on_progress: OnProgress | None = None,
     ) -> "ExportReport":
-        """Write a manifest as "mcap", "lerobot", "rlds", "hdf5", "rosbag2" or "datahive".
+        """Write a manifest as "mcap", "mp4", "lerobot", "rlds", "hdf5", "rosbag2" or "datahive".
 
         `out_dir` is a new or empty folder.
         `state` and `action` take "TOPIC" or "TOPIC:FIELD", `cameras` "TOPIC" or "NAME=TOPIC", and
@@ -483,13 +539,18 @@ class Workspace:
         stream does: "refuse" the export, "split" the episode, or "hold" the last sample.
         `images` is how RLDS ("jpeg", "png"), HDF5 ("jpeg", "raw") or a ROS 2 bag ("jpeg", "png",
         "h264") stores pictures.
+        `redaction` says what to cover, blank and drop.
         People's names become pseudonyms unless `keep_names`. `name_fields` are further metadata
         fields that hold names.
         `keep_records` and `keep_attachments` name what an MCAP delivery would otherwise leave out.
         `robot_profile` is the robot_profile.yaml of a DataHive export.
+        The export is recorded in the view `deliveries`, for `recipient` and under the name
+        `delivery`, which is otherwise made up. With `since`, the name of an earlier delivery, it
+        holds only what is new or changed, and a list of what the recipient must withdraw.
         `to` may also name a format that a plug-in adds, and `options` sets that format's own.
         """
         from hflow.exporters.export import ExportRequest, export
+        from hflow.exporters.recording import DeliveryTerms
 
         named: dict[str, object] = {
             "state": as_names(state),
@@ -509,7 +570,10 @@ class Workspace:
         given = {option: value for option, value in named.items() if value not in (None, ())}
         given = with_options(given, options)
         manifest, folder = self.manifest(name), local_path(out_dir)
-        request = ExportRequest(to, folder, given, keep_names, as_names(name_fields), workers)
+        terms = DeliveryTerms(delivery, recipient, since, author)
+        request = ExportRequest(
+            to, folder, given, keep_names, as_names(name_fields), workers, redaction, terms
+        )
         return export(manifest, self._store, request, on_progress)
 
     def report(
@@ -526,13 +590,15 @@ class Workspace:
         Totals count every episode. At most `rows` (300) of them are listed with their checks, and
         at most `sheets` (24) get a contact sheet.
         """
+        from hflow.curate.consent import without_revoked
         from hflow.report import Subject, write
 
         if name is not None and as_of is not None:
             raise UsageError(
                 "a manifest has its own commit; give either a name or --as-of (as_of=)"
             )
-        manifest, path = None if name is None else self.manifest(name), local_path(out)
+        manifest = None if name is None else without_revoked(self.manifest(name))[0]
+        path = local_path(out)
         write(Subject(self._catalog(as_of), manifest), path, rows, sheets)
         return path
 
