@@ -47,7 +47,7 @@ def test_a_spoilt_file_is_named_before_or_after_it_was_indexed(manifest, how):
         lambda: indexes_of(dataset.shuffled()),
         lambda: manifest.dataset(size=(16, 16)),
     ):
-        with pytest.raises(EpisodeError, match=f"{path.name}.*hflow verify"):
+        with pytest.raises(HflowError, match=f"{path.name}.*hflow verify"):
             read()
 
 

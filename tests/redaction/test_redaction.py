@@ -31,7 +31,7 @@ from support import cli, files_in, rows
 import hflow
 from hflow import HflowError, Redaction
 
-FACES, KEY = Redaction(cover="face"), "observation.images.main"
+FACES, KEY = Redaction(cover="face"), "observation.images.image"
 
 
 @pytest.fixture(scope="module")
