@@ -15,6 +15,7 @@ from hflow.airflow.assets import asset_of
 from hflow.airflow.backfill import Backfill
 from hflow.airflow.graph import Node
 from hflow.airflow.task_ids import LOGGER, PLAN
+from hflow.catalog.deliveries import last_change
 from hflow.catalog.log import Log
 from hflow.catalog.records import Task
 from hflow.errors import HflowError, UsageError
@@ -112,8 +113,7 @@ class Tasks:
         with _logged():
             if self._unfinished():  # or half of a corpus might be pinned as a manifest
                 raise AirflowSkipException("The run that continues this one will announce it.")
-            catalog = Log(Store(self.workspace))
-            entry = catalog.read(commit := catalog.latest())
+            commit, entry = last_change(Log(Store(self.workspace)))
         # A workspace that was made anew can come to the same number.
         state: dict[str, Any] = {"commit": commit, "time": entry and entry.time}
         if not entry or any(event.extra == state for event in latest):

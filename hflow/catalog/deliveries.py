@@ -4,14 +4,17 @@ A delivery is one commit, and its `run_id` ties its records together.
 """
 
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import ClassVar, NamedTuple
 
 from hflow.catalog.catalog import Catalog
+from hflow.catalog.log import Entry, Log
 from hflow.catalog.reader import Reader
 from hflow.catalog.records import from_stored
+
+RUN_PREFIX = "export-"
 
 Place = tuple[str, int | None]
 """An episode's id, and the number of a clip or span of it."""
@@ -75,7 +78,7 @@ def record(
     withdrawals: Sequence[Withdrawal],
 ) -> str:
     """Gives its name, which has a suffix if another writer has just taken the one it asked for."""
-    run_id = f"export-{uuid.uuid4().hex[:12]}"
+    run_id = f"{RUN_PREFIX}{uuid.uuid4().hex[:12]}"
     catalog.commit(run_id, [delivery, *rows, *withdrawals])
     query = "SELECT name FROM stored.named_deliveries WHERE run_id = ?"
     return str(catalog.reader().fetch(query, run_id)[0]["name"])
@@ -104,3 +107,21 @@ def held_after(reader: Reader, chain: Sequence[Delivery]) -> dict[Place, Held]:
         ORDER BY episode_id, clip""")
     held = (Held(deliveries[row["name"]], from_stored(DeliveredRow, row)) for row in rows)
     return {each.row.place: each for each in held}
+
+
+def episodes_in(reader: Reader, folders: Iterable[str], files: Iterable[str]) -> set[str]:
+    """Those that left in a folder, or in a file of their own, that had one of these hashes."""
+    rows = reader.stream(f"""
+        SELECT episode_id FROM deliveries WHERE {reader.among("folder_sha256", folders)}
+        UNION SELECT episode_id
+        FROM (SELECT episode_id, unnest(map_values(files)) AS sha256 FROM deliveries)
+        WHERE {reader.among("sha256", files)}""")
+    return {row["episode_id"] for row in rows}
+
+
+def last_change(log: Log) -> tuple[int, Entry | None]:
+    """The latest commit that is not an export's, since those change nothing that is curated."""
+    entry = log.read(commit := log.latest())
+    while entry and entry.run_id.startswith(RUN_PREFIX):
+        entry = log.read(commit := commit - 1)
+    return commit, entry

@@ -3,11 +3,13 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from hflow.curate.manifest import Manifest
+from hflow.curate.manifest import Manifest, checked_file
+from hflow.curate.rows import Row
 from hflow.exporters.pseudonyms import Pseudonyms
 from hflow.processes import available_cores
 from hflow.progress import OnProgress, each_in_order
@@ -34,6 +36,8 @@ class ExportReport:
     """The furthest that any sample is from the time of its frame."""
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    delivery: str | None = None
+    """Its name in the view `deliveries`. None if it could not be recorded."""
 
     def __repr__(self) -> str:
         frames = f", {plural(self.frames, 'frame')}" if self.frames else ""
@@ -75,6 +79,10 @@ class ExportJob:
         """Long work calls this now and then, so that an interrupt or an error ends it."""
         if self._is_over.is_set():
             raise CancelledError
+
+    def _file_of(self, row: Row) -> AbstractContextManager[Path]:
+        """The whole file of a row's episode, or its redacted copy, checked against its hash."""
+        return checked_file(self.manifest._file(row.columns["sha256"]), self.manifest.reference)
 
     def _stop(self) -> None:
         """Returns when nothing writes to the folder any more."""

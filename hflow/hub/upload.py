@@ -13,6 +13,7 @@ from hflow.catalog.layout import MARKER, SECRET
 from hflow.curate.verification import THREADS
 from hflow.errors import HflowError, UsageError
 from hflow.exporters.export import UNFINISHED
+from hflow.exporters.increments import INCREMENT, WITHDRAW
 from hflow.formats.datahive import PROFILE_FILE
 from hflow.formats.datahive.sheet import merge_sheets, sheets_among
 from hflow.formats.lerobot import INFO
@@ -164,7 +165,18 @@ def _plan(
             f"the repository has {plural(len(others), 'file')} that the folder lacks, such as "
             f"{others[0]}. A reader may take them for part of the set; --prune deletes them"
         )
+    if {INCREMENT, WITHDRAW} <= {*folder.paths} and not sheets:
+        _require_to_replace_nothing(plan, folder, remote)
     return plan
+
+
+def _require_to_replace_nothing(plan: UploadPlan, folder: ExportFolder, remote: RemoteTree) -> None:
+    for path in (path for path, _ in plan.changes if path in remote.files and path != DATASET_CARD):
+        raise UsageError(
+            f"{folder.root} is an increment, whose indexes list only its own episodes, and it "
+            f"would replace or delete the repository's {path}. Give it a repository of its own. "
+            "Or upload a whole export with --prune, which also sends only the files that differ."
+        )
 
 
 def _merge_sheet(

@@ -4,11 +4,13 @@ import csv
 import io
 import logging
 import os
+import shutil
 import sys
 import time
 import traceback
 
 import pytest
+from exporters.numbered import Numbered, ingested
 from hub import mock_hub
 from hub.mock_hub import REPOSITORY, TOKEN
 from support import cli
@@ -257,3 +259,75 @@ def test_the_command_shows_no_token_and_sends_no_telemetry(hub, folder):
     assert TOKEN not in done.stdout + done.stderr
     elsewhere = [path for _, path in hub.requests if REPOSITORY not in path]
     assert all(path.startswith(("/api/repos/create", "/storage/")) for path in elsewhere)
+
+
+@pytest.fixture(scope="module")
+def two_episodes(tmp_path_factory):
+    return ingested(tmp_path_factory.mktemp("two"), *(Numbered(n, 6).whole() for n in range(2)))
+
+
+@pytest.fixture
+def source(two_episodes, tmp_path, monkeypatch):
+    monkeypatch.setenv("HFLOW_CACHE", str(tmp_path / "cache"))
+    return hflow.Workspace(shutil.copytree(two_episodes.uri, tmp_path / "workspace"))
+
+
+def revoke_one(workspace):
+    episode_id = workspace.manifest("all").rows()[0].episode_id
+    workspace.revoke(episode_id, "asked")
+    return episode_id
+
+
+@pytest.mark.parametrize("to", ["mcap", "mp4", "lerobot", "rosbag2"])
+def test_an_episode_that_was_revoked_after_the_export_is_not_sent(
+    hub, upload, source, folder, tmp_path, to
+):
+    source.export("all", tmp_path / "elsewhere", to=to)
+    (tmp_path / "elsewhere").rename(folder)
+    assert not upload({}).warnings
+    write(folder, {"README.md": b"A card"})
+    assert not any(source.uri.encode() in data for data in hub.files.values())
+
+    refused = pytest.raises(hflow.HflowError, match=f"1 revoked episode.*{revoke_one(source)}")
+    hub.requests.clear()
+    with refused:
+        upload({})
+    assert not hub.requests
+    shutil.rmtree(tmp_path / "cache")  # as on another machine
+    assert "not checked for revoked episodes" in upload({}, dry_run=True).warnings[0]
+    with refused:
+        upload({}, workspace=source.uri)
+
+    shutil.rmtree(folder)
+    source.export("all", folder, to=to)
+    report = upload({}, prune=True)
+    assert report.sent and not report.warnings and (report.deleted or to == "lerobot")
+
+
+@pytest.mark.parametrize("part", [".", "set/videos"])
+def test_a_folder_around_an_export_or_inside_one_is_checked_too(hub, source, folder, part):
+    source.export("all", folder / "set", to="mp4")
+    revoke_one(source)
+    with pytest.raises(hflow.HflowError, match="1 revoked episode"):
+        hflow.upload(folder / part, REPOSITORY, endpoint=hub.endpoint, token=TOKEN)
+
+
+def test_a_workspace_that_is_gone_or_wrong_is_no_check(upload, source, folder, tmp_path):
+    source.export("all", folder, to="mcap")
+    other = ingested(tmp_path / "other", Numbered(5, 6).whole())
+    with pytest.raises(hflow.HflowError, match="has none of the episodes"):
+        upload({}, workspace=other)
+    shutil.move(source.uri, tmp_path / "moved")
+    assert "cannot be read" in upload({}).warnings[0]
+    assert not upload({}, workspace=tmp_path / "moved").warnings
+
+
+def test_an_increment_does_not_take_the_place_of_the_set(hub, upload, source, folder):
+    source.export("all", folder, to="mcap", delivery="first")
+    upload({})
+    shutil.rmtree(folder)
+    revoke_one(source)
+    source.export("all", folder, to="mcap", since="first")
+    with pytest.raises(hflow.HflowError, match="is an increment"):
+        upload({}, prune=True)
+    assert "manifest.parquet" in hub.files

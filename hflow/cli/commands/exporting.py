@@ -6,7 +6,7 @@ import typer
 from typer import Argument, Option
 
 import hflow
-from hflow.cli.options import Features, FormatOptions, Manifest, Workspace, format_options
+from hflow.cli.options import Author, Features, FormatOptions, Manifest, Workspace, format_options
 from hflow.cli.output import answer
 from hflow.cli.progress import progress_display
 
@@ -26,7 +26,8 @@ def export(
     to: Annotated[
         str,
         Option(
-            metavar="FORMAT", help="mcap, lerobot, rlds, hdf5, rosbag2, datahive or a plug-in's."
+            metavar="FORMAT",
+            help="mcap, mp4, lerobot, rlds, hdf5, rosbag2, datahive or a plug-in's.",
         ),
     ],
     workspace: Workspace,
@@ -56,6 +57,16 @@ def export(
             metavar="KIND", help="rlds: jpeg or png. hdf5: raw or jpeg. rosbag2: jpeg, png or h264."
         ),
     ] = None,
+    cover: Annotated[
+        Several, _repeated("--cover", "NAME", "Cover the boxes of this name, such as face.")
+    ] = None,
+    blank: Annotated[
+        Several, _repeated("--blank", "NAME", "Blank the spans of the annotations of this name.")
+    ] = None,
+    drop_topics: Annotated[
+        Several, _repeated("--drop-topic", "PATTERN", "Leave out such topics.")
+    ] = None,
+    drop_audio: Annotated[bool, Option("--drop-audio", help="Leave out all sound.")] = False,
     keep_names: Annotated[
         bool, Option("--keep-names", help="Write people's names, and not pseudonyms.")
     ] = False,
@@ -71,6 +82,17 @@ def export(
     robot_profile: Annotated[
         str | None, Option(metavar="FILE", help="datahive: the rig's robot_profile.yaml.")
     ] = None,
+    recipient: Annotated[
+        str | None, Option("--for", metavar="RECIPIENT", help="Whom it is for, for the record.")
+    ] = None,
+    delivery: Annotated[
+        str | None, Option(metavar="NAME", help="Its name in the record. Default: a new one.")
+    ] = None,
+    since: Annotated[
+        str | None,
+        Option(metavar="DELIVERY", help="Only what is new or changed, and what to withdraw."),
+    ] = None,
+    author: Author = None,
     options: FormatOptions = None,
     workers: Annotated[
         int | None, Option("--workers", "-j", help="Episodes at once. Default: one for each core.")
@@ -92,11 +114,16 @@ def export(
             fps=fps,
             gaps=gaps,
             images=images,
+            redaction=hflow.Redaction(cover or (), blank or (), drop_topics or (), drop_audio),
             keep_names=keep_names,
             name_fields=name_fields or (),
             keep_records=keep_records or (),
             keep_attachments=keep_attachments or (),
             robot_profile=robot_profile,
+            recipient=recipient,
+            delivery=delivery,
+            since=since,
+            author=author,
             options=format_options(options),
             workers=workers,
             on_progress=on_progress,

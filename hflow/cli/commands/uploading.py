@@ -27,9 +27,23 @@ def upload(
     endpoint: Annotated[
         str | None, Option(metavar="URL", help="The Hub. Default: $HF_ENDPOINT, or huggingface.co.")
     ] = None,
+    workspace: Annotated[
+        str | None,
+        Option(
+            "--workspace",
+            "-w",
+            help="Where to look for revoked episodes. Default: the workspace that it came from.",
+        ),
+    ] = None,
 ) -> None:
     """Send an export to Hugging Face, with the token in $HF_TOKEN."""
     report = hflow.upload(
-        folder, repository, dry_run=dry_run, public=public, prune=prune, endpoint=endpoint
+        folder,
+        repository,
+        dry_run=dry_run,
+        public=public,
+        prune=prune,
+        endpoint=endpoint,
+        workspace=workspace,
     )
     answer(report)

@@ -3,11 +3,12 @@
 The list of checksums has the form that `sha256sum -c` reads.
 """
 
+import csv
 import hashlib
+import io
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pyarrow as pa
 
@@ -22,12 +23,17 @@ from hflow.curate.verification import (
     state_of,
 )
 from hflow.errors import DecodeError, Problem, UsageError
-from hflow.store import Location, sha256_of
+from hflow.exporters.checksums import CHECKSUMS as CHECKSUMS
+from hflow.exporters.checksums import write_checksums as write_checksums
+from hflow.exporters.increments import INCREMENT, WITHDRAW, only_withdraws
+from hflow.store import Location
 from hflow.text import decode_text
 
 FORMAT = 1
-CHECKSUMS, DESCRIPTION, GUIDE = "SHA256SUMS", "delivery.json", "README.txt"
+DESCRIPTION, GUIDE = "delivery.json", "README.txt"
 MANIFEST, LEFT_OUT, REPORT = "manifest.parquet", "left_out.parquet", "report.html"
+SHEET = "manifest.csv"
+"""What a delivery of MP4 files has in place of the manifest."""
 EPISODES, EVIDENCE, ARTIFACTS = "episodes", "evidence", "artifacts"
 MOST_IN_A_FOLDER = 10_000
 """What Hugging Face allows."""
@@ -42,14 +48,6 @@ LITTER = ("Thumbs.db", "desktop.ini")
 def place_of(folder: str, episode_id: str, episodes: int) -> str:
     """Where something of one episode goes, in a delivery of so many."""
     return "/".join([folder, *[episode_id[:2]] * (episodes > MOST_IN_A_FOLDER), episode_id])
-
-
-def write_checksums(folder: Path, known: Mapping[str, str]) -> str:
-    """List every file, hashing those that are not `known`. Returns the list's own hash."""
-    paths = sorted(p.relative_to(folder).as_posix() for p in folder.rglob("*") if p.is_file())
-    lines = (f"{known.get(path) or sha256_of(folder / path)}  {path}\n" for path in paths)
-    (folder / CHECKSUMS).write_bytes("".join(lines).encode())
-    return sha256_of(folder / CHECKSUMS)
 
 
 def parse_checksums(data: bytes) -> dict[str, str]:
@@ -76,7 +74,7 @@ def verify_delivery(folder: Location) -> Verification:
     if not is_delivery(folder):
         lack = f"has no {CHECKSUMS} or {DESCRIPTION}" if folder.is_folder() else "is not a folder"
         raise UsageError(
-            f"{folder} {lack}. Give what `hflow export --to mcap` wrote, "
+            f"{folder} {lack}. Give what `hflow export --to mcap` or `--to mp4` wrote, "
             "or a manifest's name with -w WORKSPACE."
         )
     subject = f"Delivery {folder}"
@@ -92,7 +90,7 @@ def verify_delivery(folder: Location) -> Verification:
         checked = list(threads.map(lambda path: _check(folder / path, hashes[path]), hashes))
     states = {path: state for path, (_, state) in zip(hashes, checked, strict=True) if state}
     states |= dict.fromkeys(set(files_under(folder)) - {CHECKSUMS, *hashes}, EXTRA)
-    if MANIFEST not in states:
+    if not states.keys() & {MANIFEST, SHEET, INCREMENT}:
         states = dict(_unlisted(folder, hashes)) | states
     problems = [
         Problem(
@@ -126,16 +124,29 @@ def _check(file: Location, sha256: str) -> tuple[int, str | None]:
 
 def _unlisted(folder: Location, hashes: dict[str, str]) -> Iterator[tuple[str, str]]:
     """A list that was cut short or made anew passes `sha256sum -c`, but the manifest tells."""
-    if unlisted := {DESCRIPTION, MANIFEST} - hashes.keys():
+    needed = {DESCRIPTION, index := SHEET if SHEET in hashes else MANIFEST}
+    if hashes.keys() & {INCREMENT, WITHDRAW}:
+        is_empty = INCREMENT in hashes and only_withdraws((folder / INCREMENT).read_bytes())
+        needed = {INCREMENT, WITHDRAW, *(() if is_empty else needed)}
+    if (unlisted := needed - hashes.keys()) or index not in needed:
         yield from ((path, MISSING) for path in unlisted if not (folder / path).is_file())
         return
     try:
-        rows = from_parquet((folder / MANIFEST).read_bytes()).select(["path", "sha256"])
-    except (pa.ArrowException, KeyError, OSError):
-        yield MANIFEST, CHANGED
+        listed = _files_in(index, (folder / index).read_bytes())
+    except (pa.ArrowException, csv.Error, KeyError, ValueError, AttributeError, OSError):
+        yield index, CHANGED
         return
-    for path, sha256 in zip(*rows.to_pydict().values(), strict=True):
-        if path in hashes and hashes[path] != sha256:
+    for path, sha256 in listed:
+        if path in hashes and sha256 not in (None, hashes[path]):
             yield path, CHANGED
         elif path not in hashes and not (folder / path).is_file():
             yield path, MISSING
+
+
+def _files_in(index: str, data: bytes) -> list[tuple[str, str | None]]:
+    """Each with its hash, if the index has that."""
+    if index == MANIFEST:
+        rows = from_parquet(data).select(["path", "sha256"])
+        return list(zip(*rows.to_pydict().values(), strict=True))
+    videos = [(r["path"], r["sha256"]) for r in csv.DictReader(io.StringIO(decode_text(data)))]
+    return [*videos, *((f"{path.removesuffix('.mp4')}.json", None) for path, _ in videos)]
