@@ -12,7 +12,7 @@ from hflow.catalog import queries
 from hflow.catalog.reader import Reader
 from hflow.catalog.records import Inputs, Label, Record, Registration, Result, Retraction
 from hflow.catalog.retraction import changed_fields, readers_of, with_dependants
-from hflow.catalog.watched_metadata import WatchedMetadata, merged_fields
+from hflow.catalog.watched_metadata import WatchedMetadata, changed_outside, merged_fields
 
 CONTESTED_BY = ("results", "retractions", "labels", "registrations")
 """The tables in which another writer's row can put a commit about the same episode in doubt."""
@@ -87,9 +87,9 @@ class _Standing:
         return is_replaceable is not None and not (is_replaceable and result.replaces_for)
 
     def supports(self, result: Result) -> bool:
-        if not (file := result.made_on):
-            return True
         episode_id, inputs = result.episode_id, Inputs.parse(result.inputs)
+        if not (file := result.made_on):  # an ingest
+            return not changed_outside(inputs.metadata, *self._metadata.get(episode_id, ({}, {})))
         metadata = WatchedMetadata(merged_fields(file.metadata, *self._metadata[episode_id]))
         return (
             self._files.get((episode_id, file.step_key)) == file.object

@@ -1,7 +1,7 @@
 """A pipeline as data. The catalog keeps this, so that evidence can be judged without any code."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -94,6 +94,8 @@ class Definition:
     added: Additions = field(default=Additions(), compare=False)
     roles: Mapping[str, list[str]] = field(default_factory=dict, hash=False)
     """The topics that the user named as the state and the action."""
+    meanings: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """The user's words for gates, by name. They decide nothing."""
 
     @property
     def all_steps(self) -> tuple[StepDefinition, ...]:
@@ -104,6 +106,12 @@ class Definition:
     def chosen_gates(self) -> tuple[Gate, ...]:
         """All but those that a release has added."""
         return tuple(gate for gate in self.gates if gate.name not in self.added.gates)
+
+    @property
+    def declared_fields(self) -> dict[str, Sequence[str]]:
+        """By the name of each transform, the fields that it takes from outside the recording."""
+        listed = self.ingest.parameters["transforms"]
+        return {each["name"]: each.get("fields", ()) for each in listed}
 
     def step(self, name: str) -> StepDefinition:
         return next(step for step in self.all_steps if step.name == name)

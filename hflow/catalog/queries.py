@@ -205,11 +205,13 @@ class Provenance(NamedTuple):
     version: str
     """Of ingest."""
     release: str
+    inputs: str | None
 
 
 def provenance_of(reader: Reader, hashes: Collection[str]) -> list[Provenance]:
     rows = reader.stream(f"""
-        SELECT DISTINCT ON (sha256) sha256, episode_id, step_key, version, hflow_version AS release
+        SELECT DISTINCT ON (sha256) sha256, episode_id, step_key, version,
+            hflow_version AS release, inputs
         FROM stored.ingests JOIN stored.results USING (episode_id, step_key, run_id)
         JOIN stored.runs USING (run_id)
         WHERE {reader.among("sha256", hashes)} ORDER BY sha256, ingests."commit" """)
@@ -222,6 +224,7 @@ class EarlierResult(NamedTuple):
     failed: bool
     parameters: str
     """As JSON."""
+    inputs: str | None
 
 
 def closest_attempts(reader: Reader, episodes: Episodes, step: str) -> dict[str, EarlierResult]:
@@ -230,7 +233,7 @@ def closest_attempts(reader: Reader, episodes: Episodes, step: str) -> dict[str,
     now = reader.pipeline.step(step)
     query = f"""
         SELECT DISTINCT ON (episode_id)
-            episode_id, version, step_key, error IS NOT NULL AS failed, parameters
+            episode_id, version, step_key, error IS NOT NULL AS failed, parameters, inputs
         FROM stored.results JOIN (SELECT DISTINCT step_key, parameters FROM steps)
         USING (step_key) WHERE step = ? AND {_among(reader, episodes)}
         ORDER BY episode_id, step_key = ? DESC, version = ? DESC, "commit" DESC"""

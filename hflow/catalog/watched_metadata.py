@@ -17,12 +17,23 @@ def merged_fields(
     return {**fields, **labels}
 
 
+def changed_outside(
+    declared: Mapping[str, str | None], outside: Mapping[str, str], labels: Mapping[str, str]
+) -> list[str]:
+    """Those of an ingest's declared fields to which sidecars, paths and labels now give another
+    value. What the recording itself says cannot change."""
+    now = {**outside, **labels}
+    return [name for name, value in declared.items() if now.get(name) != value]
+
+
 class WatchedMetadata(Mapping[str, str]):
     """Keeps in `read` each field that was asked for, with the value that it had."""
 
-    def __init__(self, fields: Mapping[str, str]) -> None:
+    def __init__(
+        self, fields: Mapping[str, str], read: dict[str, str | None] | None = None
+    ) -> None:
         self._fields = dict(fields)
-        self.read: dict[str, str | None] = {}
+        self.read = {} if read is None else read
 
     def __getitem__(self, name: str) -> str:
         self.read[name] = self._fields.get(name)

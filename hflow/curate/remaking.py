@@ -16,7 +16,7 @@ from hflow.catalog import corrections, queries
 from hflow.catalog.catalog import Catalog
 from hflow.catalog.definition import Definition, numbers_in
 from hflow.catalog.queries import Provenance
-from hflow.catalog.records import Registration, Result
+from hflow.catalog.records import Inputs, Registration, Result
 from hflow.errors import PipelineError
 from hflow.pipeline import Pipeline, define, load_pipeline
 from hflow.run.executor import Executor
@@ -94,11 +94,12 @@ class Remaker:
     ) -> Result:
         """Stores what it makes only if that is the file that was lost."""
         require_current_pyav("Making a lost file again")
+        declared = Inputs.parse(lost.inputs).metadata
         job = Job(
             "rebuild",
             lost.episode_id,
             str(source),
-            {},
+            {name: value for name, value in declared.items() if value is not None},
             {},
             Ingestion(source, episode.source_sha256),
         )
@@ -145,8 +146,11 @@ def _no_source(episode: Registration) -> str:
 
 
 def _no_transforms(definition: Definition) -> str:
+    fields = definition.declared_fields
     wanted = ", ".join(
-        f"{step.name} v{step.version}" + (f" with {step.parameters}" if step.parameters else "")
+        f"{step.name} v{step.version}"
+        + (f" with {step.parameters}" if step.parameters else "")
+        + (f" that declares fields={list(fields[step.name])}" if fields[step.name] else "")
         for step in definition.transforms
     )
     return f"The transforms are missing: give a pipeline that has {wanted} with -p."

@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from hflow.spatial.scans import LaserScan
     from hflow.spatial.tf import TfTree
 
+MetadataView = Callable[[Mapping[str, str]], Mapping[str, str]]
 REMEDIES = {
     "empty_file": "The recorder wrote nothing, or the copy failed.",
     "not_mcap": "Convert it to MCAP, or copy it again in binary mode.",
@@ -52,6 +53,7 @@ class Episode:
     def __init__(self, file: McapFile) -> None:
         self._file, self._is_lent = file, False
         self._metadata: Mapping[str, str] = fields_of_records(self.metadata_records)
+        self._metadata_view: MetadataView | None = None
         self._topics = TopicSet(file.uri, streams_of(file))
 
     @classmethod
@@ -87,7 +89,7 @@ class Episode:
     @property
     def metadata(self) -> Mapping[str, str]:
         """Task, operator and the like. Every value is text; `success` is "true" or "false"."""
-        return self._metadata
+        return self._metadata_view(self._metadata) if self._metadata_view else self._metadata
 
     @property
     def metadata_records(self) -> tuple[MetadataRecord, ...]:
@@ -336,6 +338,12 @@ class Episode:
         known = copy.copy(self)
         known._metadata, known._topics = metadata, TopicSet(self.uri, self._topics.streams, signals)
         return known
+
+    def _with_metadata_view(self, view: MetadataView | None) -> Self:
+        """A copy whose `metadata` is read through `view`. Edits still work on its own fields."""
+        viewed = copy.copy(self)
+        viewed._metadata_view = view
+        return viewed
 
     def _with_derived(self, streams: Mapping[str, Stream]) -> Self:
         """The episode with series that steps have stored."""

@@ -64,7 +64,14 @@ def define(pipeline: Pipeline) -> Definition:
     steps, gates = tuple(defined.values()), tuple(pipeline._gates.values())
     roles = {role: list(topics) for role, topics in pipeline._roles.items()}
     definition = Definition(
-        pipeline.name, transforms, ingest, steps, gates, added=_added(pipeline), roles=roles
+        pipeline.name,
+        transforms,
+        ingest,
+        steps,
+        gates,
+        added=_added(pipeline),
+        roles=roles,
+        meanings=dict(pipeline._meanings),
     )
     Owners(definition)
     return definition
@@ -74,11 +81,12 @@ def _define(step: Step, builds_on: list[str]) -> StepDefinition:
     verdict = (verdict_name(step.name),)
     functions = [] if step._is_built_in else [step.function, *step.setup.values()]
     sources = [source_of(function) for function in functions]
+    if_given = filter(None, [step.model, sorted(set(step.fields))])
     return StepDefinition(
         name=step.name,
         kind=step.kind,
         version=str(step.version),
-        key=digest([step.name, *_choices(step), builds_on, *filter(None, [step.model])]),
+        key=digest([step.name, *_choices(step), builds_on, *if_given]),
         parameters=step._key_parameters(),
         uses=tuple(step.uses),
         measures=(*(step.prefix + n for n in step.measures), *(verdict if step.critical else ())),
@@ -93,9 +101,8 @@ def _define(step: Step, builds_on: list[str]) -> StepDefinition:
 
 
 def _define_ingest(pipeline: Pipeline, transforms: tuple[StepDefinition, ...]) -> StepDefinition:
-    """Its parameters are all that decides a canonical file's bytes, besides source and release."""
-    chosen = ((each.name, *_choices(pipeline.steps[each.name])) for each in transforms)
-    listed = [{"name": name, "version": v, "parameters": values} for name, v, values in chosen]
+    """Its parameters decide a file's bytes, with the source, the release and declared fields."""
+    listed = [_as_listed(pipeline.steps[each.name]) for each in transforms]
     as_first_spelled = spelled_out(pipeline.encoding, {**PRESETS, **first_release.PRESETS})
     keyed = {"transforms": listed, "encoding": as_first_spelled}
     return StepDefinition(
@@ -110,6 +117,13 @@ def _define_ingest(pipeline: Pipeline, transforms: tuple[StepDefinition, ...]) -
         code="\n".join(step.code for step in transforms if step.code),
         references={name: own for step in transforms for name, own in step.references.items()},
     )
+
+
+def _as_listed(transform: Step) -> dict[str, object]:
+    """This goes into every canonical file, so it has the names of fields and never their values."""
+    version, parameters = _choices(transform)
+    fields = {"fields": sorted(set(transform.fields))} if transform.fields else {}
+    return {"name": transform.name, "version": version, "parameters": parameters, **fields}
 
 
 def _choices(step: Step) -> tuple[str, dict[str, object]]:

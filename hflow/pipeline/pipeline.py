@@ -1,5 +1,6 @@
 """`Pipeline`: the steps and gates that a team applies to its recordings."""
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar, Unpack, get_args
@@ -51,6 +52,7 @@ class Pipeline:
         self.encoding = encoding or Encoding()
         self._steps = {s.name: self._with_roles(s) for s in checks.DEFAULT_CHECKS if defaults}
         self._gates = default_gates(defaults)
+        self._meanings: dict[str, str] = {}
         self._default_steps, self._default_gates = set(self._steps), set(self._gates)
         self._neighbours: Neighbours | None = None
         """Of its file, if hflow loaded it from one."""
@@ -99,11 +101,21 @@ class Pipeline:
         name, prefix = prefix + step.name, prefix + step.prefix
         self._register(replace(step, name=name, prefix=prefix, parameters=parameters, **options))
 
-    def gate(self, name: str, condition: str, *, if_unmeasurable: Unmeasurable = "pending") -> None:
+    def gate(
+        self,
+        name: str,
+        condition: str,
+        *,
+        if_unmeasurable: Unmeasurable = "pending",
+        meaning: str | None = None,
+    ) -> None:
         """Quarantine, for the reason `name`, each episode whose measurements fail a SQL condition.
 
-        Using a default gate's name replaces it.
+        Using a default gate's name replaces it. `meaning` says in plain words what holds for an
+        episode that passes. Reports show it, also to buyers, and changing it reruns nothing.
         """
+        if not isinstance(meaning, str | None):
+            raise PipelineError(f'gate {name}: meaning is a sentence, as in "The arm moves."')
         if not isinstance(condition, str):
             raise PipelineError(f'gate {name}: the condition is SQL text, as in "reach_rad > 0.1"')
         if if_unmeasurable not in get_args(Unmeasurable):
@@ -114,6 +126,8 @@ class Pipeline:
             raise PipelineError(f"there are two gates called {name}; rename or join them")
         self._default_gates.discard(name)
         self._gates[name] = Gate(name, condition, if_unmeasurable)
+        if words := (meaning or "").split():
+            self._meanings[name] = " ".join(words)
 
     def remove(self, name: str) -> None:
         """Remove a gate or a step. A built-in check takes its default gates with it."""
@@ -121,6 +135,7 @@ class Pipeline:
             known = [*self._steps, *self._gates]
             raise PipelineError(f"there is no step or gate {name!r}. {choices(name, known)}")
         self._gates.pop(name, None)
+        self._meanings.pop(name, None)
         self._default_gates.discard(name)
         if name in self._steps:
             self._remove_step(name)
@@ -158,7 +173,7 @@ class Pipeline:
                 f"yours, add it with a prefix, or first call pipeline.remove({new.name!r})."
             )
         if new.critical:
-            self.gate(new.name, verdict_name(new.name))
+            self.gate(new.name, verdict_name(new.name), meaning=_summary_of(new))
         self._default_steps.discard(new.name)
         self._steps[new.name] = self._with_roles(new)
 
@@ -167,3 +182,10 @@ class Pipeline:
         if not (self._roles and step._is_built_in and "roles" in step._key_parameters()):
             return step
         return replace(step, parameters={"roles": self._roles, **step.parameters})
+
+
+def _summary_of(step: Step) -> str:
+    """The first paragraph of a user's docstring. That of a `partial` is not about the step."""
+    has_own = inspect.isroutine(step.function) and not step._is_built_in
+    docstring = inspect.getdoc(step.function) if has_own else None
+    return (docstring or "").partition("\n\n")[0]

@@ -17,6 +17,7 @@ from hflow.pipeline import Pipeline, define
 from hflow.run import stored_evidence
 from hflow.run.ingest import Ingester
 from hflow.run.jobs import Job, Started, Upstream, open_canonical
+from hflow.run.transform_fields import TransformFields
 from hflow.steps import Step
 from hflow.steps.evidence import as_evidence
 from hflow.store import Store
@@ -36,8 +37,10 @@ class Executor:
         """The `definition` of a pipeline that was sent by value is made where its source is."""
         self.definition = definition or define(pipeline)
         self._steps, self._store, self._on_error = pipeline.steps, store, on_error
-        parameters = self.definition.ingest.parameters
-        self._ingester = Ingester(store, parameters, self._transform, pipeline.encoding, cores)
+        parameters, declared = self.definition.ingest.parameters, self.definition.declared_fields
+        self._ingester = Ingester(
+            store, parameters, declared, self._transform, pipeline.encoding, cores
+        )
         self._resources: dict[Callable[[], Any], Any] = {}
         self._used = {name for step in self.definition.steps for name in step.uses}
 
@@ -138,11 +141,11 @@ class Executor:
             references = self.definition.step(step.name).references
             result.inputs = Inputs(metadata.read, runs, references).as_text()
 
-    def _transform(self, episode: Episode) -> Episode:
+    def _transform(self, fields: TransformFields, episode: Episode) -> Episode:
         for definition in self.definition.transforms:
             step = self._steps[definition.name]
             try:
-                episode = step(episode._lent(), **self._set_up(step))
+                episode = step(fields.shown_to(step.name, episode._lent()), **self._set_up(step))
                 if not isinstance(episode, Episode):
                     raise PipelineError(
                         f"it returned {episode!r:.40}. Edits leave an episode as it is and "
@@ -151,7 +154,7 @@ class Executor:
             except Exception as error:
                 error.add_note(f"in transform {step.name}")
                 raise
-        return episode
+        return episode._with_metadata_view(None)
 
     def _set_up(self, step: Step) -> dict[str, Any]:
         for make in step.setup.values():

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from hflow.catalog.records import Result, Row, Tables
+from hflow.catalog.records import Inputs, Result, Row, Tables
 from hflow.container import Damage
 from hflow.episode import Episode
 from hflow.episode.canonical import Conversion, write_canonical
@@ -24,6 +24,7 @@ from hflow.run.jobs import Ingestion, Job
 from hflow.run.sources.discovery import SourceFile
 from hflow.run.sources.originals import keep
 from hflow.run.stored_evidence import evidence_rows
+from hflow.run.transform_fields import TransformFields
 from hflow.steps import Evidence
 from hflow.steps.identity import digest
 from hflow.store import Store
@@ -45,7 +46,8 @@ class Ingester:
     store: Store
     parameters: Mapping[str, Any]
     """Of the pipeline's ingest, for the file's provenance."""
-    transform: Callable[[Episode], Episode]
+    declared_fields: Mapping[str, Sequence[str]]
+    transform: Callable[[TransformFields, Episode], Episode]
     encoding: Encoding
     cores: Cores | None
 
@@ -54,17 +56,23 @@ class Ingester:
         if ingestion.stored:
             self._retake_signals(ingestion.source, ingestion.stored, result)
         elif ingestion.source:
-            self._ingest(ingestion.source, ingestion.source_sha256, result)
+            fields = TransformFields(self.declared_fields, {**job.metadata, **job.labels})
+            try:
+                self._ingest(ingestion.source, ingestion.source_sha256, fields, result)
+            finally:
+                result.inputs = fields.noted_in(Inputs.parse(result.inputs)).as_text()
         else:
             cause = "the source is gone or has changed"
             remedy = "Put it back, or run on the folder that it has moved to."
             raise EpisodeError(job.source_uri, "missing", cause, remedy)
 
-    def _ingest(self, file: SourceFile, source_sha256: str, result: Result) -> None:
+    def _ingest(
+        self, file: SourceFile, source_sha256: str, fields: TransformFields, result: Result
+    ) -> None:
         with opened_source(file, self.store) as source, self.store.scratch() as scratch:
             row: Row = {"object": None, "signals": None, "metadata": dict(source.metadata)}
             conversion = Conversion([], list(source.damage), {})
-            if episode := _transformed(source, self.transform, result):
+            if episode := _transformed(source, partial(self.transform, fields), result):
                 provenance = {
                     "pipeline_version": digest(self.parameters),
                     "source_sha256": source_sha256,
@@ -123,8 +131,9 @@ class Ingester:
         result.tags = earlier["tags"]
         signals = None
         if file:
+            fields = TransformFields(self.declared_fields, Inputs.parse(result.inputs).metadata)
             with opened_source(file, self.store) as source:
-                signals = _completed(cameras, self.transform(source))
+                signals = _completed(cameras, self.transform(fields, source))
             _require_unchanged(file)
         if signals is None:
             with Episode.open((self.store / row["object"]).uri) as episode:

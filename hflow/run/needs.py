@@ -21,7 +21,7 @@ from hflow.run.request import Request
 from hflow.run.sources.intake import Intake
 from hflow.units import some
 
-FORCED, FAILED = "forced", "failed last time"
+FORCED, FAILED, RETRACTED = "forced", "failed last time", "its result was retracted"
 IF_FILE_CHANGES = "follows ingest, if its file changes"
 IF_SIGNALS_CHANGE = "follows the signals"
 
@@ -114,7 +114,9 @@ class _Rules:
         maybe = Reasons()
         for step in self._definition.steps:
             if not (result := live.get(step.name)):
-                needed[step.name] = self._why_missing(episode_id, step)
+                why = self._why_missing(episode_id, step)
+                follows = why == RETRACTED and ingest.name not in live
+                needed[step.name] = f"follows {ingest.name}" if follows else why
             elif why := self._why_retracted(result, step, live, needed, metadata, is_replaced):
                 needed[step.name] = why
                 self.retractions.append(result.retraction(why))
@@ -204,7 +206,7 @@ class _Rules:
         if earlier.step_key == step.key:
             is_ingest = step is self._definition.ingest
             changed = self._changed_fields(episode_id, earlier.inputs) if is_ingest else None
-            return changed or (FAILED if earlier.failed else "its result was retracted")
+            return changed or (FAILED if earlier.failed else RETRACTED)
         if step is self._definition.ingest:
             return "transforms or encoding changed"
         if earlier.version != step.version:

@@ -7,6 +7,7 @@ from hflow.catalog import queries
 from hflow.catalog.catalog import Catalog
 from hflow.catalog.definition import Definition
 from hflow.catalog.outdated import Outdated, by_cause, describe
+from hflow.catalog.undeclared_fields import undeclared_field_warnings
 from hflow.run.planner import RunPlan
 from hflow.run.remaining import for_quarantined
 from hflow.units import format_hours, plural
@@ -77,6 +78,7 @@ def preview_of(catalog: Catalog, plan: RunPlan) -> Plan:
             proviso = "" if step in anyway or is_judged else ", unless quarantined"
             steps[step][assigned[episode_id][step] + proviso] += 1
     active = catalog.snapshot.pipeline
+    unseen = undeclared_field_warnings(catalog.reader(definition), intake.episodes, intake.labels)
     return Plan(
         pipeline=definition.name,
         episodes=len(intake.episodes),
@@ -85,7 +87,7 @@ def preview_of(catalog: Catalog, plan: RunPlan) -> Plan:
         gate_changes=_gate_changes(active, definition) if active else [],
         status_changes=_status_changes(catalog, active, plan) if active else [],
         deferred=dict(intake.deferred),
-        warnings=[*plan.losses, *plan.doubts, *plan.warnings, *intake.errors],
+        warnings=[*plan.losses, *plan.doubts, *plan.warnings, *unseen, *intake.errors],
         outdated=by_cause(r for r in plan.outdated if r.step not in assigned.get(r.episode_id, ())),
     )
 

@@ -13,6 +13,7 @@ from hflow.catalog.outdated import Outdated, by_cause, describe, outdated_result
 from hflow.catalog.reader import Reader
 from hflow.catalog.records import Result
 from hflow.catalog.unchecked import Unchecked, unchecked_among
+from hflow.catalog.undeclared_fields import undeclared_field_warnings
 from hflow.episode.endings import ENDING_CUT, cut_short
 from hflow.importers.writer import WARNINGS
 from hflow.run.sources.intake import Intake
@@ -180,6 +181,7 @@ def report_on(
     report.outdated = by_cause(outdated_results(reader, None))
     if report.run_id and report.processed:
         report.warnings += _ingest_warnings(reader, report.run_id, intake)
+    report.warnings += undeclared_field_warnings(reader, intake.episodes, intake.labels)
     if (report.statuses["pending"] or report.pending_elsewhere) and not report.failures:
         gates = bound_gates(reader.snapshot, reader.pipeline)
         report.errors += [gate.problem for gate in gates if gate.problem]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypedDict, Unpack, get_args
 
+from hflow.episode import field_name
 from hflow.errors import PipelineError, choices
 from hflow.steps.evidence import checked_name
 from hflow.steps.identity import as_plain_data
@@ -27,7 +28,8 @@ FORMS: dict[str, tuple[Callable[[Any], bool], str, str]] = {
         '{"model": load}',
     ),
     **dict.fromkeys(
-        ("uses", "measures", "lower_is_worse"), (_are_names, "a list of names", '["name"]')
+        ("uses", "fields", "measures", "lower_is_worse"),
+        (_are_names, "a list of names", '["name"]'),
     ),
     **dict.fromkeys(
         ("critical", "on_quarantined"), (lambda v: isinstance(v, bool), "True or False", "True")
@@ -51,6 +53,7 @@ class Options(TypedDict, total=False):
     name: str
     parameters: Mapping[str, Any]
     uses: Sequence[str]
+    fields: Sequence[str]
     setup: Mapping[str, Callable[[], Any]]
     model: str | None
     measures: Sequence[str]
@@ -95,6 +98,9 @@ class Step:
     """Under Airflow, the pool that limits how many of its tasks run at once."""
     prefix: str = ""
     """Goes before all that it names, so that one step can be added twice."""
+    fields: Sequence[str] = ()
+    """Metadata that a transform takes from sidecars, paths and people's labels too. When one
+    of them changes, that episode is ingested again."""
 
     def __post_init__(self) -> None:
         try:
@@ -154,6 +160,14 @@ class Step:
             raise PipelineError(f"{name!r} is not in its measures=. {choices(name, self.measures)}")
         if self.critical and self.kind != "check":
             raise PipelineError("only a check can be critical; write a gate on its result instead")
+        if self.fields and self.kind != "transform":
+            raise PipelineError("only a transform declares fields; other steps see all metadata")
+        for name in self.fields:
+            if not name or name != field_name(name):
+                raise PipelineError(
+                    f"fields= has {name!r}, but a field's name is in lower case with underscores, "
+                    f"however a sidecar spells it, as in {field_name(name) or 'blur_faces'!r}"
+                )
         for option in NOT_FOR_TRANSFORMS if self.kind == "transform" else ():
             if getattr(self, option):
                 raise PipelineError(f"a transform runs as part of ingest, and takes no {option}")
