@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import pyarrow as pa
 
-from hflow.catalog.definition import DISCARDED, REJECTED
+from hflow.catalog.meanings import OF_PEOPLE
 from hflow.catalog.records import Row
 from hflow.catalog.sql import literals
 from hflow.report.database import ReportDatabase
@@ -12,7 +12,7 @@ from hflow.report.subject import CatalogPart, Subject
 
 TEXTS = pa.list_(pa.utf8())
 GATES = pa.schema(
-    {"place": pa.int64(), "gate": pa.utf8(), "condition": pa.utf8()}
+    {"place": pa.int64(), "gate": pa.utf8(), "condition": pa.utf8(), "meaning": pa.utf8()}
     | {"measures": TEXTS, "steps": TEXTS}
 )
 OBJECTIONS = "SELECT episode_id, gate, verdict, topics FROM verdicts WHERE verdict <> 'passed'"
@@ -27,6 +27,7 @@ def add_gates(database: ReportDatabase, subject: Subject) -> None:
                 "place": place,
                 "gate": bound.gate.name,
                 "condition": subject.sql(bound.gate.condition),
+                "meaning": part.meanings.get(bound.gate.name),
                 "measures": [column.name for column in bound.columns],
                 "steps": sorted({column.step.name for column in bound.columns}),
             }
@@ -40,20 +41,21 @@ def add_gates(database: ReportDatabase, subject: Subject) -> None:
 
 def gate_tallies(database: ReportDatabase) -> list[Row]:
     """Those that objected most come first. People's reasons count as gates with no rule."""
+    of_people = ", ".join(map(literals, OF_PEOPLE.items()))
     return database.run(f"""
         WITH judged AS (
-            SELECT place, gate, condition, verdict FROM gates JOIN episodes USING (part)
+            SELECT place, gate, condition, meaning, verdict FROM gates JOIN episodes USING (part)
             LEFT JOIN objections USING (episode_id, gate)
-            UNION ALL SELECT NULL, reason, NULL, 'failed'
+            UNION ALL SELECT NULL, reason, NULL, meaning, 'failed'
             FROM (SELECT unnest(reasons) AS reason FROM episodes)
-            WHERE reason IN {literals([REJECTED, DISCARDED])}
+            JOIN (VALUES {of_people}) AS people(reason, meaning) USING (reason)
         )
-        SELECT gate, condition, count(*) FILTER (verdict IS NULL) AS passed,
+        SELECT gate, condition, meaning, count(*) FILTER (verdict IS NULL) AS passed,
             count(*) FILTER (verdict = 'failed') AS failed,
             count(*) FILTER (verdict = 'released') AS released,
             count(*) FILTER (verdict = 'pending') AS pending
-        FROM judged GROUP BY gate, condition
-        ORDER BY failed DESC, released DESC, pending DESC, min(place), gate, condition""")
+        FROM judged GROUP BY gate, condition, meaning
+        ORDER BY failed DESC, released DESC, pending DESC, min(place), gate, condition, meaning""")
 
 
 def grounds(

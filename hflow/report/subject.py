@@ -11,6 +11,7 @@ from hflow.catalog.catalog import Catalog
 from hflow.catalog.columns import columns_by_name
 from hflow.catalog.database import catalog_query
 from hflow.catalog.gates import bound_gates
+from hflow.catalog.meanings import gate_meanings
 from hflow.curate.manifest import Manifest
 from hflow.curate.manifest_store import origins_of
 from hflow.store import Store
@@ -35,6 +36,7 @@ class CatalogPart:
         self.commit, self.pipeline = catalog.snapshot.commit, catalog.snapshot.pipeline
         self.columns = columns_by_name(catalog.snapshot, self.pipeline)
         self.gates = bound_gates(catalog.snapshot, self.pipeline)
+        self.meanings = gate_meanings(catalog.snapshot, self.pipeline)
         self._reader = catalog.reader()
         self._reader.settle_statuses()
         self._scope = self._reader.among("episode_id", episode_ids)

@@ -1,9 +1,10 @@
 """What a run found out about its recordings, as a first look for someone who is new to them."""
 
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 
+from hflow.catalog.meanings import OF_FAULTS, gate_meanings
 from hflow.catalog.quality import FEWEST_EPISODES
 from hflow.catalog.reader import Reader
 from hflow.catalog.records import Row
@@ -53,6 +54,8 @@ class Inspection:
     """The `ok` episodes with the lowest quality scores, those with a reason first."""
     folder: str
     """What all the sources are in. Printed names leave it out."""
+    _meanings: Mapping[str, str] = field(default_factory=dict)
+    """Of the gates."""
 
     @property
     def succeeded(self) -> bool:
@@ -89,6 +92,7 @@ class Inspection:
     def _faults(self) -> list[str]:
         barred = [
             f"{reason} would quarantine {plural(len(own), 'episode')}: {self._names(own)}"
+            + (f"\n    The rule: {self._meanings[reason]}" if reason in self._meanings else "")
             for reason, own in self.run._sources_by_reason().items()
         ]
         whole = [
@@ -99,6 +103,7 @@ class Inspection:
         lesser = [
             f"{row['name']} in {plural(row['episodes'], 'episode')} that would still be ok, "
             f"such as {self._names([row['example']])}"
+            + (f": {OF_FAULTS[row['name']]}" if row["name"] in OF_FAULTS else "")
             for row in self.findings
         ]
         copies = [
@@ -134,6 +139,7 @@ def inspection_of(run: RunReport, reader: Reader, faults: Iterable[str]) -> Insp
         reader.fetch(COPIES),
         reader.fetch(LOWEST),
         shared[: max(shared.rfind("/"), shared.rfind(os.sep)) + 1],
+        gate_meanings(reader.snapshot, reader.pipeline),
     )
 
 

@@ -89,7 +89,8 @@ def test_the_summary_and_the_gates_count_every_episode(page):
     assert "(UTC), with 1 episode undated." in page.text
     assert page.section("summary").rows()["wipe"] == ["1", "2.0 s", "", "100%"]
     gates = page.section("gates").rows()
-    assert gates["black_video"][:2] == ["black_span_s < 0.9", "1"]
+    rule = "No camera's picture is black for 0.9 seconds or more at a stretch. black_span_s < 0.9"
+    assert gates["black_video"][:2] == [rule, "1"]
     assert gates["reached"][1:5] == ["0", "0", "2", "3"]  # failed, released, pending, passed
     assert page.section("checks").rows()["reach"][0] == "4"
 
