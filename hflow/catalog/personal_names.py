@@ -118,6 +118,11 @@ class Finder:
             self._long.discard(word)
         self._longest = max(map(len, self._names), default=0)
 
+    @property
+    def spellings(self) -> set[str]:
+        """All that it looks for, folded."""
+        return set(self._names)
+
     def find(self, text: str) -> Iterator[tuple[int, int, str]]:
         """The start and end of each mention, and the name that it spells."""
         for offset, piece in _between_escapes(text) if self._names else ():

@@ -17,12 +17,12 @@ def revoked_in(manifest: Manifest) -> list[str]:
 
 
 def without_revoked(manifest: Manifest) -> tuple[Manifest, list[str]]:
-    """It counts them among what it left out. Also gives a warning, if there were any."""
+    """It counts them among what it left out. Its warning names none, as exports hold that."""
     if not (revoked := revoked_in(manifest)):
         return manifest, []
     left_out = manifest.left_out | {REVOKED: manifest.left_out.get(REVOKED, 0) + len(revoked)}
     rest = replace(Outgoing.of(manifest).without(revoked), left_out=left_out)
-    return rest, [f"left out {plural(len(revoked), 'revoked episode')}: {some(revoked)}"]
+    return rest, [f"left out {plural(len(revoked), 'revoked episode')}"]
 
 
 def what_may_leave(manifest: Manifest, split: object = None) -> tuple[Manifest, list[str]]:

@@ -59,8 +59,9 @@ class Pseudonyms:
     ) -> None:
         """`spared` are folded words that stay in text even if someone goes by them."""
         self._secret, self._further = secret, further_fields
-        self._finder = Finder({*people, *withheld}, machines, spared)
-        self._withheld = set(map(folded, withheld))
+        people = {*people, *withheld}
+        self._finder = Finder(people, machines, spared)
+        self._withheld = _spellings_of(withheld, people)
         self._changes_nothing = secret is None and not withheld
         self._replaced = lru_cache(1 << 16)(self._replace)
         self.reworded: set[str] = set()
@@ -169,6 +170,13 @@ class Pseudonyms:
                 pieces += [text[done:start], self.of(name)]
                 done = end
         return "".join(pieces) + text[done:]
+
+
+def _spellings_of(names: Collection[str], everyone: Collection[str]) -> set[str]:
+    """Folded, with each given name or surname that nobody else has."""
+    whole = set(map(folded, names))
+    others = [each for each in everyone if folded(each) not in whole] if names else []
+    return whole | (Finder(names, (), ()).spellings - Finder(others, (), ()).spellings)
 
 
 def pseudonyms_for(

@@ -62,6 +62,15 @@ def test_moments_are_ranked_across_episodes_that_meet_a_condition(workspace):
     assert json.loads(cli("search", "red", *options).stdout) == listed(found)
 
 
+def test_revoked_episodes_are_not_searched(workspace):
+    workspace.revoke("sunset", "withdrawn")
+    found = workspace.search("something red")
+    assert places(found)[0] == ("meadow", 2) and "sunset" not in dict(places(found))
+    assert found.warnings == ["left out 1 revoked episode."]
+    with pytest.raises(hflow.HflowError, match="but revoked episodes"):
+        workspace.search("red", where="source_uri LIKE '%sunset%'")
+
+
 def test_matches_become_merged_spans_that_rebuild_without_the_model(workspace, monkeypatch):
     text = "red'); DROP VIEW episodes; --"
     options = "-w", workspace.uri, "--per", "moment", "--limit", 3, "--format", "sql"

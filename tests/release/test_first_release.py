@@ -194,6 +194,21 @@ def test_both_releases_can_share_a_workspace(old, tmp_path):
     assert named(old.plan().outdated) == {"back", "later"}
 
 
+def test_the_first_release_takes_a_revoked_episode_for_a_rejected_one(old, tmp_path):
+    old.label("whole", {"operator": "Ann Lee"})
+    old.revoke(person="Ann Lee", why="withdrawn")
+    assert "1 quarantined for rejected" in released(
+        "curate", "new", "--sql", "FROM episodes", "-w", old.uri
+    )
+    released("release", "whole", "--why", "a slip", "-w", old.uri)
+    released("label", "volatile", "operator=ann_lee", "-w", old.uri)
+    released("doctor", "-w", old.uri)
+
+    assert "left out 2 revoked episodes" in old.export("old", tmp_path / "out", to="mcap").warnings
+    old.run(workers=0)
+    assert column(old, "reasons")["volatile"] == column(old, "reasons")["whole"] == ["revoked"]
+
+
 def test_the_first_release_asks_for_an_upgrade_only_if_the_workspace_says_so(old):
     marker, log = Path(old.uri, "workspace.json"), Path(old.uri, "catalog", "log")
     entry = {"format": 2, "time": "", "run_id": "", "adds": []}
