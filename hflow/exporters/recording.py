@@ -62,11 +62,7 @@ class DeliveryDraft:
         _require_new_name(terms.name, earlier)
         self._chain = _chain_to(terms.since, earlier)
         self._recipient = _recipient(terms.recipient, self._chain)
-        if passed_over := _passed_over(self._chain, self._recipient, earlier):
-            report.warnings.append(
-                f"{self._recipient} has also had {some(passed_over)}, which --since {terms.since} "
-                "does not count. Such episodes may be sent again, and none of them is withdrawn"
-            )
+        self._passed_over = _passed_over(self._chain, self._recipient, earlier)
         self._increment: Increment | None = None
         self._delivered: list[DeliveredRow] = []
 
@@ -124,7 +120,13 @@ class DeliveryDraft:
         """The folder is whole whatever happens here, so a failure is only a warning."""
         report, terms, store = self._report, self._terms, self._catalog.store
         note_origin(report.folder, store.root.uri, {row.episode_id for row in self._delivered})
-        generated = f"{report.manifest.partition('@')[0]}-{now():%Y%m%d}-{secrets.token_hex(3)}"
+        if self._passed_over:  # not earlier, as some formats write the warnings into the folder
+            report.warnings.append(
+                f"{self._recipient} has also had {some(self._passed_over)}, which --since "
+                f"{terms.since} does not count. Such episodes may have been sent again, and none "
+                "of them is withdrawn"
+            )
+        generated = f"{report.format}-{now():%Y%m%d}-{secrets.token_hex(3)}"
         delivery = Delivery(
             name=terms.name or generated,
             recipient=self._recipient,

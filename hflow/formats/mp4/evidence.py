@@ -31,7 +31,7 @@ def evidence_by_episode(job: ExportJob) -> Iterator[tuple[str, Evidence]]:
         reader, episode_ids = Catalog(job._store, origin.commit).reader(), sorted(own)
         for start in range(0, len(episode_ids), EPISODES_AT_ONCE):
             batch = episode_ids[start : start + EPISODES_AT_ONCE]
-            scope, found = reader.among("episode_id", batch), defaultdict[tuple, list](list)
+            scope, found = reader.among("episode_id", batch), defaultdict(list)
             for kind, query in QUERIES.items():
                 for row in reader.stream(f"FROM ({query}) WHERE {scope} ORDER BY ALL"):
                     episode_id = row.pop("episode_id")
