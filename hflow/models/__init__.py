@@ -5,6 +5,7 @@ refuses a model that is not the one in the step's key.
 """
 
 from hflow.models.embeddings import embedding
+from hflow.models.face_tracking import faces
 from hflow.models.hand_tracking import hands
 from hflow.models.questions import Endpoint, ask, caption, handling, outcome, subtasks
 from hflow.models.text_search import moments
@@ -14,6 +15,7 @@ __all__ = [
     "ask",
     "caption",
     "embedding",
+    "faces",
     "handling",
     "hands",
     "moments",

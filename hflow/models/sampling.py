@@ -82,6 +82,11 @@ def require_counts(**counts: Any) -> None:
             raise PipelineError(f"{name} must be a whole number, 1 or more, and not {count!r}")
 
 
+def require_confidence(confidence: Any) -> None:
+    if not isinstance(confidence, float) or not 0 < confidence < 1:
+        raise PipelineError(f"confidence must be between 0 and 1, and not {confidence!r}")
+
+
 def require_durations(**seconds: Any) -> None:
     for name, length in seconds.items():
         if not isinstance(length, int | float) or not 0.001 <= length <= 1e9:

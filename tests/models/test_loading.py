@@ -10,7 +10,7 @@ from support import write_pipeline
 
 import hflow
 from hflow import models
-from hflow.models.hand_tracking.files import PUBLISHED
+from hflow.models.mediapipe_wheel import HANDS
 
 pytestmark = pytest.mark.slow
 
@@ -20,6 +20,7 @@ EVERY_STEP = """
     for make in (models.outcome, models.caption, models.handling):
         pipeline.add(make(judge))
     pipeline.add(models.hands("absent"))
+    pipeline.add(models.faces("absent"))
     pipeline.add(models.embedding())
     pipeline.add(models.moments())
     pipeline.add(models.embedding("./absent", revision="0123456789abcdef"), prefix="own_")
@@ -45,7 +46,7 @@ def failure_of(step, originals):
 def test_building_a_pipeline_loads_no_runtime_and_opens_no_socket(tmp_path):
     path = write_pipeline(tmp_path / "pipeline.py", EVERY_STEP)
     heavy = "torch", "transformers", "huggingface_hub", "ai_edge_litert", "httpx"
-    assert subprocess.check_output([sys.executable, "-c", WATCHED, path, *heavy]) == b"8\n"
+    assert subprocess.check_output([sys.executable, "-c", WATCHED, path, *heavy]) == b"9\n"
 
 
 def test_a_missing_runtime_gives_its_install_line(originals, monkeypatch):
@@ -83,7 +84,7 @@ def test_hand_models_that_are_absent_or_others_are_refused(originals, tmp_path, 
     assert "pip download mediapipe==0.10.21" in failure_of(step, originals)
     zipfile.ZipFile(wheel, "w").close()
     assert f"{wheel} is damaged" in failure_of(step, originals)
-    for name in PUBLISHED:
+    for name in HANDS.names:
         (tmp_path / name).write_bytes(b"another model")
     revision = failure_of(step, originals).partition("give revision='")[2][:16]
     monkeypatch.setitem(sys.modules, "ai_edge_litert.interpreter", None)

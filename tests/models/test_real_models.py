@@ -1,11 +1,13 @@
 """Real models on real footage. They are downloaded, so only `make test-models` runs these."""
 
+import itertools
 import os
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import av
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
@@ -15,7 +17,7 @@ from support import ROOT, by_name, needed, program, rows
 import hflow
 from hflow import models
 from hflow.models import embeddings, text_search
-from hflow.models.hand_tracking.files import DOWNLOAD
+from hflow.models.mediapipe_wheel import DOWNLOAD
 
 pytestmark = pytest.mark.models
 
@@ -50,8 +52,8 @@ def pieces(folder, length_s, cuts):
 
 
 @pytest.fixture(scope="module")
-def hand_models(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("hands")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("mediapipe")
     subprocess.run([sys.executable, "-m", *DOWNLOAD.split(), folder], check=True)
     return folder
 
@@ -64,10 +66,8 @@ def judge(tmp_path_factory):
         yield models.Endpoint(url, smolvlm.NAME, concurrency=1, timeout_s=600)
 
 
-def test_hands_are_in_the_egocentric_clips_and_not_in_the_robots(
-    hand_models, tmp_path, workspace, capfd
-):
-    pipeline = with_steps(models.hands(hand_models))
+def test_hands_are_in_the_egocentric_clips_and_not_in_the_robots(wheel, tmp_path, workspace, capfd):
+    pipeline = with_steps(models.hands(wheel))
     pipeline.gate("hands_hidden", "no_hands_share < 0.6")
     robots = pieces(tmp_path, 5, [(name, 10, "", "") for name in ROBOTS])
     assert workspace.run([*map(clip, EGOCENTRIC), robots], pipeline, workers=2).succeeded
@@ -86,6 +86,56 @@ def test_hands_are_in_the_egocentric_clips_and_not_in_the_robots(
     middles = {hand["side"]: np.mean(hand["landmarks_px"], axis=0)[:2] for hand in at_4_s}
     assert middles["left"] == pytest.approx((335, 625), abs=30)
     assert middles["right"] == pytest.approx((610, 580), abs=30)
+
+
+def signing(path, change):
+    """A second of a person who signs, with half of a bystander's face at the right edge."""
+    needed(FOOTAGE.is_dir(), "../shared")
+    with av.open(FOOTAGE.parent / "faces/bird.mkv") as source, av.open(path, "w") as container:
+        frames = itertools.islice(source.decode(video=0), 30)
+        pictures = [np.ascontiguousarray(change(f.to_ndarray(format="rgb24"))) for f in frames]
+        height, width, _ = pictures[0].shape
+        stream = container.add_stream("libx264", 30, width=width, height=height)
+        for picture in pictures:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture)))
+        container.mux(stream.encode())
+    return path
+
+
+def far_away(picture):
+    return np.pad(picture[::3, ::3], [(400, 160), (900, 166), (0, 0)])
+
+
+@pytest.mark.parametrize(
+    ("change", "heads", "elsewhere"),
+    [
+        (np.asarray, [np.s_[35:145, 280:350], np.s_[140:260, 600:]], np.s_[350:, 200:400]),
+        (far_away, [np.s_[412:448, 994:1016]], np.s_[:300]),
+        (np.rot90, [np.s_[290:360, 50:140]], np.s_[200:400, 350:]),
+    ],
+    ids=["near and cut off", "small", "on its side"],
+)
+def test_heads_are_grey_in_every_delivered_frame(
+    wheel, tmp_path, workspace, change, heads, elsewhere
+):
+    source = signing(tmp_path / "signing.mp4", change)
+    assert workspace.run(source, with_steps(models.faces(wheel)), workers=1).succeeded
+    assert rows(workspace, "SELECT face_share FROM episodes") == [{"face_share": 1}]
+    workspace.curate("all", "SELECT episode_id FROM episodes")
+    workspace.export("all", tmp_path / "out", to="mcap", redaction=hflow.Redaction(cover=["face"]))
+    with hflow.Episode.open(next((tmp_path / "out").rglob("*.mcap"))) as episode:
+        is_grey = [
+            np.abs(f.array - 128.0).max(axis=2) < 8 for f in episode.frames(*episode.cameras)
+        ]
+    assert len(is_grey) == 30
+    assert all(frame[head].all() for frame in is_grey for head in heads)
+    assert all(frame[elsewhere].mean() < 0.2 for frame in is_grey)
+
+
+def test_a_gripper_over_a_chess_board_has_no_face(wheel, tmp_path, workspace):
+    robot = pieces(tmp_path, 3, [(ROBOTS[2], 2, "", "")])
+    assert workspace.run(robot, with_steps(models.faces(wheel)), workers=0).succeeded
+    assert rows(workspace, "SELECT face_share FROM episodes") == [{"face_share": 0}]
 
 
 def test_pieces_of_one_camera_are_neighbours_and_strangers_stand_out(tmp_path, workspace):

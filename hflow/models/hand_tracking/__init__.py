@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from hflow.episode import Episode
-from hflow.errors import PipelineError
 from hflow.models import sampling
-from hflow.models.hand_tracking.files import PUBLISHED_REVISION, read_models
 from hflow.models.hand_tracking.finder import Hand, HandFinder
+from hflow.models.mediapipe_wheel import HANDS
 from hflow.steps import Evidence, Step, step
 from hflow.store import local_path
 from hflow.units import nanoseconds
@@ -23,7 +22,7 @@ SHARES = tuple(f"{state}_share" for state in STATES)
 def hands(
     folder: str | os.PathLike[str],
     *,
-    revision: str = PUBLISHED_REVISION,
+    revision: str = HANDS.revision,
     every_s: float = 0.5,
     confidence: float = 0.5,
     cameras: sampling.Cameras = "*",
@@ -33,8 +32,7 @@ def hands(
     `folder` holds MediaPipe's palm and landmark models, loose or in the publisher's wheel.
     """
     sampling.require_durations(every_s=every_s)
-    if not isinstance(confidence, float) or not 0 < confidence < 1:
-        raise PipelineError(f"confidence must be between 0 and 1, and not {confidence!r}")
+    sampling.require_confidence(confidence)
     return step(
         "check",
         version=1,
@@ -59,7 +57,7 @@ class HandFinderLoader:
     revision: str
 
     def __call__(self) -> HandFinder:
-        return HandFinder(*read_models(self.folder, self.revision))
+        return HandFinder(*HANDS.read(self.folder, self.revision))
 
 
 def _find_hands(
