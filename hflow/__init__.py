@@ -19,6 +19,7 @@ __all__ = [
     "Mixture",
     "Pipeline",
     "Recorder",
+    "Redaction",
     "Series",
     "Step",
     "Workspace",
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
     from hflow.messages import MessageDecoder
     from hflow.pipeline import Pipeline
     from hflow.record.recorder import Recorder
+    from hflow.redaction import Redaction
     from hflow.steps.evidence import Evidence
     from hflow.steps.step import Step, step
     from hflow.video.settings import Encoding
@@ -60,6 +62,7 @@ else:
         "messages": ("MessageDecoder",),
         "pipeline": ("Pipeline",),
         "record.recorder": ("Recorder",),
+        "redaction": ("Redaction",),
         "steps": ("Evidence", "Step", "step"),
         "video.settings": ("Encoding",),
         "workspace": (

@@ -12,10 +12,11 @@ from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoRef
 from numpy.typing import NDArray
 
 from hflow.episode import Episode
+from hflow.episode.camera import MIXED_HEADERS
 from hflow.episode.picture_edits import Crop, Editor, Resize
 from hflow.errors import EpisodeError
 from hflow.units import SECOND
-from hflow.video import h264, nal
+from hflow.video import h264
 from hflow.video.encoder import AccessUnit, Encoder
 from hflow.video.mp4 import write_mp4
 from hflow.video.pixels import (
@@ -133,7 +134,7 @@ class AlignedVideo:
 
     def _can_be_copied_or_patched(self) -> bool:
         """An MP4 has one set of headers, so a patch must have the same as the camera's own."""
-        if self._editor:
+        if self._editor or MIXED_HEADERS in self._camera.stream.channels[0].metadata:
             return False
         first, in_turn = next(self._runs()), np.diff(self._positions) == 1
         if first.can_be_copied and in_turn.all():
@@ -141,7 +142,7 @@ class AlignedVideo:
         if in_turn.sum() < LEAST_SHARE_IN_TURN * len(in_turn):
             return False
         (trial,) = self._patch(replace(first, wanted=[0]))
-        return _headers(trial.data) == _headers(first.packets[0].data)
+        return h264.headers_of(trial.data) == h264.headers_of(first.packets[0].data)
 
     def _patch(self, run: _PictureGroup) -> Iterator[AccessUnit]:
         return self._encoded([run], Encoding(), self._camera.period_ns)
@@ -196,10 +197,6 @@ class AlignedVideo:
 
 def _at(time_ns: float) -> Envelope:
     return Envelope(round(time_ns), 0, 0, 0, "")
-
-
-def _headers(keyframe: bytes) -> list[bytes]:
-    return [unit for unit in nal.split(keyframe) if unit[0] & 31 in (h264.SPS, h264.PPS)]
 
 
 def image_files(frames: Iterable[av.VideoFrame], kind: str) -> Iterator[bytes]:

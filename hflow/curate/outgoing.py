@@ -6,20 +6,21 @@ come upon an episode that was left out, or upon the stored file of one that was 
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hflow.curate.manifest import ROWS, EpisodeFile, Manifest, checksum
+from hflow.curate.manifest import ROWS, HashedFile, Manifest, checksum
 from hflow.curate.rows import SERIES
 
 
 @dataclass(frozen=True, repr=False)
 class Outgoing(Manifest):
     _rows: pa.Table
-    _copies: Mapping[str, EpisodeFile]
-    """The files that take the place of canonical ones, by the hash of those."""
+    _copies: Mapping[str, HashedFile]
+    """The file of each redacted episode, by the hash of its canonical file."""
 
     @classmethod
     def of(cls, manifest: Manifest) -> Self:
@@ -49,7 +50,7 @@ class Outgoing(Manifest):
             _rows=rows,
         )
 
-    def with_copies(self, copies: Mapping[str, EpisodeFile]) -> Self:
+    def with_copies(self, copies: Mapping[str, HashedFile]) -> Self:
         change = sorted(each.sha256 for each in copies.values())
         return replace(self.with_rows(self._rows, change), _copies=copies)
 
@@ -61,14 +62,22 @@ class Outgoing(Manifest):
         rows = rows.set_column(1, "uri", pa.array(uris, pa.utf8()))
         if SERIES not in rows.column_names:
             return rows
-        series = [  # a copy does not lie in the workspace, so it cannot say where they are
-            own and [(topic, (self._store / key).uri) for topic, key in own]
-            for own in rows[SERIES].to_pylist()
+        root = self._store.root.uri
+        series = [  # a copy does not lie in the workspace, so its own place does not lead to them
+            own if uri.endswith(key) else own and [(topic, f"{root}/{each}") for topic, each in own]
+            for uri, key, own in zip(
+                uris, rows["path"].to_pylist(), rows[SERIES].to_pylist(), strict=True
+            )
         ]
         at = rows.column_names.index(SERIES)
         return rows.set_column(at, SERIES, pa.array(series, rows[SERIES].type))
 
-    def _file(self, sha256: str) -> EpisodeFile:
+    @cached_property
+    def _redacted_episodes(self) -> set[str]:
+        is_redacted = pc.is_in(self._rows["sha256"], pa.array(self._copies, pa.utf8()))
+        return set(self._rows["episode_id"].filter(is_redacted).to_pylist())
+
+    def _file(self, sha256: str) -> HashedFile:
         return self._copies.get(sha256) or super()._file(sha256)
 
     def _read(self, file: str) -> pa.Table:

@@ -13,7 +13,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -29,7 +29,7 @@ from hflow.align.log import AlignmentLog, EpisodeAlignment, RowAlignment
 from hflow.align.survey import Finding, Survey
 from hflow.curate.balancing import WEIGHT
 from hflow.curate.manifest import ROWS as MANIFEST_ROWS
-from hflow.curate.manifest import Manifest
+from hflow.curate.manifest import Manifest, checked_file
 from hflow.curate.rows import SUBTASKS, Row, Rows
 from hflow.dataset.index import (
     BLOCKS,
@@ -43,11 +43,10 @@ from hflow.dataset.index import (
     types_of,
 )
 from hflow.episode.camera import Camera
-from hflow.errors import EpisodeError, WorkspaceError
+from hflow.errors import WorkspaceError
 from hflow.importers.writer import TASK
 from hflow.processes import available_cores
 from hflow.progress import OnProgress, each_in_order
-from hflow.store import locate, sha256_of
 from hflow.store.disk import sync
 from hflow.store.scratch import cache_folder
 from hflow.version import __version__
@@ -135,7 +134,8 @@ class _Indexer:
 
     def _of_file(self, places: list[int]) -> list[_IndexedRow]:
         """The rows of one episode. This runs on any thread."""
-        with _checked_file(self._rows[places[0]], self._manifest.reference) as path:
+        file = self._manifest._file(self._rows[places[0]].columns["sha256"])
+        with checked_file(file, self._manifest.reference) as path:
             return [self._of_row(at, replace(self._rows[at], uri=str(path))) for at in places]
 
     def _of_row(self, at: int, row: Row) -> _IndexedRow:
@@ -211,20 +211,6 @@ class _Indexer:
             warnings=[*self._survey.warnings(), *self._log.warnings()],
             lengths=dict(self._lengths),
         )
-
-
-@contextmanager
-def _checked_file(row: Row, manifest: str) -> Iterator[Path]:
-    remedy = f"`hflow verify {manifest}` says what to do."
-    with ExitStack() as stack:
-        try:
-            path = stack.enter_context(locate(row.uri).on_disk())
-            is_sound = sha256_of(path) == row.columns["sha256"]
-        except OSError as error:
-            raise EpisodeError(row.uri, "unreadable", error.strerror or "", remedy) from error
-        if not is_sound:
-            raise EpisodeError(row.uri, "bad_crc", "it has changed since it was stored", remedy)
-        yield path
 
 
 def _packets_of(

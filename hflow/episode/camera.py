@@ -24,6 +24,8 @@ from hflow.video.syntax import Syntax
 VIDEO_SCHEMA = Schema("foxglove.CompressedVideo", "protobuf", COMPRESSED_VIDEO_SCHEMA)
 WIDTH, HEIGHT, LONGEST_GOP = "hflow.width", "hflow.height", "hflow.longest_gop"
 """Keys of a canonical camera's channel metadata: its size before padding, and a count of frames."""
+MIXED_HEADERS = "hflow.mixed_headers"
+"""Set in a redacted copy whose keyframes differ in SPS or PPS. An MP4 has room for one set."""
 
 SURVEYED_MESSAGES = 64
 ASSUMED_PERIOD_NS = SECOND / 30

@@ -7,14 +7,14 @@ import heapq
 import itertools
 import tempfile
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from hflow.container import Batch, Damage, McapFile, McapWriter, MetadataRecord
+from hflow.container import Batch, Channel, Damage, McapFile, McapWriter, MetadataRecord
 from hflow.container.records import MESSAGE_HEAD
 from hflow.episode.camera import Camera
 from hflow.episode.carried import prefer_carried
@@ -30,7 +30,7 @@ from hflow.episode.video_sink import EncodedSegment, Spool, VideoSink, stretches
 from hflow.errors import DamageWarning, UsageError
 from hflow.messages.foxglove import compressed_video
 from hflow.units import plural
-from hflow.video.encoder import encoder_build
+from hflow.video.encoder import AccessUnit, encoder_build
 from hflow.video.settings import SECOND_GENERATION, Encoding, spelled_out
 from hflow.video.signals import Signals
 
@@ -76,7 +76,7 @@ def write_canonical(
                 videos[piece.camera.stream].add(piece)
         for video in videos.values():
             video.finish()
-        _write_videos(writer, list(videos.values()))
+        write_videos(writer, [(video.channel(), video.units()) for video in videos.values()])
         writer.finish()
     accounts = [*ledgers.values(), *_removed(source, streams)]
     for ledger in accounts:
@@ -169,8 +169,8 @@ def _copy(copies: Mapping[Stream, CopySink], writer: McapWriter) -> list[Encoded
     return []
 
 
-def _write_videos(writer: McapWriter, videos: list[VideoSink]) -> None:
-    tagged = [zip(itertools.repeat(writer.add_channel(v.channel())), v.units()) for v in videos]
+def write_videos(writer: McapWriter, videos: list[tuple[Channel, Iterator[AccessUnit]]]) -> None:
+    tagged = [zip(itertools.repeat(writer.add_channel(each)), units) for each, units in videos]
     merged = heapq.merge(*tagged, key=lambda pair: pair[1].envelope.log_time_ns)
     while pairs := list(itertools.islice(merged, UNITS_PER_BATCH)):
         heads, payloads = [], []

@@ -19,6 +19,7 @@ from hflow.dataset.index import EPISODES, ROWS
 from hflow.formats.lerobot import INFO, V3, language
 from hflow.formats.lerobot.info import feature, features_of, totals_of, write_json
 from hflow.formats.lerobot.v3_files import EPISODES_PATH, write_words
+from hflow.redaction import Redaction
 from hflow.workspace import Workspace
 
 STORAGE_FORMAT = "hflow"
@@ -33,6 +34,7 @@ class Link:
     manifest: str
     split: str | None
     features: dict[str, Any]
+    redaction: dict[str, Any]
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -40,13 +42,21 @@ class Link:
 
     def dataset(self, **options: Any) -> Dataset:
         manifest = Workspace(self.workspace).manifest(self.manifest)
-        return manifest.dataset(self.split, features=self.features, **options)
+        return manifest.dataset(
+            self.split, features=self.features, redaction=Redaction(**self.redaction), **options
+        )
 
 
 def folder_for(dataset: Dataset) -> Path:
     """Beside the dataset's index. Processes that make it at the same time make the same."""
     manifest, features = dataset._manifest, dataset.features.to_dict()
-    link = Link(manifest._store.root.uri, manifest.reference, dataset._split, features)
+    link = Link(
+        manifest._store.root.uri,
+        manifest.reference,
+        dataset._split,
+        features,
+        asdict(dataset.redaction),
+    )
     folder = dataset._index.folder / f"lerobot-{uuid.uuid5(uuid.NAMESPACE_URL, repr(link)).hex}"
     if not folder.exists():
         draft = folder.with_name(uuid.uuid4().hex)

@@ -66,8 +66,11 @@ def sheets_of(subject: Subject, episodes: list[Row], marks: dict[str, list[Row]]
         episode_id = episode["episode_id"]
         file, marked = files[episode_id], faults[episode_id] + marks.get(episode_id, [])
         clips = [Span(*clip) for clip in episode["clips"] or ()]
+        location = subject.store / file["path"]
+        if subject.manifest:  # which knows of any redacted copy
+            location = subject.manifest._file(file["sha256"]).location
         try:
-            sheet = _sheet(subject.store / file["path"], file, clips, marked)
+            sheet = _sheet(location, file, clips, marked)
         except (OSError, DecodeError, EpisodeError):
             return Sheet(is_unreadable=True)
         sheet.cameras = {subject.topic(topic): tiles for topic, tiles in sheet.cameras.items()}

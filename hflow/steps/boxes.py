@@ -13,10 +13,10 @@ from hflow.errors import PipelineError
 
 ENDING = ".boxes.parquet"
 EDGES = ("left", "top", "right", "bottom")
-BOX = np.dtype(
-    [("start_ns", "<i8"), ("end_ns", "<i8"), *((edge, "<f4") for edge in EDGES), ("track", "<i4")]
-)
+TYPES = {"start_ns": "<i8", "end_ns": "<i8", **dict.fromkeys(EDGES, "<f4"), "track": "<i4"}
+BOX = np.dtype(list(TYPES.items()))
 """A rectangle in pixels of the canonical picture, for a half-open span of log time."""
+COLUMNS = {name: f"{name}_px" if name in EDGES else name for name in TYPES}
 NO_TRACK = -1
 SEARCHED = b"hflow.cameras"
 """The key under which the file lists the cameras that were searched, be they without a box."""
@@ -26,7 +26,7 @@ ByCamera = Mapping[str, Boxes]
 
 
 def as_boxes(name: str, given: Iterable[Sequence[Any]]) -> Boxes:
-    rows = [(*each, NO_TRACK)[: max(len(each), len(BOX))] for each in given]
+    rows = [(*each, NO_TRACK)[: max(len(each), len(TYPES))] for each in given]
     for row in rows:
         if not _is_sound(row):
             raise PipelineError(
@@ -40,7 +40,7 @@ def as_boxes(name: str, given: Iterable[Sequence[Any]]) -> Boxes:
 
 
 def _is_sound(row: Sequence[Any]) -> bool:
-    if len(row) != len(BOX):
+    if len(row) != len(TYPES):
         return False
     start_ns, end_ns, left, top, right, bottom, track = row
     return (
@@ -57,7 +57,7 @@ def to_parquet(by_camera: ByCamera) -> bytes:
 
     boxes = np.concatenate([np.empty(0, BOX), *by_camera.values()])
     topics = np.repeat(list(by_camera), [len(each) for each in by_camera.values()])
-    columns = {name: np.ascontiguousarray(boxes[name]) for name in BOX.names or ()}
+    columns = {COLUMNS[name]: np.ascontiguousarray(boxes[name]) for name in TYPES}
     table = pa.table(
         {"topic": pa.array(topics.tolist(), pa.utf8()), **columns},
         metadata={SEARCHED: json.dumps(list(by_camera))},
@@ -74,6 +74,6 @@ def are_in(table: Any) -> bool:
 def from_parquet(table: Any) -> dict[str, Boxes]:
     """From the Arrow table of such a file."""
     boxes, topics = np.empty(len(table), BOX), np.array(table["topic"].to_pylist(), object)
-    for name in BOX.names or ():
-        boxes[name] = table[name].to_numpy()
+    for name in TYPES:
+        boxes[name] = table[COLUMNS[name]].to_numpy()
     return {topic: boxes[topics == topic] for topic in json.loads(table.schema.metadata[SEARCHED])}

@@ -126,6 +126,11 @@ def is_keyframe(unit: bytes) -> bool:
     return second >= 0 and len(unit) > second + 3 and unit[second + 3] & 31 == SPS
 
 
+def headers_of(keyframe: bytes) -> list[bytes]:
+    """Its SPS and PPS."""
+    return [unit for unit in nal.split(keyframe) if unit[0] & 31 in (SPS, PPS)]
+
+
 def with_colours_tagged(keyframe: bytes, full_range: bool, matrix: int) -> bytes:
     """The access unit with its range and matrix stated in its SPS. No picture data changes."""
     return nal.join(

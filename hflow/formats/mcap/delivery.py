@@ -21,8 +21,9 @@ from hflow.catalog.catalog import Catalog
 from hflow.catalog.database import catalog_query
 from hflow.catalog.reader import Reader
 from hflow.catalog.records import Row
-from hflow.curate.manifest import COLUMNS, ROWS, Manifest
+from hflow.curate.manifest import COLUMNS, ROWS, HashedFile, Manifest, checked_file
 from hflow.curate.manifest_store import Origins, origins_of
+from hflow.curate.outgoing import Outgoing
 from hflow.curate.recipe import Selection, recipe_to_json
 from hflow.curate.rows import SERIES
 from hflow.exporters.job import ExportJob
@@ -30,10 +31,10 @@ from hflow.exporters.pseudonyms import Pseudonyms
 from hflow.formats.mcap import DeliveryExporter
 from hflow.formats.mcap.episodes import (
     ARTIFACT,
+    UNREDACTED,
     Delivered,
     Omissions,
     deliver_episodes,
-    stored_file,
 )
 from hflow.formats.mcap.verification import (
     ARTIFACTS,
@@ -48,6 +49,7 @@ from hflow.formats.mcap.verification import (
     place_of,
     write_checksums,
 )
+from hflow.redaction.contents import is_plain_text
 from hflow.report import Subject, render
 from hflow.version import __version__
 
@@ -194,7 +196,9 @@ def _with_files(
     """Deliver the artifacts that are pictures or were named. The others' `path` is null.
 
     A picture may show any part of its episode, so one of an episode that was `cut` must be named.
+    Of a redacted episode, only text can be delivered.
     """
+    redacted = Outgoing.of(job.manifest)._redacted_episodes
 
     def deliver(row: Row) -> str | None:
         media_type = mimetypes.guess_type(row["name"])[0] or ""
@@ -202,15 +206,20 @@ def _with_files(
         is_harmless = is_pixels and row["episode_id"] not in cut
         if not (is_harmless or omissions.keeps(row["episode_id"], ARTIFACT, row["name"])):
             return None
+        key = row["uri"].removeprefix(job._store.root.uri).lstrip("/")
+        with checked_file(
+            HashedFile(job._store / key, row["sha256"]), job.manifest.reference
+        ) as path:
+            data = path.read_bytes()
+        if row["episode_id"] in redacted and not is_plain_text(data):
+            omissions.add(row["episode_id"], UNREDACTED, row["name"])
+            return None
         folder = place_of(ARTIFACTS, row["episode_id"], job.manifest.episodes)
         name = job.pseudonyms.text(f"{row['step']}-{row['name']}")
-        path = f"{folder}/{row['sha256'][:8]}-" + re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)
-        key = row["uri"].removeprefix(job._store.root.uri).lstrip("/")
-        with stored_file(job, key, row["sha256"]) as stored:
-            data = stored.read_bytes()
+        place = f"{folder}/{row['sha256'][:8]}-" + re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)
         (job.folder / folder).mkdir(parents=True, exist_ok=True)
-        (job.folder / path).write_bytes(data if is_pixels else omissions.without_names(name, data))
-        return path
+        (job.folder / place).write_bytes(data if is_pixels else omissions.without_names(name, data))
+        return place
 
     rows = artifacts.to_pylist()
     paths = pa.array(job.each("artifacts", deliver, rows) if rows else [], pa.utf8())

@@ -6,8 +6,7 @@ send it again.
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -30,7 +29,6 @@ from hflow.episode.metadata import (
     fields_of_records,
 )
 from hflow.episode.stream import WHOLE, Span
-from hflow.errors import WorkspaceError
 from hflow.exporters.clips import fields_of_clip
 from hflow.exporters.interface import FLAGS
 from hflow.exporters.job import ExportJob
@@ -41,12 +39,14 @@ from hflow.formats.mcap.verification import (
     LEFT_OUT,
     place_of,
 )
-from hflow.store import Blob, FileBlob, sha256_of
+from hflow.store import Blob, FileBlob
 from hflow.text import decode_text
 from hflow.units import plural, some
 
 RECORD, FIELD, ATTACHMENT, ARTIFACT = "metadata record", "field", "attachment", "artifact"
+UNREDACTED = "unredacted artifact"
 OPTIONS = {RECORD: "keep_records", ATTACHMENT: "keep_attachments", ARTIFACT: "keep_attachments"}
+WHY_NOT = {FIELD: "of those records", UNREDACTED: "it may show what was hidden"}
 MOST_NAMED = 8
 
 KNOWN_RECORDS = (EPISODE_RECORD, PROVENANCE_RECORD)
@@ -99,8 +99,8 @@ class Omissions:
         report, names = self._job.report, defaultdict[str, set[str]](set)
         for _, kind, name in self._left_out:
             names[kind].add(name)
-        for kind in (kind for kind in (RECORD, FIELD, ATTACHMENT, ARTIFACT) if kind in names):
-            way = f"name with {FLAGS[OPTIONS[kind]]}" if kind in OPTIONS else "of those records"
+        for kind in filter(names.__contains__, (RECORD, FIELD, ATTACHMENT, ARTIFACT, UNREDACTED)):
+            way = WHY_NOT.get(kind) or f"name with {FLAGS[OPTIONS[kind]]}"
             listed = some(sorted(names[kind]), MOST_NAMED)
             report.notes.append(f"Left out {plural(len(names[kind]), kind)} ({way}): {listed}")
         if names:
@@ -133,7 +133,7 @@ def deliver_episodes(job: ExportJob, omissions: Omissions, cut: set[str]) -> lis
 
     def deliver(own: list[int]) -> list[Delivered]:
         first = rows[own[0]]
-        with stored_file(job, first.columns["path"], first.columns["sha256"]) as stored:
+        with job._file_of(first) as stored:
             if first.episode_id not in cut:
                 shared = _rewrite(job, replace(first, clip=None), stored, stored, omissions)
                 return [shared] * len(own)
@@ -148,18 +148,6 @@ def deliver_episodes(job: ExportJob, omissions: Omissions, cut: set[str]) -> lis
 
     delivered = job.each("episodes", deliver, list(places.values()))
     return [each for own in delivered for each in own]
-
-
-@contextmanager
-def stored_file(job: ExportJob, key: str, sha256: str) -> Iterator[Path]:
-    """Checked against its hash, as the delivery's new checksums would vouch for any damage."""
-    remedy = f"`hflow doctor` and `hflow verify {job.manifest.reference}` say what to do."
-    if not (job._store / key).is_file():
-        raise WorkspaceError(f"{job._store / key} is lost. {remedy}")
-    with (job._store / key).on_disk() as path:
-        if sha256_of(path) != sha256:
-            raise WorkspaceError(f"{job._store / key} has changed since it was stored. {remedy}")
-        yield path
 
 
 def _rewrite(

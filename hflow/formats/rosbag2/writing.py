@@ -29,7 +29,6 @@ from hflow.errors import DecodeError, HflowError
 from hflow.exporters.aligned_dataset import by_split, facts_of
 from hflow.exporters.clips import fields_of_clip
 from hflow.exporters.job import ExportJob
-from hflow.formats.mcap.episodes import stored_file
 from hflow.formats.rosbag2 import QOS
 from hflow.formats.rosbag2.channels import Conversion, conversion_of, qos_of, ros_name
 from hflow.units import plural, some
@@ -73,9 +72,9 @@ def write(job: ExportJob, images: str) -> None:
         numbers[episode_id].append(number)
 
     def write_episode(own: list[int]) -> Changes:
-        changes, stored = Changes(), rows[own[0]].columns
+        changes = Changes()
         with (
-            stored_file(job, stored["path"], stored["sha256"]) as path,
+            job._file_of(rows[own[0]]) as path,
             closing(McapFile.open(path)) as file,
         ):
             for number in own:
