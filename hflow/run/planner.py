@@ -84,7 +84,7 @@ def _take_in(
     intake = take_in(
         reader,
         request.sources,
-        request.source_options,
+        replace(request.source_options, needs_sidecars=any(definition.declared_fields.values())),
         lambda *counts: on_progress(Progress("hashing", *counts)),
         episodes,
     )

@@ -64,7 +64,7 @@ READERS: dict[str, Callable[[Any, int], list[Sample]]] = {
 
 
 def is_static(topic: str) -> bool:
-    return "static" in topic.rpartition("/")[2]
+    return "static" in topic.rpartition("/")[2].split("_")
 
 
 def require_usable(sample: Sample) -> None:

@@ -71,6 +71,17 @@ def test_a_changed_sidecar_ingests_that_episode_again_and_no_other(takes, worksp
     assert workspace.run(takes, build(), workers=0).run_id is None
 
 
+def test_a_recording_waits_for_its_broken_sidecar(takes, workspace):
+    (takes / "a.json").write_text('{"hide": tru')
+    report = workspace.run(takes, build(), workers=0)
+    assert "a.json" in report.errors[0]
+    assert column(workspace, "white") == {"b": False}
+
+    sidecar(takes, "a", hide=True)
+    assert workspace.run(takes, build(), workers=0).succeeded
+    assert column(workspace, "white") == {"a": True, "b": False}
+
+
 @slow
 def test_a_label_beats_the_sidecar_and_leaves_the_episode_pending_until_a_run(takes, workspace):
     workspace.run(takes, build(), workers=0)

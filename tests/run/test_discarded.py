@@ -63,7 +63,7 @@ def test_a_new_take_waits_while_its_sidecar_cannot_be_opened(tmp_path, pipeline)
     source, workspace = record(tmp_path / "x.mcap", cameras=()), hflow.Workspace(tmp_path / "w")
     (tmp_path / "x.json").symlink_to(tmp_path / "unmounted")
     report = workspace.run(source, pipeline, workers=0)
-    assert "until its sidecar can be opened" in report.errors[0] and by_name(workspace) == {}
+    assert "until its sidecar can be read" in report.errors[0] and by_name(workspace) == {}
     (tmp_path / "unmounted").write_text('{"discarded": true}')
     workspace.run(source, pipeline, workers=0)
     assert by_name(workspace)["x"]["reasons"] == ["discarded"]

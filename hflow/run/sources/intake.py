@@ -30,6 +30,8 @@ class SourceOptions:
     """Further recordings that would have to be read are postponed."""
     known_finished: bool = False
     """The caller has seen that nothing writes to them any more, whatever flags were left."""
+    needs_sidecars: bool = False
+    """A transform goes by their fields, so a recording whose sidecar is unsound has to wait."""
 
 
 @dataclass(frozen=True)
@@ -110,7 +112,9 @@ def take_in(
     homes = {catalogued[i.episode_id].place for i in identities if i.episode_id in catalogued}
     if homes := homes - seen.keys():
         sightings += queries.sightings_at(reader, {uri for uri, _ in homes})
-    registered = register(identities, catalogued, sightings, neighbours, pattern)
+    registered = register(
+        identities, catalogued, sightings, neighbours, pattern, options.needs_sidecars
+    )
 
     kept = kept_copies(reader, registered.episodes.keys() - registered.files.keys())
     return Intake(

@@ -33,9 +33,11 @@ def register(
     sightings: Iterable[Sighting],
     neighbours: Neighbours,
     pattern: re.Pattern[str] | None,
+    needs_sidecars: bool,
 ) -> Registered:
     """`sightings` are the latest at each file's place, and at each catalogued episode's own."""
-    registrar = _Registrar(dict(catalogued), {s.place: s for s in sightings}, neighbours, pattern)
+    seen = {sighting.place: sighting for sighting in sightings}
+    registrar = _Registrar(dict(catalogued), seen, neighbours, pattern, needs_sidecars)
     for identity in found:
         registrar.add(identity)
     episodes, warnings = registrar.episodes, registrar.warnings
@@ -53,6 +55,7 @@ class _Registrar:
     seen: dict[tuple[str, str | None], Sighting]
     neighbours: Neighbours
     pattern: re.Pattern[str] | None
+    needs_sidecars: bool
     files: dict[str, list[SourceFile]] = field(default_factory=dict)
     new_sightings: list[Sighting] = field(default_factory=list)
     unmatched: list[Location] = field(default_factory=list)
@@ -66,7 +69,7 @@ class _Registrar:
         file, episode_id = found.file, found.episode_id
         before = self.seen.get((file.location.uri, file.part))
         if not (now := self._sighting(found, before)):
-            self.errors.append(f"{file}: left out until its sidecar can be opened")
+            self.errors.append(f"{file}: left out until its sidecar can be read")
             return
         self.seen[now.place] = now
         self.files.setdefault(episode_id, []).append(file)
@@ -95,17 +98,22 @@ class _Registrar:
         return home.episode_id == episode.episode_id and is_still_there(home)
 
     def _sighting(self, found: Identity, before: Sighting | None) -> Sighting | None:
-        """None for a new episode of which there is no telling whether the take is discarded."""
+        """None for a new episode of which there is no telling whether the take is discarded,
+        and for any whose sidecar is needed and cannot be read.
+        """
         file, (listing, listed) = found.file, _listing(found, before)
         described = dict(before.sidecar_metadata) if before else listed
         try:
             try:
                 described = listed | self._sidecars.fields_for(file.location)
             except DecodeError as error:
+                if self.needs_sidecars:
+                    self.errors.append(f"{error}. A transform needs its fields, so mend it.")
+                    return None
                 self.warnings.append(f"{error}. Mend it and run again; no video is redone.")
                 described |= self._sidecars.discard_of(file.location)
         except OSError:
-            if found.episode_id not in self.episodes:
+            if self.needs_sidecars or found.episode_id not in self.episodes:
                 return None
         return Sighting(
             episode_id=found.episode_id,
