@@ -20,7 +20,7 @@ from hflow.catalog.database import (
 )
 from hflow.catalog.definition import Definition
 from hflow.catalog.log import Snapshot
-from hflow.catalog.messages.definitions import COLUMNS, MENTION, SPANS, MessageViews
+from hflow.catalog.messages.definitions import MENTION, SPANS, MessageViews, created_by
 from hflow.catalog.records import Row
 from hflow.catalog.sql import literal, literals, unpatterned
 from hflow.catalog.syntax import OWN_TABLES, columns_named, is_one_select
@@ -36,7 +36,6 @@ LOOKS_AT_DUCKDB = re.compile(
     r"|describe|query|query_table|memory)\b"
 )
 """In a query that may need views which it does not name, or see what else is in its DuckDB."""
-CREATES = re.compile(r'\bcreate\s+(?:or\s+replace\s+)?(\w+)\s+"?(\w+)', re.IGNORECASE)
 MOST_SPELLED_OUT = 32
 KEPT = {"stored.statuses", *(f"stored.{table}" for table in TABLES if table not in BULKY_TABLES)}
 MOST_ROWS_KEPT = 20_000
@@ -94,6 +93,8 @@ class Reader:
             try:
                 relation = self._run(query, messages)
             except (duckdb.BinderException, duckdb.CatalogException):
+                if not is_one_select(query):  # a part of it may have run
+                    raise
                 self._create_all_views()  # so that the error can suggest the right name
                 relation = self._run(query, messages)
         if relation is None:
@@ -143,26 +144,29 @@ class Reader:
         if not MENTION.search(query):
             return MessageViews()
         from hflow.catalog.catalog import revoked_now
+        from hflow.catalog.messages.uses import uses_in
         from hflow.catalog.messages.views import message_views
 
-        if (unread := self.unread_episodes) is None:
-            unread = revoked_now(self.store, None)
         with catalog_query():
             self._connection.execute(SPANS)
             self._create(["stored.episodes"], None)
             ask = self._connection.sql
-            return message_views(query, self.store, ask, self.fetch, unread, on_progress)
+            if not (found := uses_in(query, ask)).uses:
+                return MessageViews([SPANS])
+            if (unread := self.unread_episodes) is None:
+                unread = revoked_now(self.store, None)
+            return message_views(query, found, self.store, ask, self.fetch, unread, on_progress)
 
     def _run(self, query: str, messages: MessageViews) -> duckdb.DuckDBPyRelation | None:
         """What the query creates takes the place of anything of ours by that name."""
         if messages.statements:
             self._connection.execute(";".join(messages.statements))
-        for kind, name in CREATES.findall(query) if not is_one_select(query) else ():
-            if kind.lower() in ("table", "view") and name.lower() in (*self._views, *COLUMNS):
-                self._connection.execute(f"DROP VIEW IF EXISTS {name}")
-                self._created.discard(name.lower())
-            elif kind.lower() in ("macro", "function") and name.lower() in OWN_TABLES:
-                self._connection.execute(f"DROP MACRO TABLE IF EXISTS {name}")
+        tables, macros = (set(), set()) if is_one_select(query) else created_by(query)
+        for name in tables.intersection(self._views):
+            self._connection.execute(f"DROP VIEW IF EXISTS {name}")
+            self._created.discard(name)
+        for name in macros & OWN_TABLES:
+            self._connection.execute(f"DROP MACRO TABLE IF EXISTS {name}")
         return self._connection.sql(query)
 
     def _use(self, connection: duckdb.DuckDBPyConnection) -> None:

@@ -8,18 +8,20 @@ import hashlib
 import json
 import shutil
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import NamedTuple
 
+from hflow.errors import StoreError
 from hflow.processes import Processes, available_cores
 from hflow.progress import OnProgress, each_in_order
 from hflow.store import DiskLocation, Location, Store
 from hflow.store.disk import sync
-from hflow.store.scratch import Scratch, cache_folder
+from hflow.store.scratch import Scratch, cache_folder, writer_is_alive
 from hflow.version import __version__
 
 VERSION = 1
@@ -103,10 +105,12 @@ def decoded(
         own = [source for source in sources if source.topic == topic]
         found |= {each.source: each for each in _cached(folder, own, wanted)}
     if missing := [source for source in sources if source not in found]:
+        _require_writable(root)
         _remove_unused(root.parent)
         jobs = [_Job(view, source, wanted, folders[source.topic]) for source in missing]
         executor, size = _executor(missing)
-        with executor:
+        with executor, ExitStack() as stack:
+            stack.callback(executor.shutdown, wait=False, cancel_futures=True)  # as after Ctrl-C
             made = each_in_order("decoding", _decode, jobs, executor, 16 * size, on_progress)
             found |= {each.source: each for each in made}
     return [found[source] for source in sources]
@@ -140,16 +144,13 @@ def _executor(sources: Sequence[Source]) -> tuple[Executor, int]:
     is_on_disk = isinstance(sources[0].file, DiskLocation)
     size = available_cores() * (1 if is_on_disk else 2)  # half of them wait for the bucket
     is_small = sum(each.messages for each in sources) < FEW_MESSAGES and len(sources) < FEW_FILES
-    kind: Callable[[int], Executor] = (
-        ThreadPoolExecutor if is_small or len(sources) == 1 else Processes
-    )
-    return kind(size), size
+    return ThreadPoolExecutor(size) if is_small else Processes(size), size
 
 
 def _decode(job: _Job) -> Decoded:
     from hflow.message_tables.writing import written
 
-    scratch = Scratch(cache_folder() / "tmp")
+    scratch = _scratch()
     with written(job.view, job.source, job.wanted, scratch) as (layout, files):
         folder = job.topic_folder / _digest(asdict(layout))
         folder.mkdir(parents=True, exist_ok=True)
@@ -163,7 +164,27 @@ def _decode(job: _Job) -> Decoded:
     return Decoded(job.source, layout, list(map(str, paths)))
 
 
+def _scratch() -> Scratch:
+    return Scratch(cache_folder() / "tmp")
+
+
+def _require_writable(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise StoreError(
+            f"{cache_folder()}: decoded messages cannot be kept in this cache ({error.strerror}). "
+            "Set HFLOW_CACHE to a folder that you can write to."
+        ) from error
+
+
 def _remove_unused(all_workspaces: Path) -> None:
+    """Also what was being written when an earlier query was stopped."""
+    for file in _scratch().folder.glob("*"):
+        with suppress(OSError):
+            if writer_is_alive(file.name) is False:
+                file.unlink()
     for file in all_workspaces.glob(f"*/*/*/{LAYOUT}"):
         with suppress(OSError):
             if time.time() - file.stat().st_mtime > KEPT_S:

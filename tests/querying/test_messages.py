@@ -4,6 +4,8 @@ import math
 import os
 import re
 import shutil
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -136,6 +138,34 @@ def test_a_field_of_two_kinds_is_refused_only_where_it_is_named(tmp_path):
     assert workspace.sql("SELECT sum(v) FROM messages('/s')").fetchall() == [(3,)]
 
 
+def test_kinds_are_compared_inside_structs_and_lists_too(tmp_path):
+    kinds = {"a": {"path": [{"x": 1}], "v": None}, "b": {"path": [{"x": [1]}], "v": {"w": 1}}}
+    workspace = ingested(tmp_path, {n: with_json(Recording(), "/s", [m]) for n, m in kinds.items()})
+    with pytest.raises(HflowError, match=r"path\[\]\.x of /s is a \w+ in episode \w+ and a \w+"):
+        workspace.sql("SELECT path FROM messages('/s')")
+    assert asked(workspace, "SELECT sum(v.w) FROM messages('/s')")[::2] == ([(1,)], [])
+
+
+def test_numbers_that_become_text_are_warned_of(tmp_path):
+    volts = {"a": [10, 9], "b": ["3"]}
+    recordings = {
+        name: with_json(Recording(), "/s", [{"cell": {"v": v}} for v in values])
+        for name, values in volts.items()
+    }
+    query = "SELECT max(cell.v), max(TRY_CAST(cell.v AS DOUBLE)) FROM messages('/s')"
+    found, _, (warning,) = asked(ingested(tmp_path, recordings), query)
+    assert found == [("9", 10)]
+    assert re.match(r"the field cell.v of /s is .* So it is text in all", warning)
+
+
+def test_a_topic_that_is_video_in_some_episodes_is_warned_of(tmp_path):
+    noted = with_json(Recording(), "/camera", [{"format": "none"}])
+    workspace = ingested(tmp_path, {"filmed": ordinary(), "noted": noted})
+    found, _, (warning,) = asked(workspace, "SELECT count(format) FROM messages('/camera')")
+    assert found == [(1,)]
+    assert warning.startswith("/camera is video in 1 episode")
+
+
 def test_types_may_change_within_a_long_topic(tmp_path):
     messages = [{"v": n} for n in range(5_000)] + [{"v": 0.5, "note": "late"}]
     workspace = ingested(tmp_path, {"a": with_json(Recording(), "/s", messages)})
@@ -180,12 +210,22 @@ def test_what_cannot_be_searched_is_warned_of(tmp_path):
     [
         ("FROM messages('joint_states')", "no episode has the topic.*Did you mean '/joint_states'"),
         ("FROM messages('/joint' || '_states')", "takes one topic in single quotes"),
+        (f"FROM messages WHERE topic = '{JOINTS}'", "takes one topic in single quotes"),
+        (f'FROM messages("{JOINTS}")', "takes one topic in single quotes"),
+        (f"SELECT messages.effort FROM messages('{JOINTS}')", "has no name until it is given one"),
+        ("CREATE TABLE t AS SELECT 1; CREATE TABLE u AS FROM nowhere", "nowhere does not exist"),
         (f"SELECT efort FROM messages('{JOINTS}')", "fields of /joint_states .* velocity, effort"),
         (f"SELECT effort_by_name.knee FROM messages('{JOINTS}')", "knee"),
     ],
 )
 def test_mistakes_are_explained(fleet, query, message):
     assert re.search(message, cli("sql", query, "-w", fleet.uri, expect=2).stderr)
+
+
+def test_a_misspelt_topic_is_reported_before_another_is_decoded(fleet, cache):
+    with pytest.raises(HflowError, match="no episode has the topic '/imu'"):
+        fleet.sql(f"FROM messages('{JOINTS}'), messages('/imu')")
+    assert not list(cache.rglob("*.parquet"))
 
 
 @pytest.mark.parametrize("harm", ["missing", "chunk", "summary"])
@@ -219,6 +259,59 @@ def test_what_no_query_has_used_for_a_week_is_removed(fleet, cache):
     fleet.sql(f"SELECT position FROM messages('{JOINTS}')")
     assert old
     assert not any(file.exists() for file in old)
+
+
+def test_what_a_stopped_query_was_writing_is_removed(fleet, cache):
+    stopped = """
+import os, sys, pyarrow.parquet, hflow
+pyarrow.parquet.ParquetWriter.write_table = lambda *_: os._exit(1)
+hflow.Workspace(sys.argv[1]).sql(sys.argv[2])"""
+    query = f"FROM messages('{JOINTS}')"
+    subprocess.run([sys.executable, "-c", stopped, fleet.uri, query], check=False)
+    assert list((cache / "tmp").iterdir())
+    fleet.sql(query)
+    assert not list((cache / "tmp").iterdir())
+
+
+def test_a_cache_that_cannot_be_written_says_what_to_do(fleet, cache):
+    cache.write_text("a file is in the way")
+    with pytest.raises(HflowError, match=f"{cache}: .* Set HFLOW_CACHE"):
+        fleet.sql(f"FROM messages('{JOINTS}')")
+
+
+def test_an_interrupt_drops_the_files_that_are_waiting(tmp_path, cache, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0}, raising=False)
+    monkeypatch.setattr(os, "cpu_count", lambda: 1)
+    workspace = ingested(tmp_path, {f"{n}": arm([[n, 0]] * 5) for n in range(12)})
+
+    def interrupt(now):
+        if now.done:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        workspace.sql(f"FROM messages('{JOINTS}')", on_progress=interrupt)
+    assert len(list(cache.rglob("*.parquet"))) < 12
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        ("CREATE TABLE IF NOT EXISTS logs AS SELECT 7; FROM logs", 7),
+        ("CREATE TABLE main.diagnostics AS SELECT 7; FROM diagnostics", 7),
+        ("CREATE MACRO IF NOT EXISTS spans(x) AS TABLE SELECT x; FROM spans(7)", 7),
+        ("CREATE MACRO messages(x) AS TABLE SELECT x; FROM messages('mine')", "mine"),
+        (
+            """ATTACH ':memory:' AS copy; USE copy; CREATE TABLE episodes AS FROM memory.episodes;
+            SELECT count(*) FROM episodes""",
+            3,
+        ),
+        ("CREATE TEMP VIEW episodes AS FROM memory.episodes; SELECT count(*) FROM episodes", 3),
+        ("/* create table episodes */ SET threads = 1; SELECT count(*) FROM episodes", 3),
+        ("SET threads = 1; SELECT count(*) FROM episodes, logs -- or messages('/old')", 0),
+    ],
+)
+def test_scripts_keep_their_own_tables_and_ours(fleet, script, expected):
+    assert asked(fleet, script) == ([(expected,)], 0, [])
 
 
 def test_other_statements_and_names_of_the_users_own(fleet, tmp_path):

@@ -91,6 +91,11 @@ NOT_LIMITED = [
     f"SELECT m FROM {M} m",
     f"WITH a AS (FROM {M}) SELECT COLUMNS('eff.*') FROM a",
     f"SELECT c FROM {M} m(a, b, c)",
+    f"SELECT unnamed_subquery FROM (FROM {M})",
+    f"SELECT x.* FROM {M} m, (SELECT m.*) x",
+    f"SELECT log_time_ns FROM {M} ORDER BY COLUMNS('eff.*|_ns') DESC LIMIT 3",
+    f"SELECT effort.list_max(), m.name.len() FROM {M} m",
+    f"WITH h AS (FROM messages /* arm */ (topic := '{JOINTS}')) FROM spans(hits := 'h')",
 ]
 
 
@@ -114,6 +119,15 @@ def test_a_choice_by_chance_reads_all_and_says_so(fleet):
     )
     assert (found, opened) == ([(8,)], 6)
     assert "ORDER BY that ends in episode_id" in warning
+
+
+def test_a_query_that_only_says_logs_gets_no_warning(fleet):
+    query = """
+        WITH RECURSIVE logs(episode_id, n) AS (
+            SELECT min(episode_id), 1 FROM episodes UNION ALL
+            SELECT episode_id, n + 1 FROM logs JOIN (FROM marks LIMIT 0) USING (episode_id)
+        ) SELECT n FROM logs"""
+    assert asked(fleet, query) == ([(1,)], 0, [])
 
 
 def random_query(rng):

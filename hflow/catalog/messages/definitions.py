@@ -4,7 +4,15 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-MENTION = re.compile(r"\b(messages\s*\(|spans\s*\(|logs\b|diagnostics\b)", re.IGNORECASE)
+MENTION = re.compile(
+    r"\b((messages|spans)\s*(\(|/\*|--)|(from|join)\s+messages\b|logs\b|diagnostics\b)",
+    re.IGNORECASE,
+)
+_QUOTED_OR_COMMENT = re.compile(r"""('[^']*'|"[^"]*"|\$\$.*?\$\$)|--[^\n]*|/\*.*?\*/""", re.DOTALL)
+_CREATES = re.compile(
+    r'(?:^|;)\s*create\s+(?:or\s+replace\s+)?(\w+)\s+(?:if\s+not\s+exists\s+)?(?:main\.)?"?(\w+)'
+)
+_CHANGES_DATABASE = re.compile(r";\s*(use|set\s+(search_path|schema))\b")
 
 _KEYS = {"episode_id": "VARCHAR", "log_time_ns": "BIGINT", "topic": "VARCHAR", "stamp_ns": "BIGINT"}
 _SAID = {"name": "VARCHAR", "message": "VARCHAR"}
@@ -41,3 +49,17 @@ class MessageViews(NamedTuple):
     warnings: Sequence[str] = ()
     hints: Sequence[str] = ()
     """For the case that it names a column which is not there."""
+
+
+def without_comments(script: str) -> str:
+    return _QUOTED_OR_COMMENT.sub(lambda found: found[1] or " ", script)
+
+
+def created_by(script: str) -> tuple[set[str], set[str]]:
+    """The names of the tables or views, and of the macros, that it makes where ours are."""
+    text = _CHANGES_DATABASE.split(without_comments(script).lower())[0]
+    made = _CREATES.findall(text)
+    return (
+        {name for kind, name in made if kind in ("table", "view")},
+        {name for kind, name in made if kind in ("macro", "function")},
+    )

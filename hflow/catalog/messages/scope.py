@@ -39,20 +39,23 @@ UNREPEATABLE = (
 
 @dataclass(eq=False)
 class _Table:
+    """One of the tables in a FROM."""
+
     node: Node
     columns: set[str]
     """As far as they are known."""
     is_required: bool
-    """Each row of the result has a row of it, which its other rows have no bearing on."""
+    """Each row of the result needs a match in it, as in an inner join and unlike a LEFT JOIN."""
     is_visible: bool
-    """To what comes after its own join."""
+    """Its columns can be named after its own join, which those of a SEMI or ANTI JOIN cannot."""
     conditions: list[Node] = field(default_factory=list)
+    """Those that name no other table."""
     linked: list["_Table"] = field(default_factory=list)
     """The required tables whose episode it shares."""
 
 
 class Tables:
-    """Of a SELECT, of whose rows only those of the episodes in `scope` matter."""
+    """The tables of one SELECT. Only its rows for the episodes in `scope` matter to the query."""
 
     def __init__(
         self, select: Node, ctes: Ctes, scope: Scope, ask: Ask, warn: Callable[[str], None]
@@ -101,7 +104,7 @@ class Tables:
 
     def _described(self, node: Node, join: Node | None) -> _Table:
         kind = join["join_type"] if join else "INNER"
-        if join and kind == "LEFT" and self._is_all_episodes(node):
+        if join and kind == "LEFT" and self._is_all_episodes(node):  # every id finds a match
             kind = "INNER" if [name.lower() for name in join["using_columns"]] == [ID] else kind
         is_required = kind in ("INNER", "SEMI") and not (join and join["ref_type"] == "ASOF")
         return _Table(node, self._columns(node), is_required, kind not in ("SEMI", "ANTI"))
@@ -119,6 +122,7 @@ class Tables:
         return set(map(str.lower, names))
 
     def _scope_of(self, table: _Table) -> Scope:
+        """The episodes that are left by the conditions on all tables whose episode it shares."""
         group = [table] if table.is_required else list(table.linked)
         for each in group:  # which grows meanwhile
             group += [other for other in each.linked if other not in group]
@@ -126,14 +130,15 @@ class Tables:
             if each not in self._own_scopes:
                 self._own_scopes[each] = self._own_scope(each)
         scopes = [self._own_scopes[each] for each in group]
-        scopes += [self._scope] * (self._source_of_ids() in group)
+        if self._source_of_ids() in group:
+            scopes.append(self._scope)
         known = [scope for scope in scopes if scope is not None]
         return frozenset.intersection(*known) if known else None
 
     def _own_scope(self, table: _Table) -> Scope:
         """The episodes of those of its rows that meet the conditions on it alone."""
         node, conditions = table.node, list(filter(self._is_settled, table.conditions))
-        if not self._ctes.can_run_early(node):
+        if not self._ctes.can_run_early(node):  # but conditions on its episode_id alone can
             stand_in = select_of(f"FROM (SELECT {ID} FROM stored.episodes)")["from_table"]
             node = stand_in | {"alias": alias_of(node)}
         is_unlimited = not conditions and (node is not table.node or self._is_all_episodes(node))
@@ -163,8 +168,8 @@ class Tables:
 
     def _source_of_ids(self) -> _Table | None:
         """The table whose `episode_id` the SELECT gives, if it treats each episode by itself."""
-        select, source = self._select, None
-        for item in select["select_list"]:
+        source = None
+        for item in self._select["select_list"]:
             if is_plain_star(item):
                 alias = item["relation_name"].lower()
                 first = [t for t in self._visible if alias in ("", alias_of(t.node))][:1]
@@ -174,8 +179,12 @@ class Tables:
             elif all(node.get("class") != "STAR" for node in nodes_in(item)):
                 continue
             break
-        own = [select["select_list"], select["qualify"], select["modifiers"]]
-        mixes_episodes = len(select["group_sets"]) > 1 or any(
+        return None if self._mixes_episodes(source) else source
+
+    def _mixes_episodes(self, source: _Table | None) -> bool:
+        """Whether the rows that it gives for one episode of `source` depend on those of others."""
+        own = [self._select[part] for part in ("select_list", "qualify", "modifiers")]
+        return len(self._select["group_sets"]) > 1 or any(
             node.get("type") == "LIMIT_MODIFIER"
             or node.get("distinct_on_targets")
             or (
@@ -184,7 +193,6 @@ class Tables:
             )
             for node in nodes_in(own, into_subqueries=False)
         )
-        return None if mixes_episodes else source
 
     def _run(self, query: Node) -> duckdb.DuckDBPyRelation:
         return self._ask(sql_of(self._ctes.around(query)))
@@ -236,6 +244,7 @@ def _owner(expression: Node, tables: list[_Table], column: str | None = None) ->
 
 
 def _is_unrepeatable(node: Node) -> bool:
+    """Whether it goes by chance, or by an order of rows that leaves ties between episodes."""
     modifiers = {each["type"]: each for each in node.get("modifiers", ())}
     orders = node["orders"] if node.get("class") == "WINDOW" else None
     if "LIMIT_MODIFIER" in modifiers or any(

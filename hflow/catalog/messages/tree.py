@@ -12,13 +12,17 @@ STAR_OPTIONS = ("columns", "exclude_list", "qualified_exclude_list", "replace_li
 
 @dataclass(frozen=True)
 class Ctes:
-    """The subqueries that WITH has named at some point of a query, the earliest first."""
+    """The subqueries that WITH has named at some point of a query, the earliest first.
+
+    An entry has the name as its "key", and the subquery as its "value". Inside a recursive one,
+    its own name has the value None.
+    """
 
     entries: tuple[Node, ...] = ()
 
     def inside(self, query: Node) -> "Ctes":
         own = query["cte_map"]["map"]
-        if query["type"] == "RECURSIVE_CTE_NODE":  # it sees itself, which has no use to follow
+        if query["type"] == "RECURSIVE_CTE_NODE":
             own = [*own, {"key": query["cte_name"], "value": None}]
         return Ctes((*self.entries, *own))
 
@@ -29,7 +33,7 @@ class Ctes:
         return (self.entries[places[-1]], Ctes(self.entries[: places[-1]])) if places else None
 
     def view_of(self, node: Node) -> str | None:
-        """ "messages", "logs" or "diagnostics", if the node is one of those."""
+        """Which of `messages`, `logs` and `diagnostics` the node reads, if any."""
         if function_of(node) == "messages":
             return "messages"
         name = table_name(node)
@@ -44,10 +48,7 @@ class Ctes:
 
     def can_run_early(self, part: object) -> bool:
         """Whether a part can be run by itself, before any message has been decoded."""
-        return not any(
-            ctes.view_of(node) or (node.keys() == {"key", "value"} and node["value"] is None)
-            for node, ctes in self.reach(part)
-        )
+        return not any(ctes.view_of(node) or _is_recursion(node) for node, ctes in self.reach(part))
 
     def around(self, query: Node) -> Node:
         """The query with those that it reads. Each has a level, so that it sees what it saw."""
@@ -58,11 +59,17 @@ class Ctes:
                 outer["from_table"]["subquery"]["node"], query = query, outer
         return query
 
+    def renames_columns(self, table: Node) -> bool:
+        """By their position, as `t(a, b)` does."""
+        found = self.find(table)
+        named = found and found[0]["value"]
+        return bool(table.get("column_name_alias") or (named and named["aliases"]))
+
     def gives_id(self, table: Node) -> bool:
         """Whether a table that reads messages can be seen to have the column `episode_id`."""
         found = self.find(table)
         named = found and found[0]["value"]
-        if table.get("column_name_alias") or (named and named["aliases"]):
+        if self.renames_columns(table):
             return False
         if self.view_of(table) or function_of(table) == "spans":
             return True
@@ -78,11 +85,25 @@ class Ctes:
         )
 
 
+def _is_recursion(node: Node) -> bool:
+    return node.keys() == {"key", "value"} and node["value"] is None
+
+
 def table_name(node: Node) -> str | None:
     """The view or named subquery that a table reads, in lower case."""
-    if function_of(node) == "spans" and (arguments := arguments_of(node)):
-        return (text_in(arguments[0]) or arguments[0].get("column_names", [""])[-1]).lower()
+    if function_of(node) == "spans" and (hits := first_argument(node, "hits")):
+        return (text_in(hits) or hits.get("column_names", [""])[-1]).lower()
     return node["table_name"].lower() if node.get("type") == "BASE_TABLE" else None
+
+
+def first_argument(call: Node, name: str) -> Node | None:
+    """Of a table function, whether it is given by position or by this name."""
+    named = [each["expression"] for each in call["function"]["arguments"] if each["name"] == name]
+    return next(iter(named or arguments_of(call)), None)
+
+
+def without(node: Node, *names: str) -> Node:
+    return {name: part for name, part in node.items() if name not in names}
 
 
 def alias_of(table: Node) -> str:

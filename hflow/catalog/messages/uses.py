@@ -8,30 +8,48 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from hflow.catalog.messages.definitions import created_by, without_comments
+from hflow.catalog.messages.fields import names_in, takes_every_column
 from hflow.catalog.messages.scope import Ask, Scope, Tables
-from hflow.catalog.messages.tree import Ctes, alias_of, conjuncts, is_plain_star, joined_in
-from hflow.catalog.syntax import Node, arguments_of, function_of, nodes_in, text_in, tree_of
+from hflow.catalog.messages.tree import (
+    Ctes,
+    conjuncts,
+    first_argument,
+    joined_in,
+    table_name,
+    without,
+)
+from hflow.catalog.syntax import Node, function_of, nodes_in, text_in, tree_of
 from hflow.errors import QueryError
 from hflow.message_tables.schemas import SCHEMAS_OF
 
 CALL = re.compile(r"\bmessages\s*\(\s*'((?:[^']|'')*)'\s*\)", re.IGNORECASE)
 READING = re.compile(
-    rf'\b(?:from|join|pivot|unpivot|copy)\s+"?({"|".join(SCHEMAS_OF)})\b', re.IGNORECASE
+    r"""(?:\b(?:from|join|pivot|unpivot|copy|describe|summarize)\s|,|\bspans\s*\(\s*'?)\s*"?"""
+    rf"(?:main\.)?({'|'.join(SCHEMAS_OF)})\b",
+    re.IGNORECASE,
 )
+ONE_TOPIC = "messages() takes one topic in single quotes, as in messages('/joint_states')"
 
 
 class Subject(NamedTuple):
     view: str
-    """ "messages", "logs" or "diagnostics"."""
+    """One of `messages`, `logs` and `diagnostics`."""
     topic: str | None = None
+    """For `messages`."""
 
 
 class Use(NamedTuple):
+    """One place at which the query reads a subject."""
+
     subject: Subject
     scope: Scope = None
     every_field: bool = True
     most_rows: int | None = None
     """Set where any rows will do, as in `FROM messages('/imu') LIMIT 5`."""
+
+    def covers(self, episode_id: str) -> bool:
+        return self.scope is None or episode_id in self.scope
 
 
 class Uses(NamedTuple):
@@ -44,22 +62,21 @@ class Uses(NamedTuple):
 def uses_in(query: str, ask: Ask) -> Uses:
     try:
         tree = tree_of(query)
-    except QueryError:  # only a SELECT has a tree, and so the rest get all that they mention
-        subjects = [Subject("messages", text.replace("''", "'")) for text in CALL.findall(query)]
-        subjects += [Subject(view.lower()) for view in READING.findall(query)]
-        return Uses(list(map(Use, subjects)), frozenset(re.findall(r"\w+", query.lower())), [])
+    except QueryError:  # only a SELECT has a tree
+        return _mentioned_in(query)
     walk = _Walk(ask)
     uses = list(walk.anything(tree, Ctes()))
-    return Uses(
-        uses, frozenset(map(str.lower, _names_in(tree))), list(dict.fromkeys(walk.warnings))
-    )
+    return Uses(uses, frozenset(map(str.lower, names_in(tree))), walk.warnings)
 
 
-def _names_in(tree: Node) -> Iterator[str]:
-    for node in nodes_in(tree):
-        yield from node.get("column_names", [])[:2]  # a table's name may come first
-        yield from node.get("using_columns", ())
-        yield from filter(None, [node.get("relation_name")])
+def _mentioned_in(script: str) -> Uses:
+    """All of each subject that it names, unless it makes something of its own by that name."""
+    text = without_comments(script)
+    subjects = [Subject("messages", topic.replace("''", "'")) for topic in CALL.findall(text)]
+    subjects += [Subject(view.lower()) for view in READING.findall(text)]
+    tables, macros = created_by(script)
+    uses = [Use(each) for each in subjects if each.view not in (macros if each.topic else tables)]
+    return Uses(uses, frozenset(re.findall(r"\w+", text.lower())), [])
 
 
 class _Walk:
@@ -83,11 +100,14 @@ class _Walk:
         """Only its rows of the episodes in `scope` matter. `is_whole` if every column does."""
         ctes = ctes.inside(node)
         if node["type"] != "SELECT_NODE":
-            yield from self.anything(_without(node, "cte_map"), ctes)
+            yield from self.anything(without(node, "cte_map"), ctes)
             return
+        joined = joined_in(node["from_table"])
+        if any(table_name(table) == "messages" and not ctes.find(table) for table, _ in joined):
+            raise QueryError(ONE_TOPIC)
         tables = Tables(node, ctes, scope, self._ask, self.warnings.append)
         for table, own in tables.scopes():
-            uses = self._table(table, ctes, own, _takes_every_column(node, table, is_whole))
+            uses = self._table(table, ctes, own, takes_every_column(node, table, is_whole))
             most_rows = _most_rows(node) if function_of(table) == "messages" else None
             yield from (use._replace(most_rows=most_rows or use.most_rows) for use in uses)
         for condition in conjuncts(node["where_clause"]):
@@ -95,15 +115,15 @@ class _Walk:
                 yield from self.anything(condition, ctes)
             else:
                 yield from self._query(condition["subquery"]["node"], ctes, own, True)
-        joins = [join["condition"] for _, join in joined_in(node["from_table"]) if join]
-        rest = _without(node, "cte_map", "from_table", "where_clause")
+        joins = [join["condition"] for _, join in joined if join]
+        rest = without(node, "cte_map", "from_table", "where_clause")
         yield from self.anything([joins, rest], ctes)
 
     def _table(self, table: Node, ctes: Ctes, scope: Scope, is_whole: bool) -> Iterator[Use]:
         found = ctes.find(table)
         named = found and found[0]["value"]
         is_whole = is_whole and function_of(table) != "spans"
-        if table.get("column_name_alias") or (named and named["aliases"]):
+        if ctes.renames_columns(table):
             scope, is_whole = None, True
         if view := ctes.view_of(table):
             topic = _topic_of(table) if view == "messages" else None
@@ -116,41 +136,11 @@ class _Walk:
             yield from self.anything(list(table.values()), ctes)
 
 
-def _without(node: Node, *names: str) -> Node:
-    return {name: part for name, part in node.items() if name not in names}
-
-
 def _topic_of(call: Node) -> str:
-    arguments = arguments_of(call)
-    if len(arguments) != 1 or (topic := text_in(arguments[0])) is None:
-        raise QueryError(
-            "messages() takes one topic in single quotes, as in messages('/joint_states')"
-        )
+    topic = text_in(first_argument(call, "topic") or {})
+    if topic is None or len(call["function"]["arguments"]) > 1:
+        raise QueryError(ONE_TOPIC)
     return topic
-
-
-def _takes_every_column(select: Node, table: Node, is_whole: bool) -> bool:
-    """Whether columns of the table that the query does not name can make a difference."""
-    alias = alias_of(table)
-    if any(
-        node.get("ref_type") == "NATURAL"
-        or node.get("class") == "POSITIONAL_REFERENCE"
-        or [name.lower() for name in node.get("column_names", ())] == [alias]
-        for node in nodes_in(_without(select, "cte_map"))
-    ):
-        return True
-    own = _without(select, "cte_map", "from_table", "modifiers")  # ORDER BY ALL is a star too
-    stars = [
-        node
-        for node in nodes_in(own, into_subqueries=False)
-        if node.get("class") == "STAR" and node["relation_name"].lower() in ("", alias)
-    ]
-    only_passes_them_on = (
-        not (is_whole or select["modifiers"] or select["group_expressions"])
-        and select["aggregate_handling"] == "STANDARD_HANDLING"
-        and all(is_plain_star(star) and star in select["select_list"] for star in stars)
-    )
-    return bool(stars) and not only_passes_them_on
 
 
 def _most_rows(select: Node) -> int | None:

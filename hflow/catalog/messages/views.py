@@ -2,25 +2,26 @@
 
 import hashlib
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 
-from hflow.catalog.messages.definitions import COLUMNS, SPANS, MessageViews
+from hflow.catalog.messages import warnings as warn
+from hflow.catalog.messages.definitions import SPANS, MessageViews
+from hflow.catalog.messages.rows import rows_of
 from hflow.catalog.messages.scope import Ask
-from hflow.catalog.messages.uses import Subject, Use, uses_in
+from hflow.catalog.messages.uses import Subject, Use, Uses
 from hflow.catalog.records import Row
-from hflow.catalog.sql import identifier, literal, literals, unpatterned
-from hflow.errors import NotFoundError, QueryError, choices
+from hflow.catalog.sql import literal, literals
+from hflow.errors import NotFoundError, choices
 from hflow.message_tables.cache import Decoded, Source, Wanted, decoded
 from hflow.message_tables.schemas import SCHEMAS_OF
 from hflow.progress import OnProgress
 from hflow.store import Store
-from hflow.units import plural, some
+from hflow.units import some
 
 Fetch = Callable[[str], list[Row]]
 
-KEYS = ("episode_id", "log_time_ns")
+AS_TABLE_NAME = re.compile(r"\b(messages|spans)\.", re.IGNORECASE)
 MESSAGES = """
     CREATE OR REPLACE MACRO messages(topic) AS TABLE
     FROM query_table('stored.messages_' || sha256(topic))"""
@@ -36,11 +37,12 @@ TOPICS = """(
 )"""
 WITHOUT_FILE = """
     SELECT episode_id FROM stored.episodes
-    ANTI JOIN (FROM stored.current_ingests WHERE object NOTNULL) USING (episode_id) ORDER BY 1"""
+    ANTI JOIN (FROM stored.current_ingests WHERE object NOTNULL) USING (episode_id)"""
 
 
 def message_views(
     query: str,
+    found: Uses,
     store: Store,
     ask: Ask,
     fetch: Fetch,
@@ -48,27 +50,37 @@ def message_views(
     on_progress: OnProgress | None,
 ) -> MessageViews:
     """`ask` runs parts of the query itself, and `fetch` our own questions."""
-    found = uses_in(query, ask)
-    statements, warnings, hints = [SPANS, MESSAGES], list(found.warnings), list[str]()
-    for subject in dict.fromkeys(use.subject for use in found.uses):
+    statements, warnings = [SPANS, MESSAGES], list(found.warnings)
+    hints = [
+        f"{name}() has no name until it is given one, as in FROM {name}(…) AS {name}."
+        for name in set(AS_TABLE_NAME.findall(query))
+    ]
+    # A misspelt topic is reported before any is decoded.
+    topics_of = {use.subject: _topics(use.subject, fetch) for use in found.uses}
+    for subject, all_topics in topics_of.items():
         uses = [use for use in found.uses if use.subject == subject]
-        topics = _topics(subject, fetch)
-        left_out = {row["episode_id"] for row in topics} & revoked
-        warnings += _revoked(sorted(each for each in left_out if _matters(each, uses)))
-        topics = [row for row in topics if row["episode_id"] not in revoked]
+        topics = [row for row in all_topics if row["episode_id"] not in revoked]
         if subject.topic and not topics:
             raise NotFoundError(f"only revoked episodes have the topic {subject.topic!r}")
         needed = _needed(topics, uses)
         wanted = Wanted(found.names, any(use.every_field for use in uses))
         sources = [_source(store, row) for row in needed or _examples(subject, topics)]
         files = decoded(store, subject.view, sources, wanted, on_progress)
-        rows = _rows(subject, files, wanted) + " LIMIT 0" * (not needed and bool(files))
+        rows, about_types = rows_of(subject, files, wanted, ask)
+        rows += " LIMIT 0" if files and not needed else ""
         statements.append(f"CREATE OR REPLACE VIEW {_name(subject)} AS {rows}")
-        warnings += _undecodable(needed, files) + _dropped(topics, uses)
-        warnings += _with_nan(query, files, wanted)
         hints += _fields(subject, files)
+        warnings += [
+            *warn.left_out(_ids(_covered(all_topics, uses)) & revoked, "revoked episode"),
+            *warn.undecodable(needed, files),
+            *warn.dropped(_covered(topics, uses)),
+            *warn.partly_video(files),
+            *warn.with_nan(query, files, wanted),
+            *about_types,
+        ]
     if searches := [use for use in found.uses if use.most_rows is None]:
-        warnings += _not_searched(fetch, searches, revoked)
+        without_file = _ids(_covered(fetch(WITHOUT_FILE), searches)) - revoked
+        warnings += warn.left_out(without_file, "episode", " with no canonical file")
     return MessageViews(statements, list(dict.fromkeys(warnings)), hints)
 
 
@@ -94,7 +106,7 @@ def _needed(topics: list[Row], uses: Sequence[Use]) -> list[Row]:
     filled = sorted((row for row in topics if row["message_count"]), key=_place)
     needed: dict[tuple[str, str], Row] = {}
     for use in uses:
-        own = [row for row in filled if _matters(row["episode_id"], [use])]
+        own = _covered(filled, [use])
         if use.most_rows:
             before = accumulate((row["message_count"] for row in own), initial=0)
             own = [row for row, count in zip(own, before, strict=False) if count < use.most_rows]
@@ -102,8 +114,12 @@ def _needed(topics: list[Row], uses: Sequence[Use]) -> list[Row]:
     return [needed[place] for place in sorted(needed)]
 
 
-def _matters(episode_id: str, uses: Sequence[Use]) -> bool:
-    return any(use.scope is None or episode_id in use.scope for use in uses)
+def _covered(rows: list[Row], uses: Sequence[Use]) -> list[Row]:
+    return [row for row in rows if any(use.covers(row["episode_id"]) for use in uses)]
+
+
+def _ids(rows: list[Row]) -> set[str]:
+    return {row["episode_id"] for row in rows}
 
 
 def _place(row: Row) -> tuple[str, str]:
@@ -121,46 +137,6 @@ def _source(store: Store, row: Row) -> Source:
     return Source(row["episode_id"], row["topic"], file, row["message_count"], row["is_video"])
 
 
-def _rows(subject: Subject, files: list[Decoded], wanted: Wanted) -> str:
-    """Files are read together where the columns that are wanted have the same types."""
-    if not files:
-        nulls = (f"NULL::{kind} AS {identifier(n)}" for n, kind in COLUMNS[subject.view].items())
-        return f"SELECT {', '.join(nulls)} WHERE false"
-    alike: dict[tuple[tuple[tuple[str, str], ...], bool], list[str]] = defaultdict(list)
-    examples: dict[str, dict[str, str]] = defaultdict(dict)
-    for source, layout, paths in files:
-        names = {*KEYS, *wanted.names, *COLUMNS.get(subject.view, ())}
-        names.update(map(str.lower, layout.fields if wanted.every_field else ()))
-        for part, path in zip(layout.parts, paths, strict=True):
-            columns = tuple(column for column in part.items() if column[0].lower() in names)
-            if not alike[key := (columns, bool(layout.with_nan))]:
-                for name, kind in columns:
-                    examples[name.lower()].setdefault(_kind(kind), source.episode_id)
-            alike[key].append(path)
-    _require_one_kind(subject, examples)
-    selects = (
-        f"SELECT {', '.join(identifier(name) for name, _ in columns)} FROM read_parquet("
-        f"[{', '.join(literal(unpatterned(path)) for path in paths)}], "
-        f"hive_partitioning = false, can_have_nan = {has_nan})"
-        for (columns, has_nan), paths in alike.items()
-    )
-    return " UNION ALL BY NAME ".join(selects)
-
-
-def _kind(arrow_type: str) -> str:
-    kinds = {"struct": "a struct", "list": "a list", "map": "a map", "null": ""}
-    return kinds.get(arrow_type.partition("<")[0], "a single value")
-
-
-def _require_one_kind(subject: Subject, examples: dict[str, dict[str, str]]) -> None:
-    for name, kinds in examples.items():
-        if len(seen := [f"{kind} in episode {id}" for kind, id in kinds.items() if kind]) > 1:
-            raise QueryError(
-                f"the field {name} of {subject.topic} is {' and '.join(seen)}, which cannot share "
-                "a column. Choose episodes of one kind by a condition, or name other fields."
-            )
-
-
 def _fields(subject: Subject, files: list[Decoded]) -> Iterator[str]:
     if subject.topic is None:
         return
@@ -168,56 +144,4 @@ def _fields(subject: Subject, files: list[Decoded]) -> Iterator[str]:
         yield f"The fields of {subject.topic} in these episodes are {some(list(fields), 40)}."
     elif any(each.source.is_video for each in files):
         yield f"{subject.topic} is video, which SQL does not read; it has only log_time_ns."
-    yield from _refusals(files)
-
-
-def _refusals(files: list[Decoded]) -> list[str]:
-    refused = {each.layout.refusal: each.source for each in files if each.layout.refusal}
-    return [
-        f"{source.topic} cannot be decoded in episode {source.episode_id}, since {cause}"
-        for cause, source in refused.items()
-    ]
-
-
-def _undecodable(needed: list[Row], files: list[Decoded]) -> list[str]:
-    damaged = [row for row in needed if row["undecodable"] and not row["is_video"]]
-    count = sum(row["undecodable"] for row in damaged)
-    return _refusals(files) + [
-        f"no condition on a field can match {plural(count, 'message')} that cannot be decoded, "
-        f"such as some of {row['topic']} in episode {row['episode_id']}"
-        for row in damaged[:1]
-    ]
-
-
-def _dropped(topics: list[Row], uses: Sequence[Use]) -> list[str]:
-    rows = [row for row in topics if row["has_dropped"] and _matters(row["episode_id"], uses)]
-    return [
-        f"ingest left out some messages of {topic} in {plural(len(rows), 'episode')}, such as "
-        f"{episode_id}; the view `topics` says why"
-        for episode_id, topic in sorted(map(_place, rows))[:1]
-    ]
-
-
-def _with_nan(query: str, files: list[Decoded], wanted: Wanted) -> list[str]:
-    if re.search(r"isnan|isfinite|'nan'", query, re.IGNORECASE):
-        return []
-    names = {name for each in files for name in each.layout.with_nan}
-    return [
-        f"{name} holds NaN, which SQL takes to be above every number. Test for it with isnan(), "
-        f"or use {name}_peak or {name}_by_name, where it is NULL."
-        for name in sorted(names)
-        if name.lower() in wanted.names
-    ]
-
-
-def _revoked(ids: list[str]) -> list[str]:
-    return [f"left out {plural(len(ids), 'revoked episode')}, such as {each}" for each in ids[:1]]
-
-
-def _not_searched(fetch: Fetch, uses: Sequence[Use], revoked: set[str]) -> list[str]:
-    ids = [row["episode_id"] for row in fetch(WITHOUT_FILE) if _matters(row["episode_id"], uses)]
-    ids = [each for each in ids if each not in revoked]
-    return [
-        f"left out {plural(len(ids), 'episode')} with no canonical file, such as {example}"
-        for example in ids[:1]
-    ]
+    yield from warn.refusals(files)

@@ -1,0 +1,63 @@
+"""What the answer to a query on messages may lack, in words for the user."""
+
+import re
+from collections.abc import Iterable
+
+from hflow.catalog.records import Row
+from hflow.message_tables.cache import Decoded, Wanted
+from hflow.units import plural
+
+
+def left_out(episode_ids: Iterable[str], noun: str, why: str = "") -> list[str]:
+    ids = sorted(set(episode_ids))
+    return [f"left out {plural(len(ids), noun)}{why}, such as {example}" for example in ids[:1]]
+
+
+def refusals(files: list[Decoded]) -> list[str]:
+    refused = {each.layout.refusal: each.source for each in files if each.layout.refusal}
+    return [
+        f"{source.topic} cannot be decoded in episode {source.episode_id}, since {cause}"
+        for cause, source in refused.items()
+    ]
+
+
+def undecodable(needed: list[Row], files: list[Decoded]) -> list[str]:
+    damaged = [row for row in needed if row["undecodable"] and not row["is_video"]]
+    count = sum(row["undecodable"] for row in damaged)
+    return refusals(files) + [
+        f"no condition on a field can match {plural(count, 'message')} that cannot be decoded, "
+        f"such as some of {row['topic']} in episode {row['episode_id']}"
+        for row in damaged[:1]
+    ]
+
+
+def dropped(topics: list[Row]) -> list[str]:
+    places = sorted((row["episode_id"], row["topic"]) for row in topics if row["has_dropped"])
+    return [
+        f"ingest left out some messages of {topic} in {plural(len(places), 'episode')}, such as "
+        f"{episode_id}; the view `topics` says why"
+        for episode_id, topic in places[:1]
+    ]
+
+
+def partly_video(files: list[Decoded]) -> list[str]:
+    """Where all of it is video, a query that names a field fails instead."""
+    videos = [each.source for each in files if each.source.is_video]
+    return [
+        f"{source.topic} is video in {plural(len(videos), 'episode')}, such as "
+        f"{source.episode_id}, so its fields are NULL there"
+        for source in videos[:1]
+        if len(videos) < len(files)
+    ]
+
+
+def with_nan(query: str, files: list[Decoded], wanted: Wanted) -> list[str]:
+    if re.search(r"isnan|isfinite|'nan'", query, re.IGNORECASE):
+        return []
+    names = {name for each in files for name in each.layout.with_nan}
+    return [
+        f"{name} holds NaN, which SQL takes to be above every number. Test for it with isnan(), "
+        f"or use {name}_peak or {name}_by_name, where it is NULL."
+        for name in sorted(names)
+        if name.lower() in wanted.names
+    ]
