@@ -114,6 +114,8 @@ def fields_ever(reader: Reader, fields: Collection[str]) -> Iterator[tuple[str, 
             SELECT episode_id, unnest(map_entries(metadata), recursive := true) FROM (
                 SELECT episode_id, metadata FROM stored.registrations
                 UNION ALL SELECT episode_id, metadata FROM stored.ingests
+                UNION ALL SELECT episode_id, unnest([path_metadata, sidecar_metadata])
+                FROM stored.sources
             ) UNION ALL SELECT episode_id, field, value FROM stored.labels
         ) WHERE value NOTNULL AND {reader.among("key", fields)}""")
     return ((row["episode_id"], row["key"], row["value"]) for row in rows)

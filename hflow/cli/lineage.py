@@ -113,7 +113,7 @@ def _people(episode: Lineage) -> list[str]:
         for row in episode.labels
     ]
     for row in episode.decisions:
-        decision = f"released for {row['reason']}" if row["released"] else "rejected"
+        decision = f"released for {row['reason']}" if row["released"] else row["reason"]
         said.append((row, f"{decision}: {row['why']}"))
     for row in episode.marks:
         act = "withdrew the mark" if row["withdrawn"] else "marked"

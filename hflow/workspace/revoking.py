@@ -164,8 +164,8 @@ def _relabelled(reader: Reader, name: str, field: str | None, revoked: set[str])
         if episode_id not in revoked and revocations.is_named(name, key, value)
     }
     return [
-        f"a label or sidecar has taken the name off {plural(len(once), 'episode')}, which this "
-        f"does not revoke: {some(sorted(once), len(once))}"
+        f"this does not revoke {plural(len(once), 'episode')} where another name has taken the "
+        f"place of that one: {some(sorted(once), len(once))}"
     ] * bool(once)
 
 

@@ -28,6 +28,7 @@ def test_an_episode_is_revoked_once_and_for_good(crew):
     assert (shown.status, shown.reasons) == ("quarantined", ["revoked"])
     assert [(each["reason"], each["why"]) for each in shown.decisions] == [("revoked", WHY)]
     assert rows(crew, "SELECT author, why FROM revocations") == [{"author": "dpo", "why": WHY}]
+    assert "rejected" not in cli("show", "first", "-w", crew.uri).stdout
     for refused in (lambda: crew.release("first", "a slip"), lambda: crew.episode("first")):
         with pytest.raises(hflow.HflowError, match="is revoked"):
             refused()
@@ -182,4 +183,13 @@ def test_an_episode_of_a_dataset_stays_revoked_without_its_files(crew, tmp_path,
     people.remove([each for each in sources if each.uri.endswith(".mp4")])
     report = workspace.run(source, pipeline, workers=0, keep_sources=True)
     assert report.succeeded and not report.processed and report.statuses["ok"] == 3
+    assert len(rows(workspace, "FROM revocations")) == (1 if version == "3.0" else 2)
     assert any("3 episodes are not kept" in each for each in report.warnings) == (version == "3.0")
+
+
+def test_a_workspace_in_a_bucket_lists_its_objects_and_cached_video(bucket, tmp_path):
+    workspace = hflow.Workspace(bucket)
+    workspace.run(people.make_recordings(tmp_path / "in"), people.pipeline(), workers=0)
+    list(workspace.curate("all", "FROM episodes").dataset())
+    files = {each.kind: each.uri for each in workspace.revoke(person=NAME, why=WHY).files}
+    assert files["canonical file"].startswith(bucket) and Path(files["cached video"]).is_file()
