@@ -134,3 +134,19 @@ def test_lerobot_train_reads_a_manifest(kitchen):
     assert f"dataset.num_frames={len(train)} " in printed and "loss:" in printed
     saved = kitchen / "trained/checkpoints/last/pretrained_model/config.json"
     assert json.loads(saved.read_text())["input_features"][FRONT_KEY]["shape"] == [3, 72, 96]
+
+
+def test_lerobot_does_not_read_a_revoked_episode(tmp_path):
+    tool("lerobot")
+    workspace = annotated(tmp_path, count=3)
+    first = workspace.curate("whole", "SELECT episode_id FROM episodes").rows()[0]
+    program = f"""
+import hflow.lerobot
+from lerobot.datasets.lerobot_dataset import LeRobotDataset
+for _ in range(2):
+    dataset = LeRobotDataset("whole", {Path(workspace.uri).as_uri()!r})
+    print("frames:", len(dataset), dataset[len(dataset) - 1]["episode_index"].item())
+    hflow.Workspace({workspace.uri!r}).revoke({first.episode_id!r}, "withdrawn")"""
+    printed = run(tmp_path, "python", "-c", program)
+    assert f"frames: {3 * FRAMES} 2\nframes: {2 * FRAMES} 1\n" in printed
+    assert "left out 1 revoked episode" in printed
