@@ -12,12 +12,13 @@ from pathlib import Path
 from hflow.catalog.layout import MARKER, SECRET
 from hflow.curate.verification import THREADS
 from hflow.errors import HflowError, UsageError
+from hflow.exporters.checksums import CHECKSUMS
 from hflow.exporters.export import UNFINISHED
 from hflow.exporters.increments import INCREMENT, WITHDRAW
 from hflow.formats.datahive import PROFILE_FILE
 from hflow.formats.datahive.sheet import merge_sheets, sheets_among
 from hflow.formats.lerobot import INFO
-from hflow.formats.mcap.verification import CHECKSUMS, MANIFEST, files_under
+from hflow.formats.mcap.verification import MANIFEST, files_under
 from hflow.hub.repository import (
     HOW_TO_LOG_IN,
     Change,

@@ -110,6 +110,7 @@ def test_each_row_is_recorded_with_the_hashes_of_its_files(workspace, out, to, o
         assert found[0]["folder_sha256"] == hflow.verify(out).checksums_sha256
 
 
+@pytest.mark.slow
 def test_a_record_changes_no_later_export_and_no_manifest(workspace, tmp_path):
     before = last_change(Log(workspace._store))
     workspace.export("all", tmp_path / "a", to="mp4")
@@ -121,6 +122,7 @@ def test_a_record_changes_no_later_export_and_no_manifest(workspace, tmp_path):
     assert last_change(Log(workspace._store)) == before  # which is what Airflow announces
 
 
+@pytest.mark.slow
 def test_exports_at_the_same_time_get_names_of_their_own(workspace, tmp_path):
     def export(number):
         def wait_for_the_other(*_):
@@ -140,6 +142,7 @@ def test_exports_at_the_same_time_get_names_of_their_own(workspace, tmp_path):
     assert len(held(workspace, "a")) == len(held(workspace, second.delivery)) == 3
 
 
+@pytest.mark.slow
 def test_an_export_that_cannot_be_recorded_says_so(workspace, tmp_path, monkeypatch):
     def read_only(*_):
         raise PermissionError(errno.EACCES, "Permission denied")
@@ -262,6 +265,7 @@ def test_terms_that_do_not_fit_are_refused(workspace, export, out, options, mess
     assert message in done.stderr and not out.exists()
 
 
+@pytest.mark.slow
 def test_a_delivery_that_an_increment_passes_over_is_named(export):
     export("one", "task = 'task 0'", recipient="Acme")
     export("two", "task < 'task 2'", since="one")

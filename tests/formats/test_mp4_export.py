@@ -54,7 +54,7 @@ def numbered(tmp_path_factory):
 
 def test_each_camera_is_copied_with_its_own_times(numbered, tmp_path):
     report = numbered.export("all", tmp_path, to="mp4")
-    assert "Frames copied: 45. Encoded again: 0." in str(report) and "/joint_states" in str(report)
+    assert "45 frames were copied and 0 encoded" in str(report) and "/joint_states" in str(report)
     front, wrist = described(tmp_path)
     assert (front["video"]["offset_s"], wrist["video"]["offset_s"]) == (0, 0.2)
     with numbered.episode(front["episode_id"]) as episode:
@@ -83,6 +83,7 @@ def test_a_span_holds_nothing_from_outside_it(numbered, tmp_path):
         assert (each["video"]["offset_s"], each["video"]["duration_s"]) == (0.05, 0.8)
 
 
+@pytest.mark.slow
 def test_evidence_comes_without_names(vendor, tmp_path):
     vendor.export("set", tmp_path, to="mp4", name_fields=["witness"])
     documents = described(tmp_path)

@@ -4,13 +4,11 @@ The evidence is what was known when the manifest was pinned. The checksums come 
 every other file.
 """
 
-import json
 import mimetypes
 import os
 import re
 from collections.abc import Iterator
 from importlib.resources import files
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,11 +19,11 @@ from hflow.catalog.catalog import Catalog
 from hflow.catalog.database import catalog_query
 from hflow.catalog.reader import Reader
 from hflow.catalog.records import Row
-from hflow.curate.manifest import COLUMNS, ROWS, HashedFile, Manifest, checked_file
+from hflow.curate.manifest import COLUMNS, ROWS, HashedFile, checked_file
 from hflow.curate.manifest_store import Origins, origins_of
 from hflow.curate.outgoing import Outgoing
-from hflow.curate.recipe import Selection, recipe_to_json
 from hflow.curate.rows import SERIES
+from hflow.exporters.checksums import CHECKSUMS, write_checksums
 from hflow.exporters.job import ExportJob
 from hflow.exporters.pseudonyms import Pseudonyms
 from hflow.formats.mcap import DeliveryExporter
@@ -36,22 +34,16 @@ from hflow.formats.mcap.episodes import (
     Omissions,
     deliver_episodes,
 )
+from hflow.formats.mcap.summary import write_summary
 from hflow.formats.mcap.verification import (
     ARTIFACTS,
-    CHECKSUMS,
-    DESCRIPTION,
     EVIDENCE,
-    FORMAT,
     GUIDE,
     LEFT_OUT,
     MANIFEST,
-    REPORT,
     place_of,
-    write_checksums,
 )
 from hflow.redaction.contents import is_plain_text
-from hflow.report import Subject, render
-from hflow.version import __version__
 
 TABLES = {
     "results": extracts.RESULTS,
@@ -83,19 +75,8 @@ def write(job: ExportJob, options: DeliveryExporter) -> None:
     write_evidence(job, origins, omissions, cut)
     _write_table(job, MANIFEST, delivered_rows(rows, episodes, job.pseudonyms))
     _write_table(job, LEFT_OUT, omissions.table())
-    description = {
-        "format": FORMAT,
-        "hflow_version": __version__,
-        "names": "kept" if job.pseudonyms.keeps_names else "pseudonymised",
-        "episodes": "cut" if cut else "whole",
-        "manifest": _describe(job.manifest, job.pseudonyms),
-        "merged_from": [_describe(o, job.pseudonyms) for o, _ in origins if o is not job.manifest],
-    }
-    text = json.dumps(description, indent=2, ensure_ascii=False) + "\n"
-    (job.folder / DESCRIPTION).write_bytes(text.encode())
+    write_summary(job, "cut" if cut else "whole")
     (job.folder / GUIDE).write_bytes(files(__package__).joinpath(GUIDE).read_bytes())
-    subject = Subject(Catalog(job._store), job.manifest, job.pseudonyms)
-    (job.folder / REPORT).write_bytes(render(subject))
     hashes = {each.path: each.sha256 for each in episodes}
     seal = write_checksums(job.folder, hashes)
     job.report.episodes = len(hashes)
@@ -112,18 +93,6 @@ def write(job: ExportJob, options: DeliveryExporter) -> None:
 
 def _write_table(job: ExportJob, name: str, table: pa.Table) -> None:
     pq.write_table(table.combine_chunks(), job.folder / name, compression="zstd")
-
-
-def _describe(manifest: Manifest, pseudonyms: Pseudonyms) -> dict[str, Any]:
-    facts = ("created_at", "commit", "episodes", "clips", "hours", "splits", "encoders")
-    described = ("name", "version", "recipe", "left_out", "warnings", "pipeline")
-    values = {name: getattr(manifest, name) for name in described}
-    values["recipe"] = recipe_to_json(manifest.recipe)
-    if isinstance(manifest.recipe, Selection):
-        values["recipe"]["sql"] = pseudonyms.sql(manifest.recipe.sql)
-    gates = [g | {"condition": pseudonyms.sql(g["condition"])} for g in values["pipeline"]["gates"]]
-    values["pipeline"] = values["pipeline"] | {"gates": gates}
-    return {**pseudonyms.value(values), **{name: getattr(manifest, name) for name in facts}}
 
 
 def delivered_rows(rows: pa.Table, delivered: list[Delivered], pseudonyms: Pseudonyms) -> pa.Table:

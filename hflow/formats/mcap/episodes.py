@@ -143,7 +143,7 @@ def deliver_episodes(job: ExportJob, omissions: Omissions, cut: set[str]) -> lis
     def deliver_clip(row: Row, stored: Path, whole: Episode) -> Delivered:
         job.checkpoint()
         metadata = row.metadata | fields_of_clip(row, whole._topics.streams)
-        with cut_file(job._store, stored, whole, row) as clip:
+        with cut_file(job.folder, stored, whole, row) as clip:
             return _rewrite(job, replace(row, metadata=metadata), stored, clip, omissions)
 
     delivered = job.each("episodes", deliver, list(places.values()))
@@ -167,7 +167,7 @@ def _rewrite(
         assert contents and chunked and summary, "a canonical file is indexed"
         others = [record for record in contents.metadata if record.name not in KNOWN_RECORDS]
         kept = [record for record in others if omissions.keeps(episode_id, RECORD, record.name)]
-        withheld = _given_by(others, row.metadata) - _given_by(kept, row.metadata)
+        withheld = fields_given_by(others, row.metadata) - fields_given_by(kept, row.metadata)
         withheld = {name for name in withheld if not pseudonyms.is_a_name(name)}
         for name in withheld:
             omissions.add(episode_id, FIELD, name)
@@ -204,7 +204,7 @@ def _add_series(writer: McapWriter, row: Row, job: ExportJob) -> None:
             writer.add_messages(topic, batch)
 
 
-def _given_by(records: Sequence[MetadataRecord], metadata: Mapping[str, str]) -> set[str]:
+def fields_given_by(records: Sequence[MetadataRecord], metadata: Mapping[str, str]) -> set[str]:
     """Ingest takes fields from every record. These are such, and not standard."""
     return {
         name

@@ -23,8 +23,7 @@ from hflow.curate.verification import (
     state_of,
 )
 from hflow.errors import DecodeError, Problem, UsageError
-from hflow.exporters.checksums import CHECKSUMS as CHECKSUMS
-from hflow.exporters.checksums import write_checksums as write_checksums
+from hflow.exporters.checksums import CHECKSUMS
 from hflow.exporters.increments import INCREMENT, WITHDRAW, only_withdraws
 from hflow.store import Location
 from hflow.text import decode_text

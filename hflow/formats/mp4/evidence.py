@@ -12,7 +12,8 @@ from hflow.exporters.pseudonyms import Pseudonyms
 
 QUERIES = {
     "annotations": """
-        SELECT episode_id, start_ns, end_ns, name, text, topic, origin, made_by FROM annotations""",
+        SELECT episode_id, start_ns, end_ns, name, text, topic, origin, made_by FROM annotations
+        WHERE (step, name) IS DISTINCT FROM ('contact_sheet', 'tile')""",
     "measurements": "SELECT episode_id, step, name, topic, value, text, why_not FROM measurements",
     "gates": "SELECT episode_id, gate, condition, verdict, topics FROM verdicts",
     "decisions": """
@@ -43,11 +44,12 @@ def evidence_by_episode(job: ExportJob) -> Iterator[tuple[str, Evidence]]:
 def _without_names(row: Row, pseudonyms: Pseudonyms) -> Row:
     if "condition" in row:
         row["condition"] = pseudonyms.sql(row["condition"])
-    if row.get("origin") in ("person", "import") and row["made_by"]:
-        row["made_by"] = pseudonyms.of(row["made_by"])
+    if row.get("made_by"):
+        is_by_a_person = row["origin"] in ("person", "import")
+        row["made_by"] = (pseudonyms.of if is_by_a_person else pseudonyms.text)(row["made_by"])
     if "value" in row:  # a measurement's name says what its text is
         row["text"] = pseudonyms.value(row["text"], row["name"])
-    ours = ("origin", "verdict", "created_at")
+    ours = ("origin", "made_by", "verdict", "created_at")
     return {
         key: value if key in ours else pseudonyms.value(plain(value), key)
         for key, value in row.items()

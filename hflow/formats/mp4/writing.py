@@ -19,7 +19,7 @@ from hflow.exporters.aligned_dataset import facts_of
 from hflow.exporters.checksums import CHECKSUMS, write_checksums
 from hflow.exporters.clips import fields_of_clip
 from hflow.exporters.job import ExportJob
-from hflow.formats.mcap.episodes import KNOWN_RECORDS, _given_by
+from hflow.formats.mcap.episodes import KNOWN_RECORDS, fields_given_by
 from hflow.formats.mcap.summary import write_summary
 from hflow.formats.mcap.verification import GUIDE, SHEET, place_of
 from hflow.formats.mp4.evidence import Evidence, evidence_by_episode
@@ -129,7 +129,7 @@ def _metadata(
 ) -> dict[str, Any]:
     """As in an MCAP delivery, but a field that the query names is kept wherever it came from."""
     records = [record for record in whole.metadata_records if record.name not in KNOWN_RECORDS]
-    others = _given_by(records, row.metadata)
+    others = fields_given_by(records, row.metadata)
     withheld = {name for name in others if not job.pseudonyms.is_a_name(name)} - facts.keys()
     losses.fields.update(withheld)
     fields = {name: text for name, text in row.metadata.items() if name not in withheld}
@@ -212,8 +212,8 @@ def _report(job: ExportJob, videos: list[WrittenVideo], losses: Losses) -> None:
     report, encoded = job.report, sum(each.video.encoded for each in videos)
     report.notes.append(
         f"{plural(len(videos), 'video')}, {sum(each.has_sound for each in videos):,} with sound. "
-        f"Frames copied: {sum(each.video.frames for each in videos) - encoded:,}. "
-        f"Encoded again: {encoded:,}."
+        f"To make them, {sum(each.video.frames for each in videos) - encoded:,} frames were copied "
+        f"and {encoded:,} encoded."
     )
     if losses.topics:
         report.notes.append(f"Left out, as an MP4 has no room for them: {named(losses.topics)}")
