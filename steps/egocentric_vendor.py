@@ -1,11 +1,16 @@
-"""A vendor of head-camera footage: one size, no burnt-in clock, and evidence for the buyer."""
+"""A vendor of head-camera footage: one size, no burnt-in clock, faces found, and evidence.
+
+docs/tutorial-vendor.md takes it from videos to a redacted delivery.
+"""
+
+from pathlib import Path
 
 import numpy as np
 
 import hflow
-from hflow import checks
+from hflow import checks, models
 
-pipeline = hflow.Pipeline("egocentric", encoding=hflow.Encoding(preset="small"))
+pipeline = hflow.Pipeline("egocentric", state="none", encoding=hflow.Encoding(preset="small"))
 
 
 @pipeline.transform(version=1)
@@ -23,6 +28,7 @@ def for_delivery(
 
 @pipeline.check(version=1, critical=True)
 def long_enough(episode: hflow.Episode, *, least_s: float = 2.0) -> bool:
+    """The clip is long enough to show an action."""
     return episode.duration_s >= least_s
 
 
@@ -35,6 +41,11 @@ def grade(episode: hflow.Episode, camera_focus: hflow.Evidence) -> dict[str, str
 
 
 pipeline.add(checks.contact_sheet)
+
+# Download the detectors into this folder. Until then, an export with `--cover face` is refused.
+DETECTORS = Path(__file__).with_name("models")
+if DETECTORS.is_dir():
+    pipeline.add(models.faces(DETECTORS))
 
 pipeline.gate("overexposed", "overexposed_share < 0.2", if_unmeasurable="fail")
 pipeline.gate("dropped_frames", "frame_rate_ratio > 0.95", if_unmeasurable="fail")

@@ -19,6 +19,7 @@ from examples import blocks_of, examples_of, program_for
 from formats import hive, plugins
 from importers import makers
 from models import colours
+from support import DATA as DATA_FOLDER
 from support import ROOT, cli, needed
 from ui.visiting import Visitor
 
@@ -76,6 +77,21 @@ def for_tutorial_subtasks(folder, page):
     for_tutorial(folder, page)
     for_features(folder, page)
     (folder / "subtasks.csv").write_text(dict(blocks_of(page))["csv"])
+
+
+def for_tutorial_vendor(folder, page):
+    """With a stand-in for the detectors, which finds a face in the same place in every frame."""
+    for_tutorial(folder, page)
+    clips = sorted(needed(list(DATA_FOLDER.glob("faces/*.mkv")), DATA_FOLDER))
+    places = {"videos/wearer-01": (0, 1, 2), "videos/wearer-02": (3, 4, 5), "new/wearer-03": (6, 7)}
+    for place, numbers in places.items():
+        (folder / place).mkdir(parents=True)
+        for number in numbers:
+            shutil.copy(clips[number], folder / place)
+    shutil.copytree(ROOT / "steps", folder / "steps")
+    (folder / "models").mkdir()
+    (folder.parent / "site").mkdir()
+    (folder.parent / "site/sitecustomize.py").write_text("import models.one_face")
 
 
 def for_features(folder, page):
@@ -138,7 +154,7 @@ def for_plugins(folder, page):
 
 def for_redaction(folder, page):
     """The page starts with the export, and shows the step that it needs further down."""
-    names = {"hflow": hflow}
+    names = {"hflow": hflow, "__name__": "__main__"}
     exec(next(code for _, code in blocks_of(page) if "add_boxes" in code), names)
     workspace = hflow.Workspace(folder / "workspace")
     workspace.run(None, names["pipeline"], workers=0)
@@ -162,6 +178,7 @@ PREPARATIONS = {
     "README": for_readme,
     "tutorial": for_tutorial,
     "tutorial-subtasks": for_tutorial_subtasks,
+    "tutorial-vendor": for_tutorial_vendor,
     "airflow": for_airflow,
     "annotations": for_annotations,
     "checks-joints": for_checks_joints,

@@ -40,7 +40,8 @@ _IMPERSONAL = """
     recorder recording remote reviewer rig rlds robot root ros rosbag runner script scripted
     server service session shift sim simulation simulator software state station step system
     task team teleop teleoperator test tester the time tool topic train true ubuntu user
-    validation vendor video worker writer"""
+    validation vendor video worker writer
+    creator demonstrator employee inspector participant subject supervisor technician wearer"""
 IMPERSONAL = frozenset(_IMPERSONAL.split())
 """Accounts, roles and programs. They identify nobody, so other text keeps them."""
 _EVERYDAY = """

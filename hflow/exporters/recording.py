@@ -5,7 +5,9 @@ Neither the name nor the recipient reaches the exporter, so neither changes a by
 
 import json
 import secrets
+import shlex
 import unicodedata
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -14,7 +16,7 @@ import pyarrow as pa
 
 from hflow.catalog import deliveries
 from hflow.catalog.catalog import Catalog
-from hflow.catalog.deliveries import DeliveredRow, Delivery, Place, Withdrawal
+from hflow.catalog.deliveries import DeliveredRow, Delivery, Held, Place, Withdrawal
 from hflow.catalog.people import author_or_default
 from hflow.catalog.records import now
 from hflow.catalog.revocations import revoked_among
@@ -31,6 +33,7 @@ from hflow.exporters.origins import note_origin
 from hflow.exporters.pseudonyms import Pseudonyms
 from hflow.exporters.row_files import files_by_row, places_of
 from hflow.plugins import options_of
+from hflow.redaction import Redaction
 from hflow.redaction.plans import Plans
 from hflow.store import Store
 from hflow.units import some
@@ -79,6 +82,7 @@ class DeliveryDraft:
             return manifest
         reader = self._catalog.reader()
         held = deliveries.held_after(reader, self._chain)
+        _require_as_much_redaction(held.values(), plans.redaction, since)
         if split not in (None, *manifest.splits, *(each.row.split for each in held.values())):
             known = choices(str(split), manifest.splits)
             raise NotFoundError(f"manifest {manifest.reference} has no split {split!r}. {known}")
@@ -207,6 +211,25 @@ def _author(given: str | None) -> str | None:
     with suppress(UsageError):
         return author_or_default(given)
     return None
+
+
+def _require_as_much_redaction(held: Iterable[Held], redaction: Redaction, since: str) -> None:
+    """Otherwise one forgotten option would send every episode again, with nothing hidden."""
+    earlier = [json.loads(text) for text in {each.row.redaction for each in held} if text]
+    flags = {"cover": "--cover", "blank": "--blank", "drop_topics": "--drop-topic"}
+    lacking = {
+        f"{flag} {shlex.quote(name)}"
+        for option, flag in flags.items()
+        for each in earlier
+        for name in set(each.get(option, ())).difference(getattr(redaction, option))
+    }
+    if any(each.get("drop_audio") for each in earlier) and not redaction.drop_audio:
+        lacking.add("--drop-audio")
+    if lacking:
+        raise UsageError(
+            f"the delivery {since} was redacted with {' '.join(sorted(lacking))}, and this one "
+            "would not be. Add that, or export without --since if the buyer is to see more."
+        )
 
 
 def _described(plans: Plans, episode_id: str) -> str | None:

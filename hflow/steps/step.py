@@ -116,7 +116,7 @@ class Step:
 
     @property
     def _is_built_in(self) -> bool:
-        return getattr(self.function, "__module__", "").startswith("hflow.")
+        return (getattr(self.function, "__module__", None) or "").startswith("hflow.")
 
     def _key_parameters(self) -> dict[str, object]:
         """Every parameter's value, defaults included, as plain data."""

@@ -1,6 +1,7 @@
 """Revoke consent for an episode or a person, and say where those episodes have gone."""
 
 import difflib
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -133,6 +134,12 @@ def _is_near(name: str, value: str) -> bool:
     )
 
 
+def _are_numbered_apart(name: str, value: str) -> bool:
+    """As op-01 and op-02 are, which are two people however alike they look."""
+    numbers = [list(map(int, re.findall(r"\d{1,18}", each))) for each in (name, value)]
+    return all(numbers) and numbers[0] != numbers[1]
+
+
 def _nobody(name: str, field: str | None, named: list[Naming]) -> str:
     head = f"no episode has {name!r} as its {field or 'operator, wearer or the like'}."
     if elsewhere := [n.field for n in named if revocations.is_named(name, n.field, n.value)]:
@@ -153,6 +160,7 @@ def _namesakes(name: str, field: str | None, named: list[Naming], revoked: set[s
         if revocations.is_in(each.field, field)
         and (others := set(each.episodes) - revoked)
         and _is_near(name, each.value)
+        and not _are_numbered_apart(name, each.value)
     ]
 
 

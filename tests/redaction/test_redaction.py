@@ -149,6 +149,15 @@ def test_the_training_dataset(shot, tmp_path, monkeypatch):
     assert copy.stat().st_mtime_ns == made
 
 
+def test_an_increment_may_not_forget_what_was_hidden_before(own, tmp_path):
+    own.export("all", tmp_path / "first", to="mcap", redaction=FACES, delivery="first")
+    with pytest.raises(HflowError, match="first was redacted with --cover face, and this one"):
+        own.export("all", tmp_path / "second", to="mcap", since="first")
+    more = Redaction(cover="face", drop_audio=True)
+    report = own.export("all", tmp_path / "second", to="mcap", since="first", redaction=more)
+    assert "0 new, 1 changed" in str(report)
+
+
 def test_a_region_that_is_marked_later_is_always_covered(own, tmp_path):
     region = "a", CAMERA, (20.5, 15, 80, 47), START + SECOND, START + 2 * SECOND + 1
     own.mark_region(*region, note="a face")
