@@ -19,6 +19,8 @@ from examples import blocks_of, examples_of, program_for
 from formats import hive, plugins
 from importers import makers
 from models import colours
+from querying.fleet import with_json
+from recordings.builder import Recording
 from support import DATA as DATA_FOLDER
 from support import ROOT, cli, needed
 from ui.visiting import Visitor
@@ -134,6 +136,13 @@ def for_importing(folder, page):
     (folder / "cuts.csv").write_text(dict(blocks_of(page))["csv"])
 
 
+def for_messages(folder, page):
+    lines = [{"level": 4, "message": "Timeout on the bus"}]
+    recording = with_json(Recording(), "/log", lines, "foxglove.Log")
+    (folder / "recordings/logged.mcap").write_bytes(recording.to_bytes())
+    hflow.Workspace(folder / "workspace").run(folder / "recordings", workers=0)
+
+
 def for_models(folder, page):
     """Its pipeline is built and not run, so the vectors come from here."""
     stand_in = hflow.Pipeline("default", defaults=False)
@@ -185,6 +194,7 @@ PREPARATIONS = {
     "datahive": for_datahive,
     "features": for_features,
     "importing": for_importing,
+    "messages": for_messages,
     "models": for_models,
     "plugins": for_plugins,
     "redaction": for_redaction,
