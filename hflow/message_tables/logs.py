@@ -33,6 +33,12 @@ Rows = tuple[list[int], pa.Table]
 """With the position of the message that each row came from."""
 
 
+def require_log_text(decoder: Decoder, schema: str) -> None:
+    """Some bags hold a mere stub of a type's definition, which makes nonsense of its messages."""
+    if schema in LOG_LEVELS and decoder.fields and not {"msg", "message"} & decoder.fields.keys():
+        raise DecodeError(f"the recording's definition of {schema} has no field for the text")
+
+
 def log_rows(decoder: Decoder | None, schema: str, payloads: list[bytes]) -> Rows:
     positions, rows, levels = [], [], LOG_LEVELS.get(schema, {})
     for position, message in _messages(decoder if levels else None, payloads):

@@ -15,7 +15,7 @@ from hflow.container.topic import TopicReader
 from hflow.errors import DecodeError, EpisodeError
 from hflow.message_tables.cache import Layout, Source, Wanted
 from hflow.message_tables.columns import MessageColumns
-from hflow.message_tables.logs import ROWS_OF
+from hflow.message_tables.logs import ROWS_OF, require_log_text
 from hflow.messages import Decoder, decoder_for, short_name
 from hflow.store.scratch import Scratch
 
@@ -83,10 +83,13 @@ class _Tables:
     def _decoder(self, reader: TopicReader, number: int) -> Decoder | None:
         encoding, schema = reader.channels[number].message_encoding, reader.channels[number].schema
         try:
-            return decoder_for(encoding, schema.name, schema.encoding, schema.data)
+            decoder = decoder_for(encoding, schema.name, schema.encoding, schema.data)
+            if self._view == "logs":
+                require_log_text(decoder, short_name(schema.name))
         except DecodeError as error:
             self.refusal = str(error)
             return None
+        return decoder
 
     def _table(
         self,

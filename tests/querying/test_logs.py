@@ -130,3 +130,12 @@ def test_the_columns_are_the_same_with_no_rows(fleet, view):
     assert [row[0] for row in fleet.sql(f"DESCRIBE {view}").fetchall()] == some.columns
     (line,) = re.findall(rf"^\| `{view}` \|.*", (ROOT / "docs/messages.md").read_text(), re.M)
     assert all(f"`{name}`" in line for name in some.columns[4:])
+
+
+def test_a_log_whose_definition_is_a_stub_is_warned_of(tmp_path):
+    recording = Recording()
+    channel = Channel("/rosout", "cdr", ("rcl_interfaces/msg/Log", "ros2msg", b"uint8 level"))
+    recording.messages.append(Message(channel, START, b"\0\1\0\0\x28"))
+    found, _, (warning,) = asked(ingested(tmp_path, {"a": recording}), "FROM logs")
+    assert found == []
+    assert "definition of rcl_interfaces/Log has no field for the text" in warning

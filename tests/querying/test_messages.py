@@ -4,6 +4,7 @@ import math
 import os
 import re
 import shutil
+import struct
 import subprocess
 import sys
 import time
@@ -144,6 +145,16 @@ def test_kinds_are_compared_inside_structs_and_lists_too(tmp_path):
     with pytest.raises(HflowError, match=r"path\[\]\.x of /s is a \w+ in episode \w+ and a \w+"):
         workspace.sql("SELECT path FROM messages('/s')")
     assert asked(workspace, "SELECT sum(v.w) FROM messages('/s')")[::2] == ([(1,)], [])
+
+
+def test_integers_are_not_rounded_to_the_floats_of_another_episode(tmp_path):
+    counts = {"int32": struct.pack("<i", 2**24 + 1), "float32": struct.pack("<f", 0.5)}
+    recordings = {kind: Recording() for kind in counts}
+    for kind, count in counts.items():
+        channel = Channel("/s", "cdr", ("lab/msg/Ticks", "ros2msg", f"{kind}[1] ticks".encode()))
+        recordings[kind].messages.append(Message(channel, START, b"\0\1\0\0" + count))
+    found = ingested(tmp_path, recordings).sql("SELECT ticks FROM messages('/s') ORDER BY 1")
+    assert found.fetchall() == [([0.5],), ([2**24 + 1],)]
 
 
 def test_numbers_that_become_text_are_warned_of(tmp_path):

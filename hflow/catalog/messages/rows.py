@@ -1,5 +1,6 @@
 """One SELECT over the decoded files of a topic, whose types may differ between episodes."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -16,6 +17,10 @@ KEYS = ("episode_id", "log_time_ns")
 NESTED = {"struct": "a struct", "list": "a list", "map": "a map"}
 KINDS = {**NESTED, "varchar": "text", "blob": "bytes"}
 """By DuckDB's name for the type. Any other is a number."""
+FLOAT = re.compile(r"\bFLOAT(?=[,)\[]|$)")
+
+Examples = dict[str, dict[str, str]]
+"""For the path of each field, its types, each with an episode that has it."""
 
 
 def rows_of(
@@ -26,8 +31,16 @@ def rows_of(
         nulls = (f"NULL::{kind} AS {identifier(n)}" for n, kind in COLUMNS[subject.view].items())
         return f"SELECT {', '.join(nulls)} WHERE false", []
     selects = dict(_selects(subject, files, wanted))
-    warnings = list(_check_kinds(subject, selects, ask)) if len(selects) > 1 else []
-    return " UNION ALL BY NAME ".join(selects), warnings
+    if len(selects) == 1:
+        return next(iter(selects)), []
+    columns = {select: _columns_of(select, ask) for select in selects}
+    examples: Examples = defaultdict(dict)
+    for select, episode_id in selects.items():
+        for name, column_type in columns[select].items():
+            for path, type_id in _types_in(name.lower(), column_type):
+                examples[path].setdefault(type_id, episode_id)
+    widened = (_widened(select, columns[select], examples) for select in selects)
+    return " UNION ALL BY NAME ".join(widened), list(_check_kinds(subject, examples))
 
 
 def _selects(subject: Subject, files: list[Decoded], wanted: Wanted) -> Iterator[tuple[str, str]]:
@@ -48,15 +61,28 @@ def _selects(subject: Subject, files: list[Decoded], wanted: Wanted) -> Iterator
         yield select, min(episode_of.values())
 
 
-def _check_kinds(subject: Subject, selects: dict[str, str], ask: Ask) -> Iterator[str]:
+def _columns_of(select: str, ask: Ask) -> dict[str, DuckDBPyType]:
+    relation = ask(select)
+    return dict(zip(relation.columns, relation.types, strict=True))
+
+
+def _widened(select: str, columns: dict[str, DuckDBPyType], examples: Examples) -> str:
+    """DuckDB would round integers to 32-bit floats where they share a column with those."""
+    casts = [
+        f"{identifier(name)}::{FLOAT.sub('DOUBLE', str(column_type))} AS {identifier(name)}"
+        for name, column_type in columns.items()
+        if any(
+            type_id == "float" and len(examples[path]) > 1
+            for path, type_id in _types_in(name.lower(), column_type)
+        )
+    ]
+    return f"SELECT * REPLACE ({', '.join(casts)}) FROM ({select})" if casts else select
+
+
+def _check_kinds(subject: Subject, examples: Examples) -> Iterator[str]:
     """Refuse a field whose values cannot share a column, and warn of one that becomes text."""
-    examples: dict[str, dict[str, str]] = defaultdict(dict)
-    for select, episode_id in selects.items():
-        relation = ask(select)
-        for name, column_type in zip(relation.columns, relation.types, strict=True):
-            for path, kind in _kinds_in(name.lower(), column_type):
-                examples[path].setdefault(kind, episode_id)
-    for path, kinds in examples.items():
+    for path, types in examples.items():
+        kinds = {KINDS.get(type_id, "a number"): example for type_id, example in types.items()}
         seen = " and ".join(f"{kind} in episode {example}" for kind, example in kinds.items())
         if kinds.keys() == {"a number", "text"}:
             yield (
@@ -70,11 +96,11 @@ def _check_kinds(subject: Subject, selects: dict[str, str], ask: Ask) -> Iterato
             )
 
 
-def _kinds_in(path: str, column_type: DuckDBPyType) -> Iterator[tuple[str, str]]:
+def _types_in(path: str, column_type: DuckDBPyType) -> Iterator[tuple[str, str]]:
     """Of a value and of everything inside it, each with its path."""
     if column_type.id != "null":
-        yield path, KINDS.get(column_type.id, "a number")
+        yield path, column_type.id
     for name, child in column_type.children if column_type.id in NESTED else ():
         assert isinstance(child, DuckDBPyType)
         step = "[]" if column_type.id == "list" else f".{name.lower()}"
-        yield from _kinds_in(path + step, child)
+        yield from _types_in(path + step, child)
