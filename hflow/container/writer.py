@@ -2,7 +2,7 @@
 
 import zlib
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import IO
 
@@ -29,6 +29,7 @@ from hflow.container.records import (
 
 CHUNK_BYTES = 256 << 10
 """About a second of three cameras, or two of joint states: little to fetch beyond a window."""
+FIRST_GROWING_BYTES, MOST_GROWN_BYTES = 1 << 20, 4 << 20
 ZSTD_LEVEL = 3
 UNSIGNED = (1 << 64) - 1
 
@@ -43,8 +44,19 @@ class _OpenChunk:
 
 class McapWriter:
     def __init__(
-        self, file: IO[bytes], profile: str = "", library: str = "hflow", *, first_channel: int = 0
+        self,
+        file: IO[bytes],
+        profile: str = "",
+        library: str = "hflow",
+        *,
+        first_channel: int = 0,
+        growing: Collection[Hashable] = (),
     ) -> None:
+        """The chunks of the `growing` groups are of about `CHUNK_BYTES` once compressed.
+
+        What repeats itself then gets the long chunks that it needs to compress well.
+        """
+        self._limits = dict.fromkeys(growing, FIRST_GROWING_BYTES)
         self._first_channel = first_channel
         self._file = file
         self._offset = 0
@@ -98,14 +110,17 @@ class McapWriter:
         ends = np.cumsum(lengths + MESSAGE_HEAD.itemsize)
         start = taken = 0
         while start < len(batch):
+            limit = self._limits.get(group, CHUNK_BYTES)
             chunk = self._open.setdefault(group, _OpenChunk(compressed))
-            last = min(int(np.searchsorted(ends, taken + CHUNK_BYTES - chunk.size)), len(batch) - 1)
+            last = min(int(np.searchsorted(ends, taken + limit - chunk.size)), len(batch) - 1)
             chunk.heads.append(heads[start : last + 1])
             chunk.payloads += batch.payloads[start : last + 1]
             chunk.size += int(ends[last]) - taken
             start, taken = last + 1, int(ends[last])
-            if chunk.size >= CHUNK_BYTES:
+            if chunk.size >= limit:
                 self._write_chunk(self._open.pop(group))
+                if group in self._limits:
+                    self._limits[group] = _grown(chunk.size, self._chunks[-1].compressed_size)
 
     def flush(self) -> None:
         """Close every open chunk."""
@@ -201,6 +216,11 @@ class McapWriter:
         self._file.write(data)
         self._offset += len(data)
         self._crc = zlib.crc32(data, self._crc)
+
+
+def _grown(size: int, compressed_size: int) -> int:
+    """How large a chunk may be that compresses as this one did."""
+    return min(max(CHUNK_BYTES * size // compressed_size, CHUNK_BYTES), MOST_GROWN_BYTES)
 
 
 def _serialize(records: Iterable[mcap.McapRecord]) -> bytes:

@@ -31,7 +31,7 @@ from hflow.errors import DamageWarning, UsageError
 from hflow.messages.foxglove import compressed_video
 from hflow.units import plural
 from hflow.video.encoder import AccessUnit, encoder_build
-from hflow.video.settings import SECOND_GENERATION, Encoding, spelled_out
+from hflow.video.settings import SECOND_GENERATION, Encoding, has_growing_chunks, spelled_out
 from hflow.video.signals import Signals
 
 SCHEMA_VERSION = "1"
@@ -56,7 +56,10 @@ def write_canonical(
     source, streams = episode._file, episode._topics.streams
     ledgers = {topic: _ledger(topic, stream, source) for topic, stream in streams.items()}
     with target.open("wb") as file, tempfile.TemporaryFile(dir=target.parent) as scratch:
-        writer, spool = McapWriter(file), Spool(scratch)
+        # Beside video, state is little of a file's size, and short chunks make windows cheaper.
+        is_growing = has_growing_chunks(encoding) and not episode.cameras
+        writer = McapWriter(file, growing=["state"] * is_growing)
+        spool = Spool(scratch)
         _write_metadata(writer, episode, encoding, provenance)
         copies: dict[Stream, CopySink] = {}
         videos: dict[Stream, VideoSink] = {}

@@ -21,7 +21,7 @@ from hflow.steps.identity import code_hash, digest, source_of
 from hflow.steps.references import references_of
 from hflow.steps.step import Step, verdict_name
 from hflow.video import signals
-from hflow.video.settings import PRESETS, spelled_out
+from hflow.video.settings import CHUNKS, PRESETS, spelled_out
 
 
 class Owners:
@@ -104,6 +104,7 @@ def _define_ingest(pipeline: Pipeline, transforms: tuple[StepDefinition, ...]) -
     """Its parameters decide a file's bytes, with the source, the release and declared fields."""
     listed = [_as_listed(pipeline.steps[each.name]) for each in transforms]
     as_first_spelled = spelled_out(pipeline.encoding, {**PRESETS, **first_release.PRESETS})
+    as_first_spelled.pop(CHUNKS, None)
     keyed = {"transforms": listed, "encoding": as_first_spelled}
     return StepDefinition(
         name=INGEST,

@@ -10,13 +10,14 @@ FAST = (
     "mbtree=1:rc-lookahead=8",  # `superfast` turns it off, which nearly doubles robot footage
     "aq-mode=2:aq-strength=0.7",  # without any, dim footage loses detail and busy footage grows
     "psy=0:deblock=2,2",  # closeness to the source, more than looks
-    "subme=0:partitions=i8x8",  # whole-pixel motion is quicker; small blocks mend what it misses
+    "subme=1:partitions=i8x8",  # with whole-pixel motion alone, a camera's own JPEGs grow by 15%
     "chroma-me=0:weightp=0",  # these cost more time than they save bytes
 )
+CHUNKS = "state_chunks"
 Presets = Mapping[str, tuple[str, float, str]]
 """By name: x264's preset, the CRF, and further parameters."""
 PRESETS: Presets = {
-    "fast": ("superfast", 22.6, ":".join(FAST)),
+    "fast": ("superfast", 22.9, ":".join(FAST)),
     "small": ("faster", 23.2, "rc-lookahead=30:psy=0"),
 }
 
@@ -48,12 +49,15 @@ class PinnedEncoding(Encoding):
 
     x264: tuple[str, str] = ("", "")
     """x264's preset and further parameters."""
+    has_fixed_chunks: bool = False
+    """As in release 0.1.0, whose chunks of state did not grow where they compressed well."""
 
     @classmethod
     def of(cls, settings: Mapping[str, str]) -> Self:
         """From what `spelled_out` gave."""
         crf, interval_s = float(settings["crf"]), float(settings["keyframe_interval_s"])
-        return cls("fast", crf, interval_s, (settings["preset"], settings["x264-params"]))
+        x264 = settings["preset"], settings["x264-params"]
+        return cls("fast", crf, interval_s, x264, CHUNKS not in settings)
 
 
 def x264_options(encoding: Encoding, presets: Presets = PRESETS) -> dict[str, str]:
@@ -64,6 +68,11 @@ def x264_options(encoding: Encoding, presets: Presets = PRESETS) -> dict[str, st
 
 
 def spelled_out(encoding: Encoding, presets: Presets = PRESETS) -> dict[str, str]:
-    """Everything that decides the encoder's output."""
+    """Everything that decides a canonical file's bytes, given its messages."""
     interval = {"keyframe_interval_s": f"{encoding.keyframe_interval_s:g}"}
-    return x264_options(encoding, presets) | interval
+    chunks = {CHUNKS: "growing"} if has_growing_chunks(encoding) else {}
+    return x264_options(encoding, presets) | interval | chunks
+
+
+def has_growing_chunks(encoding: Encoding) -> bool:
+    return not (isinstance(encoding, PinnedEncoding) and encoding.has_fixed_chunks)

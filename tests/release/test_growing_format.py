@@ -61,7 +61,7 @@ def test_unknown_columns_and_tables_outlive_merges_and_absent_ones_are_null(work
     episode = [workspace.show("first").episode_id]
     mark = {"name": ["wave"], "start_ns": [1], "end_ns": [2], "withdrawn": [False]}
     adds = [data_file(workspace, "marks", episode_id=episode, colour=["red"], **mark)]
-    adds += [data_file(workspace, "deliveries", buyer=["x"]) for _ in range(compaction.FAN_IN)]
+    adds += [data_file(workspace, "invoices", buyer=["x"]) for _ in range(compaction.FAN_IN)]
     append(workspace, adds=adds)
     (found,) = rows(workspace, "FROM marks WHERE name = 'wave'")
     assert found["note"] is None and "colour" not in found
