@@ -23,6 +23,8 @@ LARGEST_ZOOM = 4
 """From one size of tile to the next."""
 TILE_OVERLAP = LARGEST_ZOOM / TILE_PER_FACE
 """So a face that is too small for one size of tile lies whole in a tile of the next."""
+LEAST_NEAR = 0.25
+"""The share of the picture below which the short-range detector's boxes are far too large."""
 FIRST_SCORE = 0.2
 """From which a proposal gets a closer look."""
 NEAR_VIEW, FAR_VIEW = 2.5, 4
@@ -60,7 +62,8 @@ class FaceFinder:
         longest = max(picture.shape[:2])
         for side in reversed(_tile_sides(longest, smallest_px)):
             yield from _search(self._far, picture, side)
-        yield from _search(self._near, picture, longest)
+        near = _search(self._near, picture, longest)
+        yield from (face for face in near if face[1].max() >= LEAST_NEAR * longest)
 
     def _score(self, picture: NDArray[np.uint8], face: Numbers) -> float:
         """The eyes give its tilt, but are often swapped in a face that is upside down."""
