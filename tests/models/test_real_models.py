@@ -111,7 +111,7 @@ def far_away(picture):
     [
         (np.asarray, [np.s_[35:145, 280:350], np.s_[140:260, 600:]], np.s_[350:, 200:400]),
         (far_away, [np.s_[412:448, 994:1016]], np.s_[:300]),
-        (np.rot90, [np.s_[290:360, 50:140]], np.s_[200:400, 350:]),
+        (np.rot90, [np.s_[290:360, 50:140]], np.s_[:40, 350:]),
     ],
     ids=["near and cut off", "small", "on its side"],
 )
