@@ -34,16 +34,20 @@ def in_order_of_splits(rows: pa.Table) -> pa.Table:
 def facts_of(rows: pa.Table, manifest: Manifest) -> pa.Table:
     """A row for each, of text, truths, int64 and float64. The query's columns beat the metadata."""
     columns = {name: _field(rows, name) for name in FIELDS}
-    recipes = (origin.recipe for origin, _ in origins_of(manifest._store, manifest))
-    selections = (recipe for recipe in recipes if isinstance(recipe, Selection))
-    sql = "\n".join(f"{each.sql} {WEIGHT if each.weight_by else ''}" for each in selections)
-    for name in rows.column_names:
-        is_named = re.search(rf"(?<!\w){re.escape(name)}(?!\w)", sql, re.IGNORECASE)
+    for name in queried_columns(rows, manifest):
         key = field_name(name)
-        if is_named and key and key not in TAKEN and (plain := _plain(rows[name])) is not None:
+        if key and key not in TAKEN and (plain := _plain(rows[name])) is not None:
             columns[key] = _filled(plain, columns.get(key))
     known = {name: column for name, column in columns.items() if column.null_count < len(rows)}
     return pa.table({"episode_id": rows["episode_id"], **known})
+
+
+def queried_columns(rows: pa.Table, manifest: Manifest) -> list[str]:
+    """Those that the manifest's queries name, and so not all that `*` gives."""
+    recipes = (origin.recipe for origin, _ in origins_of(manifest._store, manifest))
+    selections = (recipe for recipe in recipes if isinstance(recipe, Selection))
+    sql = "\n".join(f"{each.sql} {WEIGHT if each.weight_by else ''}" for each in selections)
+    return [n for n in rows.column_names if re.search(rf"(?<!\w){re.escape(n)}(?!\w)", sql, re.I)]
 
 
 def _field(rows: pa.Table, name: str) -> pa.ChunkedArray:

@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from hflow.episode import Episode
 from hflow.episode.camera import MIXED_HEADERS
 from hflow.episode.picture_edits import Crop, Editor, Resize
-from hflow.errors import EpisodeError
 from hflow.units import SECOND
 from hflow.video import h264
 from hflow.video.encoder import AccessUnit, Encoder
@@ -163,7 +162,7 @@ class AlignedVideo:
             decoded = self._camera.decode(run.packets[: len(copies)])
             for found, count in zip(decoded, copies, strict=True):
                 if not (isinstance(found, Picture) and isinstance(found.pixels, av.VideoFrame)):
-                    raise self._broken()
+                    raise self._camera.corrupt_frame_error()
                 if count and self._editor:
                     yield from [self._editor.apply(found.pixels, found.envelope)] * count
                 else:
@@ -175,7 +174,7 @@ class AlignedVideo:
         packets: list[Packet] = []
         for packet in self._camera.packets(rows):
             if not isinstance(packet, Packet):
-                raise self._broken()
+                raise self._camera.corrupt_frame_error()
             if h264.is_keyframe(packet.data):
                 yield from self._run_if_wanted(start, packets)
                 start, packets = start + len(packets), []
@@ -187,12 +186,6 @@ class AlignedVideo:
         first, end = np.searchsorted(self._positions, [start, start + len(packets)])
         if first < end:
             yield _PictureGroup(packets, (self._positions[first:end] - start).tolist())
-
-    def _broken(self) -> EpisodeError:
-        stream = self._camera.stream
-        cause = f"a frame of {stream.channels[0].topic} does not decode"
-        remedy = "`hflow verify` says whether the file has changed, and what to do."
-        return EpisodeError(stream.file.uri, "corrupt_frame", cause, remedy)
 
 
 def _at(time_ns: float) -> Envelope:

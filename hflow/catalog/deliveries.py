@@ -109,6 +109,13 @@ def held_after(reader: Reader, chain: Sequence[Delivery]) -> dict[Place, Held]:
     return {each.row.place: each for each in held}
 
 
+def redactions_in(reader: Reader, chain: Sequence[Delivery]) -> list[str]:
+    """Of any row of these deliveries, be it withdrawn since."""
+    scope = reader.among("delivery", [each.name for each in chain])
+    query = f"SELECT DISTINCT redaction FROM deliveries WHERE redaction NOTNULL AND {scope}"
+    return [row["redaction"] for row in reader.stream(query)]
+
+
 def episodes_in(reader: Reader, folders: Iterable[str], files: Iterable[str]) -> set[str]:
     """Those that left in a folder, or in a file of their own, that had one of these hashes."""
     rows = reader.stream(f"""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from hflow.catalog.episodes_view import ALL_FIELDS
 from hflow.catalog.log import Snapshot
 from hflow.catalog.reader import Reader
-from hflow.catalog.sql import literals
+from hflow.catalog.sql import literal, literals
 from hflow.catalog.tables import TABLES
 
 if TYPE_CHECKING:
@@ -105,6 +105,23 @@ def every_topic(reader: Reader) -> list[str]:
     """That any episode has ever had, derived series included."""
     query = "SELECT topic FROM stored.topics UNION SELECT topic FROM stored.series"
     return [row["topic"] for row in reader.stream(query)]
+
+
+def steps_that_stored(reader: Reader, table: str, name: str) -> dict[str, bool]:
+    """The steps that have ever stored intervals or artifacts of a name, and whether each is active.
+
+    Any version of a step counts, so a step is among them while its new version has yet to run.
+    """
+    rows = reader.stream(f"""
+        SELECT DISTINCT step, step IN (SELECT step FROM steps WHERE active) AS is_active FROM steps
+        WHERE step_key IN (SELECT step_key FROM stored.{table} WHERE name = {literal(name)})""")
+    return {row["step"]: row["is_active"] for row in rows}
+
+
+def annotation_names(reader: Reader) -> list[str]:
+    """That any mark or interval has ever had."""
+    query = "SELECT name FROM stored.marks UNION SELECT name FROM stored.intervals"
+    return [row["name"] for row in reader.stream(query)]
 
 
 def fields_ever(reader: Reader, fields: Collection[str]) -> Iterator[tuple[str, str, str]]:

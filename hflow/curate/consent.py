@@ -25,7 +25,7 @@ def without_revoked(manifest: Manifest) -> tuple[Manifest, list[str]]:
     return rest, [f"left out {plural(len(revoked), 'revoked episode')}"]
 
 
-def what_may_leave(manifest: Manifest, split: object = None) -> tuple[Manifest, list[str]]:
+def what_may_leave(manifest: Manifest, split: str | None) -> tuple[Manifest, list[str]]:
     """As `without_revoked`, but raises if nothing is left of the manifest or of the split."""
     rest, warnings = without_revoked(manifest)
     if warnings and not rest.episodes:

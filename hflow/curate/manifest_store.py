@@ -6,7 +6,7 @@ afterwards, and a version that was never completed is passed over.
 
 import json
 import re
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from hflow.catalog.layout import require_format
 from hflow.catalog.records import from_stored
@@ -44,6 +44,17 @@ class ManifestStore:
     def latest(self, name: str) -> Manifest | None:
         versions = self._versions(name)
         return self._read(name, versions[-1]) if versions else None
+
+    def latest_recipe(self, name: str) -> Selection:
+        """What it excluded stays out, and so does what has been added to those manifests since."""
+        require_name(name)
+        latest = self.latest(name)
+        if latest is None or not isinstance(latest.recipe, Selection):
+            lack = "is a merge" if latest else "has no version yet"
+            raise UsageError(f"{name} {lack}, so there is no query to use again; give --sql")
+        barred = latest.recipe.exclude
+        newest = [self.open(other.partition("@")[0]).reference for other in barred]
+        return replace(latest.recipe, exclude=list(dict.fromkeys(barred + newest)), continues=None)
 
     def history(self, name: str) -> list[Manifest]:
         """Every version, oldest first."""

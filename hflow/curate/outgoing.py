@@ -12,6 +12,7 @@ from typing import Any, Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hflow.catalog.sql import literals
 from hflow.curate.manifest import ROWS, HashedFile, Manifest, checksum
 from hflow.curate.rows import SERIES
 
@@ -21,6 +22,8 @@ class Outgoing(Manifest):
     _rows: pa.Table
     _copies: Mapping[str, HashedFile]
     """The file of each redacted episode, by the hash of its canonical file."""
+    _dropped_topics: frozenset[str] = frozenset()
+    """Evidence on these stays behind too, as a measurement of GPS may be the very place."""
 
     @classmethod
     def of(cls, manifest: Manifest) -> Self:
@@ -50,9 +53,18 @@ class Outgoing(Manifest):
             _rows=rows,
         )
 
-    def with_copies(self, copies: Mapping[str, HashedFile]) -> Self:
-        change = sorted(each.sha256 for each in copies.values())
-        return replace(self.with_rows(self._rows, change), _copies=copies)
+    def with_copies(self, copies: Mapping[str, HashedFile], dropped: Collection[str]) -> Self:
+        """`dropped` are the topics that the copies and the rows' series no longer have."""
+        narrowed = self.with_rows(self._rows, sorted(each.sha256 for each in copies.values()))
+        topics = self._dropped_topics.union(dropped)
+        return replace(narrowed, _copies={**self._copies, **copies}, _dropped_topics=topics)
+
+    @property
+    def _topic_stays(self) -> str:
+        """A SQL condition on rows of evidence that have the column `topic`."""
+        if not self._dropped_topics:
+            return "true"
+        return f"(topic ISNULL OR topic NOT IN {literals(sorted(self._dropped_topics))})"
 
     def table(self, split: str | None = None) -> pa.Table:
         rows = super().table(split)

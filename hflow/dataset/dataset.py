@@ -378,15 +378,16 @@ def open_dataset(
     base = pinned_features(manifest) if features is None else Features.of(features)
     described = with_pinned_roles(base.replace(**changes), manifest)
     plans = plans_for(manifest, redaction)
+    of_depth = []
     if plans.by_episode:
         done = redacted(
             Outgoing.of(manifest), plans, cache_folder() / "redacted", None, on_progress
         )
-        manifest = done.manifest
+        manifest, of_depth = done.manifest, done.warnings()
     dataset = Dataset(
         manifest, split, described, options, index_of(manifest, described, on_progress)
     )
     dataset.redaction = plans.redaction
-    dataset.warnings += plans.warnings
+    dataset.warnings += plans.warnings + (of_depth if dataset._index.head.depth else [])
     dataset.warnings += revoked + status_warnings(manifest._store, manifest, "dataset")
     return dataset

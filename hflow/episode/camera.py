@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from hflow.container import Batch, MessageRows, Schema
 from hflow.episode.images import KNOWN_IMAGES, ImageFields
 from hflow.episode.stream import Stream
-from hflow.errors import DecodeError, LimitError
+from hflow.errors import DecodeError, EpisodeError, LimitError
 from hflow.messages import short_name
 from hflow.messages.foxglove import COMPRESSED_VIDEO_SCHEMA
 from hflow.units import SECOND, typical_period_ns
@@ -132,6 +132,12 @@ class Camera:
             number: self.stream.image_fields or KNOWN_IMAGES[short_name(channel.schema.name)]
             for number, channel in zip(self.stream.channel_ids, self.stream.channels, strict=True)
         }
+
+    def corrupt_frame_error(self) -> EpisodeError:
+        """For a canonical camera, all of whose frames decoded when it was stored."""
+        cause = f"a frame of {self.stream.channels[0].topic} does not decode"
+        remedy = "`hflow verify` says whether the file has changed, and what to do."
+        return EpisodeError(self.stream.file.uri, "corrupt_frame", cause, remedy)
 
     def new_decoder(self) -> PictureDecoder:
         if self.syntax is None:

@@ -23,13 +23,14 @@ from hflow.curate.recipe import SPLITS
 from hflow.curate.rows import SUBTASKS, Rows
 from hflow.errors import UsageError
 from hflow.exporters.job import ExportJob
+from hflow.exporters.row_files import LISTING
 from hflow.importers.writer import TASK
 from hflow.units import plural
 from hflow.version import __version__
 
 Result = TypeVar("Result")
 
-DESCRIPTION, EPISODES = "hflow_export.json", "hflow_episodes.jsonl"
+DESCRIPTION = "hflow_export.json"
 UNASSIGNED = "unassigned"
 LONGEST_NAME = 100
 
@@ -115,7 +116,7 @@ class AlignedDataset:
         sizes = [f"Split {n}: {plural(len(each), 'episode')}" for n, each in self.splits.items()]
         report.worst_alignment_ms = self.log.worst_ms
         report.notes[:0] = map(named, [*sizes * bool(self._job.manifest.splits), *self.log.notes()])
-        report.warnings += map(named, self.log.warnings(EPISODES))
+        report.warnings += map(named, self.log.warnings(LISTING))
         streams = self.streams
         description = {
             "hflow_version": __version__,
@@ -135,7 +136,7 @@ class AlignedDataset:
 
     def _list(self, episodes: list[EpisodeAlignment]) -> None:
         named = self._job.pseudonyms.topic
-        with (self._job.folder / EPISODES).open("a", encoding="ascii", newline="\n") as file:
+        with (self._job.folder / LISTING).open("a", encoding="ascii", newline="\n") as file:
             for episode in episodes:
                 values = {
                     key: {named(t): n for t, n in value.items()} if type(value) is dict else value

@@ -10,21 +10,21 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from hflow.align.facts import facts_of
+import pyarrow as pa
+
+from hflow.align.facts import facts_of, queried_columns
 from hflow.catalog.catalog import Catalog
 from hflow.catalog.deliveries import Place
 from hflow.catalog.records import Row
 from hflow.curate.manifest import Manifest
 from hflow.curate.manifest_store import origins_of
 from hflow.curate.rows import SERIES, SUBTASKS, Rows
-from hflow.exporters.interface import AlignedExporter, Exporter
+from hflow.exporters.interface import FOR_BUYERS, AlignedExporter, Exporter
 from hflow.exporters.pseudonyms import Pseudonyms
 from hflow.plugins import options_of
 from hflow.store import sha256_of
 
-WITH_ANNOTATIONS = ("mcap", "mp4")
-"""The formats that deliver all of them, and not only the subtasks that a manifest pins."""
-PINNED = ("sha256", "split", "start_ns", "end_ns", "status", "reasons", SERIES, SUBTASKS)
+PINNED = ("sha256", "split", "start_ns", "end_ns", "status", "reasons", SERIES)
 
 
 def content_keys(
@@ -38,20 +38,24 @@ def content_keys(
     pseudonyms.reworded = set()  # the report is to name only the fields that are written
     table, keys = manifest.table(), {}
     common = [format, pseudonyms.keeps_names, dict(_choices(exporter, manifest))]
-    annotations = _annotations(manifest) if format in WITH_ANNOTATIONS else {}
+    annotations = _annotations(manifest) if format in FOR_BUYERS else {}
+    is_whole = options_of(exporter).get("whole_episodes")
+    queried = queried_columns(table, manifest) if format == "mcap" else []  # no other has lists
+    nested = [SUBTASKS, *(name for name in queried if pa.types.is_nested(table[name].type))]
     facts = (each for batch in facts_of(table, manifest).to_batches() for each in batch.to_pylist())
     for row, own_facts in zip(Rows(table), facts, strict=True):
         known = {name: value for name, value in own_facts.items() if value is not None}
+        spans = [
+            each
+            for each in annotations.get(row.episode_id, ())
+            if is_whole or (each["start_ns"] < row.end_ns and row.start_ns <= each["end_ns"])
+        ]
+        lists = {name: row.columns[name] for name in nested if row.columns.get(name)}
         parts = [
             common,
             {name: row.columns[name] for name in PINNED if row.columns.get(name)},
-            pseudonyms.value([row.metadata, known]),
+            pseudonyms.value([row.metadata, known, lists, spans]),
             redaction_of(row.episode_id),
-            [
-                each
-                for each in annotations.get(row.episode_id, ())
-                if each["start_ns"] < row.end_ns and row.start_ns <= each["end_ns"]
-            ],
         ]
         text = json.dumps(parts, sort_keys=True, default=repr)
         keys[row.episode_id, row.clip] = hashlib.sha256(text.encode()).hexdigest()[:32]

@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 
 from hflow.catalog.deliveries import Held, Place
 from hflow.catalog.plain_values import write_csv
+from hflow.exporters.interface import FOR_BUYERS, REPORT
 from hflow.exporters.pseudonyms import Pseudonyms
 from hflow.units import plural
 
@@ -19,7 +20,9 @@ GONE, MOVED = "no longer in the manifest", "no longer in the split"
 COLUMNS = ["episode_id", "clip", "reason", "delivery", "delivered_on", "path", "sha256"]
 HOW_TO_APPLY = (
     f"This folder adds to earlier deliveries. First delete what {WITHDRAW} lists from those, and "
-    "from every copy. Then keep this folder beside them, as its indexes cover only its own files."
+    "from every copy. Where a line has no path, the episode shares its files with others, and "
+    "must be taken out of them. Then keep this folder beside them, as its indexes cover only its "
+    "own files."
 )
 
 
@@ -35,6 +38,8 @@ class Increment:
     changed: set[Place]
     kept: list[Held]
     withdrawn: list[Withdrawn]
+    stale: int
+    """How many of the `kept` rows have changed, but are of a split that is not sent."""
 
     @classmethod
     def between(
@@ -61,7 +66,18 @@ class Increment:
                 withdrawn.append(Withdrawn(each, MOVED))
             else:
                 kept.append(each)
-        return cls(since, wanted - held.keys(), changed, kept, withdrawn)
+        stale = sum(each.row.content_key != keys[each.row.place] for each in kept)
+        return cls(since, wanted - held.keys(), changed, kept, withdrawn, stale)
+
+    @property
+    def unchanged(self) -> int:
+        return len(self.kept) - self.stale
+
+    def warnings(self) -> list[str]:
+        return [
+            f"in other splits, the buyer holds an outdated version of {plural(self.stale, 'row')}, "
+            "and this export neither sends nor withdraws those. Export those splits too"
+        ] * bool(self.stale)
 
     def write(self, folder: Path, manifest: str, pseudonyms: Pseudonyms) -> None:
         sheet = io.StringIO()
@@ -72,7 +88,7 @@ class Increment:
             "manifest": pseudonyms.text(manifest),
             "new": len(self.new),
             "changed": len(self.changed),
-            "unchanged": len(self.kept),
+            "unchanged": self.unchanged,
             "withdrawn": len(self.withdrawn),
             "how_to_apply": HOW_TO_APPLY,
         }
@@ -86,19 +102,27 @@ class Increment:
         )
         return [
             f"Since {self.since}: {len(self.new):,} new, {len(self.changed):,} changed, "
-            f"{len(self.kept):,} unchanged.",
+            f"{self.unchanged:,} unchanged.",
             f"The buyer must withdraw {plural(reasons.total(), noun)} ({counts}): see {WITHDRAW}."
             if reasons
             else "The buyer has nothing to withdraw.",
         ]
 
     def _lines(self, pseudonyms: Pseudonyms) -> Iterator[list[object]]:
-        """One for each file, or one for a row that shares its files with others."""
+        """One for each file, or one for a row that shares its files with others.
+
+        A delivery's report has pictures of its episodes, so it goes with the first that does.
+        """
+        reported: set[str] = set()
         needed = {(each.delivery.name, path) for each in self.kept for path in each.row.files}
         for (delivery, row), reason in self.withdrawn:
             name, day = pseudonyms.text(delivery.name), delivery.created_at.date().isoformat()
             own = [file for file in row.files.items() if (delivery.name, file[0]) not in needed]
-            for path, sha256 in own or [("", "")]:
+            own = own or [("", "")]
+            if delivery.format in FOR_BUYERS and delivery.name not in reported:
+                own.append((REPORT, ""))
+                reported.add(delivery.name)
+            for path, sha256 in own:
                 yield [row.episode_id, row.clip, reason, name, day, pseudonyms.text(path), sha256]
 
 

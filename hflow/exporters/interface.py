@@ -22,6 +22,8 @@ FLAGS = {
     "robot_profile": "--robot-profile",
 }
 """The options that have a flag of their own in `hflow export`."""
+FOR_BUYERS, REPORT = ("mcap", "mp4"), "report.html"
+"""The formats that come with checksums, all annotations and a report, and that report's file."""
 
 
 class Exporter(ABC):

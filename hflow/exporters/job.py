@@ -55,7 +55,7 @@ class ExportJob:
 
     manifest: Manifest
     folder: Path
-    """Empty, and hidden until the exporter has returned."""
+    """Hidden until the exporter has returned. It may hold a redaction's or an increment's notes."""
     report: ExportReport
     pseudonyms: Pseudonyms
     """Any metadata that is written must go through this, or people's names leave with it."""

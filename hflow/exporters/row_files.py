@@ -25,6 +25,14 @@ def places_of(rows: pa.Table) -> list[Place]:
     return list(zip(rows["episode_id"].to_pylist(), rows["clip"].to_pylist(), strict=True))
 
 
+def numbers_by_episode(rows: pa.Table) -> dict[str, list[int]]:
+    """Where each episode's rows are in the table, so that its file is opened once for them all."""
+    numbers = defaultdict(list)
+    for number, episode_id in enumerate(rows["episode_id"].to_pylist()):
+        numbers[episode_id].append(number)
+    return numbers
+
+
 def files_by_row(
     format: str, rows: pa.Table, folder: Path, hashes: Mapping[str, str]
 ) -> dict[Place, dict[str, str]]:

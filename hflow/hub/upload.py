@@ -13,8 +13,8 @@ from hflow.catalog.layout import MARKER, SECRET
 from hflow.curate.verification import THREADS
 from hflow.errors import HflowError, UsageError
 from hflow.exporters.checksums import CHECKSUMS
-from hflow.exporters.export import UNFINISHED
 from hflow.exporters.increments import INCREMENT, WITHDRAW
+from hflow.exporters.staging import UNFINISHED
 from hflow.formats.datahive import PROFILE_FILE
 from hflow.formats.datahive.sheet import merge_sheets, sheets_among
 from hflow.formats.lerobot import INFO

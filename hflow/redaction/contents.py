@@ -6,21 +6,35 @@ from hflow.episode.camera import Camera, holds_images
 from hflow.episode.stream import Stream
 from hflow.text import decode_text
 
-PICTURE = re.compile(rb"\xff\xd8\xff[\xdb\xe0\xe1\xee\xfe]\x00|\x89PNG\r\n|\"/9j/|iVBORw0KGgo")
-"""The start of a JPEG or a PNG, as it is or in base64."""
+JPEG = re.compile(
+    rb"\xff\xd8\xff(?:\xdb\0[\x43\x84\xc5]|\xc0\0[\x0b\x11]|\xc4\x01\xa2"
+    rb"|[\xe0-\xef\xfe](?:\0.[\w ]{4}|..(?:JFIF|Exif|Adobe|ICC_|http)))",
+    re.DOTALL,
+)
+"""With its first segment's length or label, so that other binary data is not taken for one."""
+SIGNATURES = (b"\x89PNG\r\n", b"WEBPVP8", b"iVBORw0KGgo", b'"/9j/', b"base64,/9j/")
+"""Of other kinds of picture, and of PNG and JPEG in base64."""
 ARRAYS = ("PointCloud", "Grid")
+SOUND = re.compile(r"audio|microphone|(?<![a-z])(?:mic|sound)(?![a-z])")
 
 
 def is_sound(stream: Stream) -> bool:
-    return any("audio" in channel.schema.name.lower() for channel in stream.channels)
+    """By its type, or by its name, since samples are often sent as a plain array."""
+    names = (name for each in stream.channels for name in (each.topic, each.schema.name))
+    return any(SOUND.search(name.lower()) for name in names)
 
 
 def has_pictures(stream: Stream) -> bool:
-    """Be they in a type of message that hflow does not know."""
+    """Be they in a type of message that hflow does not know, and in only some of its messages."""
     if holds_images(stream) or stream.schema.endswith(("Image", "Video")):
         return True
-    firsts = stream.file.read(stream.all_rows[:1])
-    return any(PICTURE.search(payload) for batch in firsts for payload in batch.payloads)
+    if "image_transport" in stream.schema:
+        return True
+    return any(_has_picture(b"".join(each.payloads)) for each in stream.file.read(stream.all_rows))
+
+
+def _has_picture(data: bytes) -> bool:
+    return bool(JPEG.search(data)) or any(each in data for each in SIGNATURES)
 
 
 def is_depth(stream: Stream) -> bool:
@@ -35,6 +49,4 @@ def is_plain_text(data: bytes) -> bool:
         text = decode_text(data)
     except ValueError:
         return False
-    return not (
-        "\0" in text or re.search(r"data:(image|video|audio)/", text) or PICTURE.search(data)
-    )
+    return not ("\0" in text or re.search(r"data:(image|video|audio)/", text) or _has_picture(data))

@@ -96,6 +96,7 @@ class RedactedEpisode:
         settings = dict(
             each.split("=", 1) for each in provenance.values["encoder_settings"].split()
         )
+        self._require_regions_inside(topic, camera)
         found, blanks = self._boxes_on(topic, camera.stream), self._plan.blanks
         video = RedactedVideo(camera, found, blanks, PinnedEncoding.of(settings), self._checkpoint)
         self._videos[camera.stream] = video
@@ -104,8 +105,10 @@ class RedactedEpisode:
         self.outcome.frames_blanked += int(video.is_blank.sum())
 
     def _add_other(self, topic: str, stream: Stream) -> None:
-        is_depth, has_pictures = contents.is_depth(stream), contents.has_pictures(stream)
-        if is_depth and self._plan.redaction.cover:
+        covers, is_depth = bool(self._plan.redaction.cover), contents.is_depth(stream)
+        matters = (covers or bool(self._plan.blanks)) and not is_depth  # finding out reads it all
+        has_pictures = matters and contents.has_pictures(stream)
+        if is_depth and covers:
             self.outcome.uncovered_topics.append(topic)
         elif has_pictures and len(self._boxes_on(topic, stream)):
             raise self._refusal(topic, "is stored lossless, so nothing in it can be covered")
@@ -120,6 +123,19 @@ class RedactedEpisode:
         regions = (each for each in self._plan.regions if each.topic == topic)
         marked = [(each.start_ns, each.end_ns, *each.box, NO_TRACK) for each in regions]
         return np.concatenate([*found, np.array(marked, BOX)])
+
+    def _require_regions_inside(self, topic: str, camera: Camera) -> None:
+        """One that was measured on a larger source would cover nothing."""
+        assert camera.canonical_layout
+        width, height, _ = camera.canonical_layout
+        for box in (each.box for each in self._plan.regions if each.topic == topic):
+            left, top, right, bottom = box
+            if left >= width or top >= height or min(right, bottom) <= 0:
+                raise RedactionError(
+                    f"the region {box} of {topic} in episode {self._plan.episode_id} lies outside "
+                    f"the picture, which is stored at {width}x{height}, so nothing was written. "
+                    "Withdraw it, and mark it again in pixels of that size."
+                )
 
     def _refusal(self, topic: str, cause: str) -> RedactionError:
         return RedactionError(

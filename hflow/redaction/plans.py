@@ -21,7 +21,7 @@ from hflow.redaction.request import Redaction
 from hflow.steps.boxes import ENDING
 from hflow.units import plural, some
 
-VERSION = 1
+VERSION = 2
 """Raised whenever a plan would give other pictures."""
 
 
@@ -76,10 +76,13 @@ def plans_for(manifest: Manifest, redaction: Redaction | None) -> Plans:
 
     plans = {each: plan_of(each) for each in (hashes if redaction else ())}
     _require_known_topics(reader, redaction)
+    _require_known_annotations(reader, redaction)
     if redaction.cover or redaction.blank:
         for own_reader, episodes in _readers(manifest, reader, hashes):
-            _add_boxes(own_reader, redaction, {each: plans[each] for each in episodes})
-            _add_blanks(own_reader, redaction, {each: plans[each] for each in episodes})
+            own = {each: plans[each] for each in episodes}
+            _add_boxes(own_reader, redaction, own)
+            for name in redaction.blank:
+                _add_intervals(own_reader, name, _finders(name, manifest, own_reader, reader), own)
         _add_marks(reader, redaction, plans)
     for episode_id, region in regions_of(reader, hashes):
         plan = plans.setdefault(episode_id, plan_of(episode_id))
@@ -103,30 +106,53 @@ def _readers(
 def _add_boxes(reader: Reader, redaction: Redaction, plans: Mapping[str, Plan]) -> None:
     scope = reader.among("episode_id", plans)
     for name in redaction.cover:
-        stored = f"FROM artifacts WHERE name = {literal(name + ENDING)}"
-        if not (steps := _column(reader, f"SELECT DISTINCT step {stored}")):
+        if not (steps := _active_steps(reader, "artifacts", name + ENDING)):
             raise RedactionError(
                 f"no step has stored boxes called {name!r} for the manifest's files, so "
                 f"nothing was written. {choices(name, _box_names(reader, 'true'))} Run a step that "
                 "finds them, and curate again if the episodes have been ingested again."
             )
         _require_to_have_run(reader, steps, plans)
-        for row in reader.stream(f"SELECT episode_id, sha256 {stored} AND {scope}"):
+        query = f"FROM artifacts WHERE name = {literal(name + ENDING)} AND {scope}"
+        for row in reader.stream(query):
             plans[row["episode_id"]].box_files.append((name, row["sha256"]))
 
 
-def _add_blanks(reader: Reader, redaction: Redaction, plans: Mapping[str, Plan]) -> None:
-    """Those that steps have found."""
-    found = f"FROM intervals WHERE name IN {literals(redaction.blank)} AND start_ns NOTNULL"
-    _require_to_have_run(reader, _column(reader, f"SELECT DISTINCT step {found}"), plans)
-    for row in reader.stream(f"{found} AND {reader.among('episode_id', plans)}"):
+def _active_steps(reader: Reader, table: str, name: str) -> list[str]:
+    steps = extracts.steps_that_stored(reader, table, name)
+    return [step for step, is_active in steps.items() if is_active]
+
+
+def _finders(name: str, manifest: Manifest, own: Reader, latest: Reader) -> list[str]:
+    """The steps that look for such spans. No result of theirs must not read as no span.
+
+    So one also counts that came after the evidence that is used, or that has left the pipeline
+    since the manifest was pinned, unless another has taken its place.
+    """
+    pinned = {step["name"] for step in manifest.pipeline["steps"]}
+    return (
+        _active_steps(own, "intervals", name)
+        or _active_steps(latest, "intervals", name)
+        or list(pinned.intersection(extracts.steps_that_stored(latest, "intervals", name)))
+    )
+
+
+def _add_intervals(reader: Reader, name: str, steps: list[str], plans: Mapping[str, Plan]) -> None:
+    scope = reader.among("episode_id", plans)
+    _require_to_have_run(reader, steps, plans)
+    unsearched = f"FROM step_runs WHERE current AND why_not NOTNULL AND {scope}"
+    for row in reader.stream(f"{unsearched} AND {reader.among('step', steps)} ORDER BY episode_id"):
+        raise RedactionError(
+            f"the step {row['step']} could not look for {name!r} in episode {row['episode_id']} "
+            f"({row['why_not']}), so nothing was written. Curate without such episodes, or have "
+            "the step return empty evidence where there is nothing to find."
+        )
+    query = f"FROM intervals WHERE name = {literal(name)} AND start_ns NOTNULL AND {scope}"
+    for row in reader.stream(query):
         plans[row["episode_id"]].blanks.append((row["start_ns"], row["end_ns"]))
 
 
 def _add_marks(reader: Reader, redaction: Redaction, plans: Mapping[str, Plan]) -> None:
-    known = _column(reader, "SELECT name FROM marks UNION SELECT name FROM intervals")
-    for name in set(redaction.blank).difference(known):
-        raise UsageError(f"no annotation is called {name!r}. {choices(name, known)}")
     for row in reader.stream(f"FROM marks WHERE current AND name IN {literals(redaction.blank)}"):
         if plan := plans.get(row["episode_id"]):
             plan.blanks.append((row["start_ns"], row["end_ns"]))
@@ -140,7 +166,8 @@ def _require_to_have_run(reader: Reader, steps: list[str], plans: Mapping[str, P
             raise RedactionError(
                 f"the step {step} has no result for {plural(len(lacking), 'episode')}, which "
                 f"therefore cannot be redacted: {some(lacking)}. Nothing was written. `hflow run` "
-                "runs the step, and `hflow show` says why it has not; or curate without them."
+                "runs the step, and `hflow show` says why it has not. Curate again if the episodes "
+                "have been ingested again, or if the step has left the pipeline."
             )
 
 
@@ -162,6 +189,12 @@ def _require_known_topics(reader: Reader, redaction: Redaction) -> None:
     for pattern in redaction.drop_topics:
         if not any(is_named(topic, [pattern]) for topic in known):
             raise UsageError(f"no episode has a topic like {pattern!r}. {choices(pattern, known)}")
+
+
+def _require_known_annotations(reader: Reader, redaction: Redaction) -> None:
+    known = extracts.annotation_names(reader) if redaction.blank else []
+    for name in sorted(set(redaction.blank).difference(known)):
+        raise UsageError(f"no annotation is called {name!r}. {choices(name, known)}")
 
 
 def is_named(topic: str, patterns: Iterable[str]) -> bool:

@@ -31,7 +31,7 @@ METHOD = (
     "blanked spans, pictures are black, and sound, depth and point clouds are left out. Pictures, "
     "sound and other binary files that were attached are left out. A detector can miss what it "
     "looks for, and people can be known by more than their faces, so this is no guarantee of "
-    "anonymity."
+    "anonymity. The counts are of whole episodes, even where only clips of them are delivered."
 )
 
 
@@ -43,25 +43,30 @@ class Redacted:
     outcomes: Mapping[str, Outcome]
     """By episode."""
 
-    def statement(self, episodes: Collection[str]) -> dict[str, Any]:
-        """For whoever gets those episodes."""
-        own = {
-            each: asdict(self.outcomes[each]) for each in sorted(self.outcomes.keys() & episodes)
-        }
-        return {**asdict(self.redaction), "method": METHOD, "episodes": own}
+    def statement(self, split: str | None) -> dict[str, Any] | None:
+        """For whoever gets the manifest's rows, or one split's. None if none is redacted."""
+        own = {each: asdict(outcome) for each, outcome in self._outcomes_in(split).items()}
+        return {**asdict(self.redaction), "method": METHOD, "episodes": own} if own else None
 
-    def notes(self, episodes: Collection[str]) -> list[str]:
-        own = [self.outcomes[each] for each in self.outcomes.keys() & episodes]
+    def notes(self, split: str | None) -> list[str]:
+        if not (own := list(self._outcomes_in(split).values())):
+            return []
         covered, blanked, encoded, frames = (
             sum(getattr(each, count) for each in own)
             for count in ("frames_covered", "frames_blanked", "frames_encoded_again", "frames")
         )
-        dropped = sorted({topic for each in own for topic in each.dropped_topics})
+        dropped = sorted(self.manifest._dropped_topics)
+        noun = "whole episode" if self.manifest.clips else "episode"
         return [
-            f"Redacted {plural(len(own), 'episode')}: of {plural(frames, 'frame')}, {covered:,} "
-            f"are covered in part, {blanked:,} are blank, and {encoded:,} were encoded again.",
+            f"Redacted {plural(len(own), noun)}: of {plural(frames, 'frame')}, "
+            f"{covered:,} are covered in part, {blanked:,} are blank, and {encoded:,} were encoded "
+            "again.",
             *([f"Dropped the topics {some(dropped)}."] if dropped else []),
         ]
+
+    def _outcomes_in(self, split: str | None) -> dict[str, Outcome]:
+        episodes = self.manifest.table(split)["episode_id"].to_pylist() if self.outcomes else []
+        return {each: self.outcomes[each] for each in sorted(self.outcomes.keys() & episodes)}
 
     def warnings(self) -> list[str]:
         outcomes = self.outcomes.values()
@@ -99,15 +104,20 @@ def redacted(
         done = list(each_in_order("redacting", work, own, threads, 4 * size, on_progress))
     copies = {plan.sha256: file for plan, (file, _) in zip(own, done, strict=True)}
     outcomes = {each: outcome for each, (_, outcome) in zip(episodes, done, strict=True)}
-    narrowed = _without_series(manifest, plans.redaction.drop_topics)
-    return Redacted(narrowed.with_copies(copies), plans.redaction, outcomes)
+    narrowed, series = _without_series(manifest, plans.redaction.drop_topics)
+    for episode_id, topics in series.items():
+        outcomes[episode_id].dropped_topics += sorted(topics)
+    dropped = {topic for each in outcomes.values() for topic in each.dropped_topics}
+    return Redacted(narrowed.with_copies(copies, dropped), plans.redaction, outcomes)
 
 
 def _copy_of(
     manifest: Outgoing, folder: Path, checkpoint: Callable[[], None], plan: Plan
 ) -> tuple[HashedFile, Outcome]:
     """Of several processes that need it, one makes it and the others wait."""
-    path, stored = folder / f"{plan.sha256}-{plan.key}.mcap", manifest._file(plan.sha256)
+    stored = manifest._file(plan.sha256)  # itself a copy, where an exporter opens a dataset
+    of_copy = "" if stored.sha256 == plan.sha256 else f"-{stored.sha256[:32]}"
+    path = folder / f"{plan.sha256}-{plan.key}{of_copy}.mcap"
     with path.with_suffix(".json").open("a+") as note:
         fcntl.flock(note, fcntl.LOCK_EX)
         note.seek(0)
@@ -129,15 +139,19 @@ def _copy_of(
     return HashedFile(locate(path), facts["sha256"]) if copy.changes else stored, copy.outcome
 
 
-def _without_series(manifest: Outgoing, patterns: Collection[str]) -> Outgoing:
+def _without_series(
+    manifest: Outgoing, patterns: Collection[str]
+) -> tuple[Outgoing, dict[str, set[str]]]:
+    """With the topics that each episode has lost."""
     rows = manifest._read(ROWS)
     if not patterns or SERIES not in rows.column_names:
-        return manifest
-    kept = [
-        [(topic, key) for topic, key in own or () if not is_named(topic, patterns)]
-        for own in rows[SERIES].to_pylist()
-    ]
-    column = pa.array(kept, rows[SERIES].type)
-    return manifest.with_rows(
-        rows.set_column(rows.column_names.index(SERIES), SERIES, column), patterns
+        return manifest, {}
+    kept, lost = [], {}
+    for row in rows.select(["episode_id", SERIES]).to_pylist():
+        own = dict(row[SERIES] or ())
+        lost[row["episode_id"]] = named = {topic for topic in own if is_named(topic, patterns)}
+        kept.append([(topic, key) for topic, key in own.items() if topic not in named])
+    rows = rows.set_column(
+        rows.column_names.index(SERIES), SERIES, pa.array(kept, rows[SERIES].type)
     )
+    return manifest.with_rows(rows, patterns), lost

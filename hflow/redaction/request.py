@@ -1,9 +1,13 @@
 """What the user asks to have redacted."""
 
+import shlex
 from collections.abc import Collection
 from dataclasses import dataclass
 
 from hflow.errors import UsageError
+
+FLAGS = {"cover": "--cover", "blank": "--blank", "drop_topics": "--drop-topic"}
+"""Of the options that take names."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +27,7 @@ class Redaction:
     drop_audio: bool = False
 
     def __post_init__(self) -> None:
-        for option in ("cover", "blank", "drop_topics"):
+        for option in FLAGS:
             given = getattr(self, option)
             names = [given] if isinstance(given, str) else given
             if not (isinstance(names, Collection) and all(isinstance(n, str) and n for n in names)):
@@ -31,4 +35,10 @@ class Redaction:
             object.__setattr__(self, option, tuple(sorted(set(names))))
 
     def __bool__(self) -> bool:
-        return bool(self.cover or self.blank or self.drop_topics or self.drop_audio)
+        return bool(self._as_flags())
+
+    def _as_flags(self) -> set[str]:
+        """As `hflow export` takes it, with an item for each thing that is hidden."""
+        named = ((flag, name) for option, flag in FLAGS.items() for name in getattr(self, option))
+        flags = {f"{flag} {shlex.quote(name)}" for flag, name in named}
+        return flags | {"--drop-audio"} if self.drop_audio else flags

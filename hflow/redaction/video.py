@@ -1,7 +1,7 @@
 """A canonical camera with parts of its pictures hidden.
 
 A group of pictures in which nothing is hidden is copied. Any other is decoded and encoded anew, so
-that nothing of what was covered is left in the stream.
+that nothing of what was covered is left in the stream. Neither keeps the camera's user data.
 """
 
 import math
@@ -13,7 +13,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hflow.episode.camera import Camera
-from hflow.errors import EpisodeError
 from hflow.steps.boxes import EDGES, Boxes
 from hflow.video import h264
 from hflow.video.encoder import AccessUnit, Encoder
@@ -46,13 +45,18 @@ class RedactedVideo:
         """How many frames have lost a generation."""
 
     @property
-    def changes(self) -> bool:
+    def hides_anything(self) -> bool:
         return bool(self.is_covered.any() or self.is_blank.any())
+
+    @cached_property
+    def changes(self) -> bool:
+        units = (packet.data for _, group in self._groups() for packet in group)
+        return self.hides_anything or any(h264.without_user_data(u) != u for u in units)
 
     @cached_property
     def has_mixed_headers(self) -> bool:
         """As where the camera's own H.264 was kept at ingest."""
-        if not self.changes:
+        if not self.hides_anything:
             return False
         _, group = next(self._groups())
         (trial,) = self._encoded(group[:1], 0, self._encoding)
@@ -67,14 +71,16 @@ class RedactedVideo:
                 self.encoded += len(group)
                 yield from self._encoded(group, first, encoding)
             else:
-                yield from (AccessUnit(p.envelope, p.data, p is group[0]) for p in group)
+                for packet in group:
+                    data = h264.without_user_data(packet.data)
+                    yield AccessUnit(packet.envelope, data, packet is group[0])
 
     def _groups(self) -> Iterator[tuple[int, Group]]:
         """Each with the position of its keyframe."""
         first, group = 0, list[Packet]()
         for packet in self._camera.packets(self._camera.stream.all_rows):
             if not isinstance(packet, Packet):
-                raise self._broken()
+                raise self._camera.corrupt_frame_error()
             if group and h264.is_keyframe(packet.data):
                 yield first, group
                 first, group = first + len(group), []
@@ -87,14 +93,14 @@ class RedactedVideo:
         encoder, units = None, []
         for position, found in enumerate(self._camera.decode(group), first):
             if not (isinstance(found, Picture) and isinstance(found.pixels, av.VideoFrame)):
-                raise self._broken()
+                raise self._camera.corrupt_frame_error()
             own = near[(self._firsts[near] <= position) & (position < self._ends[near])]
             frame = self._hidden(found.pixels, self._boxes[own], bool(self.is_blank[position]))
             encoder = encoder or Encoder(frame, encoding, self._camera.period_ns)
             units += encoder.encode(found.envelope, frame)
         units += encoder.flush() if encoder else []
         if len(units) != len(group):
-            raise self._broken()
+            raise self._camera.corrupt_frame_error()
         return units
 
     def _hidden(self, decoded: av.VideoFrame, boxes: Boxes, is_blank: bool) -> av.VideoFrame:
@@ -112,12 +118,6 @@ class RedactedVideo:
             for plane in chroma:
                 plane[rows, columns] = NEUTRAL
         return frame
-
-    def _broken(self) -> EpisodeError:
-        stream = self._camera.stream
-        cause = f"a frame of {stream.channels[0].topic} does not decode"
-        remedy = "`hflow verify` says whether the file has changed, and what to do."
-        return EpisodeError(stream.file.uri, "corrupt_frame", cause, remedy)
 
 
 def _outwards(low_px: float, high_px: float) -> slice:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from hflow.catalog.columns import Column
 from hflow.catalog.definition import RESERVED_COLUMNS
 from hflow.catalog.sql import identifier
+from hflow.curate.outgoing import Outgoing
 from hflow.curate.recipe import STATUSES
 from hflow.report.subject import CatalogPart, Subject
 
@@ -57,7 +58,9 @@ class Distribution:
 def distributions_of(subject: Subject) -> tuple[list[Distribution], int]:
     """Gated measurements come first. With them, how many more measurements there are."""
     columns = {c.name: c for part in subject.parts for c in _numeric(part).values()}
-    names = sorted(columns, key=lambda name: (name != "duration_s", not _rules(subject, name)))
+    withheld = _of_dropped_topics(subject)
+    names = [name for name in columns if name not in withheld]
+    names.sort(key=lambda name: (name != "duration_s", not _rules(subject, name)))
     kept, found = names[:MOST_MEASUREMENTS], []
     for first in range(0, len(kept), COLUMNS_AT_ONCE):
         batch = kept[first : first + COLUMNS_AT_ONCE]
@@ -69,6 +72,16 @@ def distributions_of(subject: Subject) -> tuple[list[Distribution], int]:
             if (known := np.isfinite(values)).any():
                 found.append(_distribution(subject, columns[name], values[known], statuses[known]))
     return found, len(names) - len(kept)
+
+
+def _of_dropped_topics(subject: Subject) -> set[str]:
+    """The measurements of nothing but topics that a redaction has dropped."""
+    if not (isinstance(manifest := subject.manifest, Outgoing) and manifest._dropped_topics):
+        return set()
+    query = f"SELECT DISTINCT episode_id, name, {manifest._topic_stays} AS stays FROM measurements"
+    rows = pa.concat_tables(part.select(query) for part in subject.parts)
+    staying = rows["name"].filter(rows["stays"])
+    return set(rows["name"].unique().to_pylist()).difference(staying.unique().to_pylist())
 
 
 def _numeric(part: CatalogPart) -> dict[str, Column]:

@@ -28,7 +28,7 @@ ByCamera = Mapping[str, Boxes]
 def as_boxes(name: str, given: Iterable[Sequence[Any]]) -> Boxes:
     rows = [(*each, NO_TRACK)[: max(len(each), len(TYPES))] for each in given]
     for row in rows:
-        if not _is_sound(row):
+        if not _is_valid(row):
             raise PipelineError(
                 f"boxes {name!r} have {row[:6]}. Give each as (start_ns, end_ns, left, top, right, "
                 "bottom): log times in integer nanoseconds, then pixels, each pair ascending."
@@ -39,7 +39,7 @@ def as_boxes(name: str, given: Iterable[Sequence[Any]]) -> Boxes:
     return boxes
 
 
-def _is_sound(row: Sequence[Any]) -> bool:
+def _is_valid(row: Sequence[Any]) -> bool:
     if len(row) != len(TYPES):
         return False
     start_ns, end_ns, left, top, right, bottom, track = row

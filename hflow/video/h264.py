@@ -3,6 +3,7 @@
 Decoders conceal a lost packet in silence. A gap in the slices' `frame_num` shows it.
 """
 
+import re
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -19,6 +20,8 @@ SLICE, IDR, SEI, SPS, PPS, DELIMITER = 1, 5, 6, 7, 8, 9
 B_SLICE = 1
 RECOVERY_POINT = 6
 ANY_PICTURE_DELIMITER = b"\x09\xf0"
+X264_SETTINGS = re.compile(rb"\x06\x05\xff*.{17}x264 - core[ -~]*\0\x80", re.DOTALL)
+"""An SEI unit that holds nothing else."""
 PROFILES_WITH_CHROMA = (44, 83, 86, 100, 110, 118, 122, 128, 134, 135, 138, 139, 244)
 
 
@@ -129,6 +132,14 @@ def is_keyframe(unit: bytes) -> bool:
 def headers_of(keyframe: bytes) -> list[bytes]:
     """Its SPS and PPS."""
     return [unit for unit in nal.split(keyframe) if unit[0] & 31 in (SPS, PPS)]
+
+
+def without_user_data(access_unit: bytes) -> bytes:
+    """Only what its picture needs. Cameras keep GPS, thumbnails and the like in other units."""
+    units = nal.split(access_unit)
+    kinds = SLICE, IDR, SPS, PPS, DELIMITER
+    needed = [unit for unit in units if unit[0] & 31 in kinds or X264_SETTINGS.fullmatch(unit)]
+    return access_unit if len(needed) == len(units) else nal.join(needed)
 
 
 def with_colours_tagged(keyframe: bytes, full_range: bool, matrix: int) -> bytes:

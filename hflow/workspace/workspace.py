@@ -22,7 +22,7 @@ from hflow.catalog.people import Labelling
 from hflow.catalog.reader import as_plain_sql
 from hflow.catalog.revocations import revoked_among
 from hflow.catalog.similarity import similar_episodes
-from hflow.curate.recipe import Balance, Clips, Merger, Selection, Spans, Split
+from hflow.curate.recipe import Balance, Merger, Selection, Spans, Split
 from hflow.errors import NotFoundError, UsageError
 from hflow.progress import OnProgress
 from hflow.store import Store, local_path, locate
@@ -30,8 +30,10 @@ from hflow.workspace.arguments import (
     Names,
     PathLike,
     Sources,
+    as_clips,
     as_features,
     as_names,
+    as_run_request,
     one_or_many,
     pipeline_or_path,
     with_options,
@@ -52,7 +54,6 @@ if TYPE_CHECKING:
     from hflow.redaction import Redaction
     from hflow.run.preview import Plan
     from hflow.run.report import RunReport
-    from hflow.run.request import Request
     from hflow.workspace.revoking import Revocation
     from hflow.workspace.searching import Matches
 
@@ -104,7 +105,7 @@ class Workspace:
         """
         from hflow.run.engine import Execution, run
 
-        request = _request(
+        request = as_run_request(
             sources, pipeline, steps, force, refresh, activate, path_pattern, settle_s
         )
         execution = Execution(workers, keep_sources, on_progress=on_progress, on_warning=on_warning)
@@ -128,7 +129,9 @@ class Workspace:
         from hflow.run.engine import Execution
         from hflow.run.watching import watch
 
-        request = _request(sources, pipeline, (), False, False, activate, path_pattern, settle_s)
+        request = as_run_request(
+            sources, pipeline, (), False, False, activate, path_pattern, settle_s
+        )
         return watch(self._store, request, Execution(workers, keep_sources))
 
     def plan(
@@ -149,7 +152,7 @@ class Workspace:
         from hflow.run.preview import preview_of
         from hflow.run.request import open_for
 
-        request = _request(
+        request = as_run_request(
             sources, pipeline, steps, force, refresh, activate, path_pattern, settle_s
         )
         catalog, loaded = open_for(self._store, request)
@@ -415,7 +418,8 @@ class Workspace:
             further = seed, spans, padding_s, shortest_s, stratify, balance, at_most, weight_by
             if any((*options, *further, subtasks, features, best is not None)):
                 raise UsageError(f"options need --sql; without it, {name} keeps those that it has")
-            return pin(self._catalog(), name, self._latest_recipe(name), if_changed, on_progress)
+            latest = self._manifests().latest_recipe(name)
+            return pin(self._catalog(), name, latest, if_changed, on_progress)
         if avoid and clips_s is None:
             raise UsageError("--avoid applies to clips; add --clips SECONDS (clips_s=)")
         if (padding_s or shortest_s) and not spans:
@@ -431,7 +435,7 @@ class Workspace:
             include=sorted(set(as_names(include)) - {"ok"}),
             exclude=[self.manifest(other).reference for other in as_names(exclude)],
             drop_duplicates=drop_duplicates,
-            clips=None if clips_s is None else _clips(clips_s, as_names(avoid)),
+            clips=None if clips_s is None else as_clips(clips_s, as_names(avoid)),
             split=None if split is None else Split.of(split, as_names(group_by), seed, stratify),
             spans=Spans(padding_s, shortest_s) if spans else None,
             balance=Balance(balance.lower(), at_most) if balance else None,
@@ -549,8 +553,8 @@ class Workspace:
         holds only what is new or changed, and a list of what the recipient must withdraw.
         `to` may also name a format that a plug-in adds, and `options` sets that format's own.
         """
+        from hflow.exporters.delivery_draft import DeliveryTerms
         from hflow.exporters.export import ExportRequest, export
-        from hflow.exporters.recording import DeliveryTerms
 
         named: dict[str, object] = {
             "state": as_names(state),
@@ -620,51 +624,8 @@ class Workspace:
         catalog = self._catalog()
         return catalog, find_episode(catalog.reader(), os.fspath(episode))
 
-    def _latest_recipe(self, name: str) -> Selection:
-        """What it excluded stays out, and so does what has been added to those manifests since."""
-        from hflow.curate.manifest_store import require_name
-
-        require_name(name)
-        latest = self._manifests().latest(name)
-        if latest is None or not isinstance(latest.recipe, Selection):
-            lack = "is a merge" if latest else "has no version yet"
-            raise UsageError(f"{name} {lack}, so there is no query to use again; give --sql")
-        barred = latest.recipe.exclude
-        newest = [self.manifest(other.partition("@")[0]).reference for other in barred]
-        return replace(latest.recipe, exclude=list(dict.fromkeys(barred + newest)), continues=None)
-
     def _manifests(self) -> "ManifestStore":
         from hflow.curate.manifest_store import ManifestStore
 
         require_workspace(self._store)
         return ManifestStore(self._store)
-
-
-def _request(
-    sources: Sources,
-    pipeline: "Pipeline | PathLike | None",
-    steps: Collection[str],
-    force: bool,
-    refresh: bool,
-    activate: bool,
-    path_pattern: str | None,
-    settle_s: float,
-) -> "Request":
-    from hflow.run.request import Request
-    from hflow.run.sources.intake import SourceOptions
-
-    return Request(
-        None if sources is None else [locate(source) for source in one_or_many(sources)],
-        pipeline_or_path(pipeline),
-        activate,
-        as_names(steps),
-        force,
-        refresh,
-        SourceOptions(path_pattern, settle_s),
-    )
-
-
-def _clips(shortest_s: float, avoid: Collection[str]) -> Clips:
-    from hflow.curate.clips import names_to_avoid
-
-    return Clips(shortest_s, names_to_avoid(avoid))

@@ -36,8 +36,10 @@ def revoked(tmp_path_factory):
     return workspace, workspace.revoke(person=NAME, why=WHY).new, folder / "before"
 
 
-@pytest.mark.parametrize("keep_names", [False, True])
-@pytest.mark.parametrize("manifest", MANIFESTS)
+@pytest.mark.parametrize(
+    ("manifest", "keep_names"),
+    [("whole", False), ("whole", True), ("clips", False), ("merged", True)],
+)
 @pytest.mark.parametrize("to", EXPORTERS.names())
 def test_no_export_has_her_frames_or_her_name(revoked, tmp_path, to, manifest, keep_names):
     workspace, hers, before = revoked

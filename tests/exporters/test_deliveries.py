@@ -174,9 +174,9 @@ def test_increments_build_on_one_another(workspace, export, ids, tmp_path, to):
     everything = b"".join(contents(three.folder).values())
     assert b"BBBB" not in everything and b"changed her mind" not in everything
     with (three.folder / "withdraw.csv").open() as sheet:
-        assert all(
-            sha256_of(tmp_path / "one" / r["path"]) == r["sha256"] for r in csv.DictReader(sheet)
-        )
+        listed = {row["path"]: row["sha256"] for row in csv.DictReader(sheet)}
+    assert listed.pop("report.html") == ""  # it has pictures of the revoked episode
+    assert listed == {path: sha256_of(tmp_path / "one" / path) for path in listed}
 
     four = export("four", "false", to=to, since="three")
     gone = "no longer in the manifest"
@@ -189,6 +189,7 @@ def test_increments_build_on_one_another(workspace, export, ids, tmp_path, to):
     assert held(workspace, "five") == {ids[0], ids[2]}
 
 
+@pytest.mark.slow
 def test_an_increment_with_nothing_in_it_is_refused(export, tmp_path):
     export("one")
     with pytest.raises(hflow.HflowError, match="nothing that is new or changed since one"):
@@ -225,6 +226,33 @@ def test_a_new_mark_counts_where_marks_are_delivered(workspace, export, ids):
 
 
 @pytest.mark.slow
+def test_a_note_that_names_a_revoked_person_is_replaced(workspace, export, ids):
+    workspace.label(ids[1], {"operator": "Zoë Quillfeather"})
+    workspace.mark(ids[0], "call", START, START + SECOND, note="Quillfeather rings")
+    export("one", to="mp4", keep_names=True)
+    workspace.revoke(person="Zoë Quillfeather", why="asked")
+    two = export("two", to="mp4", keep_names=True, since="one")
+    assert withdrawn(two) == {(ids[0], "replaced", "one"), (ids[1], "revoked", "one")}
+    assert b"Quillfeather" not in b"".join(contents(two.folder).values())
+
+
+@pytest.mark.slow
+def test_a_list_in_the_query_and_a_mark_beside_a_span_count_where_they_are_delivered(
+    workspace, ids, tmp_path
+):
+    def export(name, tags, **terms):
+        span = f"{START} AS start_ns, {START + SECOND // 2} AS end_ns"
+        workspace.curate("set", f"SELECT episode_id, {span}, {tags} tags FROM episodes", spans=True)
+        terms |= {"delivery": name, "options": {"whole_episodes": True}}
+        return workspace.export("set", tmp_path / name, to="mcap", **terms)
+
+    export("one", "['a']")
+    workspace.mark(ids[0], "slip", START + SECOND * 3 // 4, START + SECOND)
+    export("two", "if(task = 'task 1', ['b'], ['a'])", since="one")
+    assert held(workspace, "two") == {ids[0], ids[1]}
+
+
+@pytest.mark.slow
 def test_only_the_split_that_left_counts(workspace, export, ids):
     split = "if(task = 'task {}', 'test', 'train')".format
     export("one", split=split(0), to="hdf5", only="train")
@@ -236,6 +264,11 @@ def test_only_the_split_that_left_counts(workspace, export, ids):
         (ids[0], "replaced", "two"),
         (ids[1], "no longer in the split", "one"),
     }
+    export("both", split=split(0), to="hdf5")
+    for each in ids[:2]:
+        workspace.label(each, {"grade": "A"})
+    half = export("half", split=split(0), to="hdf5", only="train", since="both")
+    assert "1 changed, 1 unchanged" in str(half) and "outdated version of 1 row" in str(half)
     with pytest.raises(hflow.HflowError, match="no split 'trian'"):
         export("four", to="hdf5", only="trian", since="three")
 
@@ -259,6 +292,7 @@ def test_a_manifest_that_is_all_revoked_can_still_be_withdrawn(workspace, export
         (["--for", " "], "--for is empty"),
     ],
 )
+@pytest.mark.slow
 def test_terms_that_do_not_fit_are_refused(workspace, export, out, options, message):
     export("one", recipient="Acme")
     done = cli("export", "set", out, "--to", "mcap", "-w", workspace.uri, *options, expect=2)

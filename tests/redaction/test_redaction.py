@@ -10,11 +10,15 @@ from pathlib import Path
 
 import av
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
+from consent import people
+from exporters.numbered import FRONT
 from mcap.reader import make_reader
 from PIL import Image
-from recordings.builder import CAMERA, FRAME, RAW, SECOND, SNAPSHOT, START
+from recordings.builder import CAMERA, FRAME, RAW, SECOND, SNAPSHOT, START, Channel, Message
 from recordings.encoders import still
+from recordings.scene import BITS
 from redaction.street import (
     FRAMES,
     PLACE,
@@ -30,6 +34,7 @@ from support import cli, files_in, rows
 
 import hflow
 from hflow import HflowError, Redaction
+from hflow.formats.mp4 import Mp4Exporter
 
 FACES, KEY = Redaction(cover="face"), "observation.images.image"
 
@@ -76,7 +81,7 @@ def test_boxes_are_covered_and_only_their_groups_of_pictures_are_encoded_again(s
     assert payloads_in(path, "/audio") == payloads_in(stored, "/audio")
     assert files_in(Path(shot.uri, "objects")) == before
     assert hflow.verify(tmp_path / "out").succeeded
-    assert [each.name for each in tmp_path.iterdir()] == ["out"]
+    assert not list(tmp_path.rglob(".hflow-*"))
 
 
 def test_the_delivery_states_what_was_done(shot, tmp_path):
@@ -93,6 +98,7 @@ def test_the_delivery_states_what_was_done(shot, tmp_path):
         assert not any(PLACE in each for topic in opened.topics for each in opened.payloads(topic))
 
 
+@pytest.mark.slow
 def test_reports_artifacts_and_attachments_show_nothing_either(shot, tmp_path):
     def pictures_of_report(folder):
         found = re.findall(
@@ -131,6 +137,42 @@ def test_every_format(own, tmp_path, to, rows_are):
     assert counts == [12 if rows_are == "spans" else 14, 0]
 
 
+@pytest.mark.slow
+def test_a_plug_in_that_opens_a_dataset_gets_redacted_samples(tmp_path, monkeypatch):
+    def write(exporter, job):
+        with pytest.warns(UserWarning):
+            samples = list(job.manifest.dataset())
+        reds.extend(red_frames(np.array([each[KEY].transpose(1, 2, 0) for each in samples])))
+        job.report.episodes = job.manifest.episodes
+
+    workspace, reds = curated(tmp_path, {"a": street(), "b": street(1)}), []
+    workspace.mark_region("a", CAMERA, (0, 0, 8, 8))
+    monkeypatch.setattr(Mp4Exporter, "write", write)
+    assert workspace.export("all", tmp_path / "out", to="mp4", redaction=FACES).episodes == 2
+    assert reds == []
+
+
+@pytest.mark.slow
+def test_no_form_of_a_merged_manifest_of_clips_shows_a_marked_region(tmp_path):
+    """Two episodes are covered whole, so the numbers that their frames show must not be found."""
+    workspace = hflow.Workspace(tmp_path / "workspace")
+    workspace.run(people.make_recordings(tmp_path / "in"), people.pipeline(), workers=0)
+    for name, test in ("hers", "ILIKE"), ("others", "NOT ILIKE"):
+        workspace.curate(name, f"FROM episodes WHERE operator {test} 'zo%'", clips_s=0.5)
+    workspace.merge("both", ["hers", "others"])
+    for name in ("first", "second"):
+        workspace.mark_region(name, FRONT, (0, 0, 999, 999))
+    for to, options in [
+        ("datahive", {}),
+        ("lerobot", {"version": "2.1"}),
+        ("mcap", {"whole_episodes": True, "keep_attachments": ["*"]}),
+        ("rosbag2", {"images": "h264"}),
+    ]:
+        people.export(workspace, "both", tmp_path / to, to, options=options)
+        assert people.numbers_under(tmp_path / to) - {2**BITS - 1} <= set(range(people.FRAMES))
+        assert people.FRAMES - 1 in people.numbers_under(tmp_path / to)
+
+
 def test_the_training_dataset(shot, tmp_path, monkeypatch):
     monkeypatch.setenv("HFLOW_CACHE", str(tmp_path))
     manifest = shot.manifest("all")
@@ -149,6 +191,7 @@ def test_the_training_dataset(shot, tmp_path, monkeypatch):
     assert copy.stat().st_mtime_ns == made
 
 
+@pytest.mark.slow
 def test_an_increment_may_not_forget_what_was_hidden_before(own, tmp_path):
     own.export("all", tmp_path / "first", to="mcap", redaction=FACES, delivery="first")
     with pytest.raises(HflowError, match="first was redacted with --cover face, and this one"):
@@ -156,8 +199,13 @@ def test_an_increment_may_not_forget_what_was_hidden_before(own, tmp_path):
     more = Redaction(cover="face", drop_audio=True)
     report = own.export("all", tmp_path / "second", to="mcap", since="first", redaction=more)
     assert "0 new, 1 changed" in str(report)
+    own.curate("none", "FROM episodes WHERE false")
+    own.export("none", tmp_path / "third", to="mcap", since="first", redaction=FACES, delivery="3")
+    with pytest.raises(HflowError, match="redacted with --cover face"):  # though none is held
+        own.export("all", tmp_path / "fourth", to="mcap", since="3")
 
 
+@pytest.mark.slow
 def test_a_region_that_is_marked_later_is_always_covered(own, tmp_path):
     region = "a", CAMERA, (20.5, 15, 80, 47), START + SECOND, START + 2 * SECOND + 1
     own.mark_region(*region, note="a face")
@@ -177,6 +225,93 @@ def test_blanked_spans_are_black_and_silent(own, tmp_path):
         assert episode.topics["/joint_states"].count == FRAMES
 
 
+def spans_called_private(episode):
+    return hflow.Evidence().add_interval("private", START + 12 * FRAME, START + 15 * FRAME)
+
+
+@pytest.mark.slow
+def test_no_result_of_a_step_is_not_taken_for_no_span_to_blank(tmp_path):
+    """A person's mark makes the name a known one throughout."""
+    workspace = curated(tmp_path, {"a": street(), "b": street(1)}, pipeline(spans_called_private))
+    workspace.mark("a", "private", START, START + 1)
+    private, only_a = Redaction(blank="private"), tmp_path / "recordings/a.mcap"
+    workspace.run(only_a, pipeline(lambda episode: hflow.Evidence(), version=2), workers=0)
+    assert "faces has no result for 1 episode" in refusal(workspace, tmp_path, private)
+    blind = pipeline(lambda episode: hflow.Evidence.not_measurable("too dark"), version=3)
+    workspace.run(None, blind, workers=0)
+    assert "could not look for 'private'" in refusal(workspace, tmp_path, private)
+    workspace.run(None, pipeline(None), workers=0)
+    assert "faces has no result for 2 episodes" in refusal(workspace, tmp_path, private)
+    workspace.curate("all")
+    delivered(workspace, tmp_path, private)
+
+
+@pytest.mark.slow
+def test_a_step_that_no_longer_finds_a_span_does_not_block_an_increment(tmp_path):
+    workspace = curated(tmp_path, {"a": street()}, pipeline(spans_called_private))
+    private = Redaction(blank="private")
+    first = delivered(workspace, tmp_path / "first", private, delivery="first")
+    workspace.run(None, pipeline(lambda episode: hflow.Evidence(), version=2), workers=0)
+    second = delivered(workspace, tmp_path, private, since="first")
+    assert [pictures_in(path)[13].max() < 8 for path in (first, second)] == [True, False]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("to", ["mcap", "mp4"])
+def test_evidence_on_a_dropped_topic_stays_behind(tmp_path, to):
+    def listen(episode):
+        evidence = hflow.Evidence(rooms=7).measure("/gps/fix", latitude=48.86)
+        return evidence.add_interval("said", START, START + SECOND, topic="/audio", detail="PIN")
+
+    def told(folder, **options):
+        workspace.export("all", folder, to=to, **options)
+        text = "".join(path.read_text() for path in folder.rglob("*.json"))
+        text += "".join(repr(pq.read_table(p).to_pylist()) for p in folder.rglob("*.parquet"))
+        page = (folder / "report.html").read_text()
+        return [
+            "rooms" in text,
+            "48.86" in text,
+            "'PIN'" in text.replace('"', "'"),
+            "48.86" in page,
+        ]
+
+    workspace = curated(tmp_path, {"a": street()}, pipeline(listen))
+    assert told(tmp_path / "bare") == [True] * 4
+    redaction = Redaction(drop_topics="/gps*", drop_audio=True)
+    assert told(tmp_path / "out", redaction=redaction) == [True, False, False, False]
+
+
+@pytest.mark.slow
+def test_sound_that_is_sent_as_a_plain_array_is_dropped_too(tmp_path):
+    recording = street()
+    for topic in ("/head/mic", "/dynamics"):
+        recording.messages.append(Message(Channel(topic, "json"), START, b'{"data": [1, 2]}'))
+    path = delivered(curated(tmp_path, {"a": recording}), tmp_path, Redaction(drop_audio=True))
+    assert [len(payloads_in(path, topic)) for topic in ("/head/mic", "/dynamics")] == [0, 1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("redaction", [FACES, Redaction(drop_topics="/gps*")])
+def test_what_a_camera_keeps_inside_its_h264_stays_behind(tmp_path, redaction):
+    """Dashcams put their GPS fix into an SEI unit of each frame."""
+    fix = b"\0\0\1\x06\x05" + bytes([16 + len(PLACE)]) + b"U" * 16 + PLACE + b"\x80"
+    slices = re.compile(rb"(?=\0\0\x01[\x41\x65])")
+    coded = [slices.sub(lambda _: fix, each, 1) for each in own_h264()]
+    workspace = curated(tmp_path, {"a": street(frames=coded, format="h264")})
+    stored = workspace.manifest("all").rows()[0].uri
+    assert all(PLACE in each for each in payloads_in(stored, CAMERA))
+    path = delivered(workspace, tmp_path, redaction)
+    assert not any(PLACE in each for each in payloads_in(path, CAMERA))
+    assert np.array_equal(pictures_in(path)[30:], pictures_in(stored)[30:])
+
+
+@pytest.mark.slow
+def test_a_region_outside_the_picture_is_refused(own, tmp_path):
+    own.mark_region("a", CAMERA, (270, 300, 350, 400))
+    assert "outside the picture, which is stored at 96x64" in refusal(own, tmp_path, None)
+
+
+@pytest.mark.slow
 def test_derived_series_stay_unless_they_are_dropped(tmp_path):
     def with_route(episode):
         times = episode.log_times("/gps/fix")
@@ -190,10 +325,11 @@ def test_derived_series_stay_unless_they_are_dropped(tmp_path):
     path = delivered(workspace, tmp_path, Redaction(cover="face", drop_topics="/derived/route"))
     with hflow.Episode.open(path) as episode:
         assert [topic for topic in episode.topics if "derived" in topic] == ["/derived/speed"]
+    (stated,) = json.loads((tmp_path / "out/redaction.json").read_text())["episodes"].values()
+    assert stated["dropped_topics"] == ["/derived/route"]
 
 
-@pytest.mark.parametrize("size", [(96, 64), (95, 63)])
-def test_a_cameras_own_h264_is_patched_and_gives_a_sound_mp4(tmp_path, size):
+def own_h264():
     codec = av.CodecContext.create("libx264", "w")
     codec.width, codec.height, codec.pix_fmt, codec.gop_size = 96, 64, "yuvj420p", 10
     codec.time_base, codec.options = (
@@ -201,8 +337,13 @@ def test_a_cameras_own_h264_is_patched_and_gives_a_sound_mp4(tmp_path, size):
         {"profile": "baseline", "x264-params": "scenecut=0"},
     )
     frames = [av.VideoFrame.from_ndarray(picture(number), "rgb24") for number in range(FRAMES)]
-    coded = [bytes(packet) for frame in [*frames, None] for packet in codec.encode(frame)]
-    recording = street(frames=coded, format="h264")
+    return [bytes(packet) for frame in [*frames, None] for packet in codec.encode(frame)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("size", [(96, 64), (95, 63)])
+def test_a_cameras_own_h264_is_patched_and_gives_a_sound_mp4(tmp_path, size):
+    recording = street(frames=own_h264(), format="h264")
     if size != (96, 64):
         recording = street(frames=[still(picture(n, size), "PNG") for n in range(FRAMES)])
     workspace = curated(tmp_path, {"a": recording})
@@ -235,6 +376,7 @@ def refusal(workspace, folder, redaction=FACES):
     return str(caught.value)
 
 
+@pytest.mark.slow
 def test_an_older_manifest_is_refused_until_the_detector_has_run(tmp_path):
     workspace = curated(tmp_path, {"a": street(), "b": street(1)}, pipeline(None))
     assert "no step has stored boxes called 'face'" in refusal(workspace, tmp_path)
@@ -244,6 +386,7 @@ def test_an_older_manifest_is_refused_until_the_detector_has_run(tmp_path):
     assert not red_frames(pictures_in(delivered(workspace, tmp_path)))
 
 
+@pytest.mark.slow
 def test_a_detector_that_crashed_or_passed_over_a_camera_is_refused(tmp_path):
     def flaky(episode):
         assert "/wrist" in episode.topics
@@ -257,18 +400,21 @@ def test_a_detector_that_crashed_or_passed_over_a_camera_is_refused(tmp_path):
     delivered(workspace, tmp_path, Redaction(cover="face", drop_topics="/wrist"))
 
 
+@pytest.mark.slow
 def test_pictures_that_are_no_camera_are_refused_and_depth_is_warned_of(tmp_path):
     recording = street()
-    recording.publish(
-        "/snap", SNAPSHOT, START, columns=96, rows=64, blob=still(picture(20), "JPEG")
-    )
+    for time_ns, blob in (START, b""), (START + FRAME, still(picture(20), "JPEG")):
+        recording.publish("/snap", SNAPSHOT, time_ns, columns=96, rows=64, blob=blob)
     depth = {"height": 2, "width": 2, "encoding": "16UC1", "is_bigendian": 0, "step": 4}
-    recording.publish("/depth", RAW, START, data=bytes(8), **depth)
+    for number in range(FRAMES):
+        recording.publish("/depth", RAW, START + number * FRAME, data=bytes(8), **depth)
     workspace = curated(tmp_path, {"a": recording})
     assert "/snap of episode" in refusal(workspace, tmp_path)
     redaction = Redaction(cover="face", drop_topics="/snap")
     report = workspace.export("all", tmp_path / "out", to="mcap", redaction=redaction)
     assert "nothing is covered in depth and point clouds: /depth" in str(report)
+    with pytest.warns(UserWarning, match="nothing is covered in depth"):
+        workspace.manifest("all").dataset(redaction=redaction, depth="/depth", gaps="hold")
 
 
 def test_a_lossless_camera_with_a_face_is_refused(tmp_path):
@@ -277,6 +423,7 @@ def test_a_lossless_camera_with_a_face_is_refused(tmp_path):
     assert "is stored lossless" in refusal(curated(tmp_path, {"a": street()}, steps), tmp_path)
 
 
+@pytest.mark.slow
 def test_boxes_and_regions_count_only_for_the_bytes_that_they_were_made_on(own, tmp_path):
     mirrored = pipeline()
     mirrored.transform(version=1, name="mirror")(
@@ -318,6 +465,7 @@ def test_a_misspelt_name_is_refused(shot, tmp_path, options, message):
         ("camera", (START, START + 1, 10, 10, 20, 20), "which is no camera"),
     ],
 )
+@pytest.mark.slow
 def test_boxes_that_would_cover_nothing_fail_their_step(tmp_path, topic, box, message):
     steps = pipeline(lambda episode: hflow.Evidence().add_boxes("face", topic, [box]))
     (failed,) = rows(
@@ -326,6 +474,7 @@ def test_boxes_that_would_cover_nothing_fail_their_step(tmp_path, topic, box, me
     assert message in failed["error"]
 
 
+@pytest.mark.slow
 def test_a_later_step_reads_the_boxes(own):
     steps = pipeline()
     steps.label(version=1, name="count", uses=["faces"])(

@@ -28,6 +28,7 @@ from hflow.episode.series import Times
 from hflow.errors import DecodeError, HflowError, UsageError
 from hflow.exporters.job import ExportJob
 from hflow.exporters.pseudonyms import Pseudonyms
+from hflow.exporters.row_files import ID_DIGITS
 from hflow.extras import needing
 from hflow.formats.datahive import PROFILE_FILE, TRIALS, DataHiveExporter
 from hflow.formats.datahive.alignment import ACTIONS, STATES, TrialRows, open_rows
@@ -58,7 +59,6 @@ with needing("formats", "Exporting to DataHive"):
 JSON_FIELDS = sorted(("task_ids", *LISTS, *OBJECTS))
 VERSIONS = {"schema_version": "datahive_episode_v1", "datahive_version": "0.1.7"}
 GRIPPER = re.compile("grip|finger|jaw", re.IGNORECASE)
-ID_DIGITS = 12
 HOW_TO_SUPPLY = (
     "Give a trial's facts with `hflow label ID FIELD=VALUE` or `hflow label --csv`, or as columns "
     "of the query, and curate again. Leave out what cannot pass."

@@ -61,6 +61,7 @@ TABLES = {
         SELECT episode_id, name, start_ns, end_ns, note, author, created_at
         FROM marks WHERE current""",
 }
+BY_TOPIC = ("measurements", "intervals", "fingerprints", "topics")
 NAMED_VALUES = {"labels": ("field", "value"), "measurements": ("name", "text")}
 """Tables in which one column says what the text in another is."""
 ROWS_AT_ONCE = 100_000
@@ -78,7 +79,7 @@ def write(job: ExportJob, options: DeliveryExporter) -> None:
     write_summary(job, "cut" if cut else "whole")
     (job.folder / GUIDE).write_bytes(files(__package__).joinpath(GUIDE).read_bytes())
     hashes = {each.path: each.sha256 for each in episodes}
-    seal = write_checksums(job.folder, hashes)
+    checksum = write_checksums(job.folder, hashes)
     job.report.episodes = len(hashes)
     if cut:
         job.report.notes.append(
@@ -88,7 +89,7 @@ def write(job: ExportJob, options: DeliveryExporter) -> None:
     elif job.manifest.clips:
         job.report.notes.append(f"Episodes are whole. {MANIFEST} has the clips' times.")
     omissions.report()
-    job.report.notes.append(f"SHA-256 of {CHECKSUMS}: {seal}")
+    job.report.notes.append(f"SHA-256 of {CHECKSUMS}: {checksum}")
 
 
 def _write_table(job: ExportJob, name: str, table: pa.Table) -> None:
@@ -121,7 +122,10 @@ def write_evidence(job: ExportJob, origins: Origins, omissions: Omissions, cut: 
     scopes = [(reader, reader.among("episode_id", ids)) for reader, ids in readers]
     (job.folder / EVIDENCE).mkdir()
     for name, query in TABLES.items():
-        parts = (part for reader, scope in scopes for part in _read(reader, query, scope))
+        stays = Outgoing.of(job.manifest)._topic_stays if name in BY_TOPIC else "true"
+        parts = (
+            p for reader, scope in scopes for p in _read(reader, query, f"{scope} AND {stays}")
+        )
         if name == "artifacts":
             parts = (_with_files(job, part, omissions, cut) for part in parts)
         parts = (_without_names(name, part, job.pseudonyms) for part in parts)

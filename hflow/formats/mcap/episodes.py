@@ -32,6 +32,7 @@ from hflow.episode.stream import WHOLE, Span
 from hflow.exporters.clips import fields_of_clip
 from hflow.exporters.interface import FLAGS
 from hflow.exporters.job import ExportJob
+from hflow.exporters.row_files import numbers_by_episode
 from hflow.formats.mcap import DeliveryExporter
 from hflow.formats.mcap.cutting import cut_file
 from hflow.formats.mcap.verification import (
@@ -126,10 +127,8 @@ class Delivered:
 
 def deliver_episodes(job: ExportJob, omissions: Omissions, cut: set[str]) -> list[Delivered]:
     """One for each row. The rows of an episode that is not to be `cut` share its file."""
-    table, places = job.manifest.table(), defaultdict[str, list[int]](list)
-    for at, episode_id in enumerate(table["episode_id"].to_pylist()):
-        places[episode_id].append(at)
-    rows = Rows(table)
+    table = job.manifest.table()
+    rows, places = Rows(table), numbers_by_episode(table)
 
     def deliver(own: list[int]) -> list[Delivered]:
         first = rows[own[0]]

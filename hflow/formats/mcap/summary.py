@@ -7,9 +7,10 @@ from hflow.catalog.catalog import Catalog
 from hflow.curate.manifest import Manifest
 from hflow.curate.manifest_store import origins_of
 from hflow.curate.recipe import Selection, recipe_to_json
+from hflow.exporters.interface import REPORT
 from hflow.exporters.job import ExportJob
 from hflow.exporters.pseudonyms import Pseudonyms
-from hflow.formats.mcap.verification import DESCRIPTION, FORMAT, REPORT
+from hflow.formats.mcap.verification import DESCRIPTION, FORMAT
 from hflow.report import Subject, render
 from hflow.version import __version__
 

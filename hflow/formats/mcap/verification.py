@@ -30,7 +30,7 @@ from hflow.text import decode_text
 
 FORMAT = 1
 DESCRIPTION, GUIDE = "delivery.json", "README.txt"
-MANIFEST, LEFT_OUT, REPORT = "manifest.parquet", "left_out.parquet", "report.html"
+MANIFEST, LEFT_OUT = "manifest.parquet", "left_out.parquet"
 SHEET = "manifest.csv"
 """What a delivery of MP4 files has in place of the manifest."""
 EPISODES, EVIDENCE, ARTIFACTS = "episodes", "evidence", "artifacts"

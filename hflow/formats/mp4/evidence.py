@@ -7,6 +7,7 @@ from hflow.catalog.catalog import Catalog
 from hflow.catalog.plain_values import plain
 from hflow.catalog.records import Row
 from hflow.curate.manifest_store import origins_of
+from hflow.curate.outgoing import Outgoing
 from hflow.exporters.job import ExportJob
 from hflow.exporters.pseudonyms import Pseudonyms
 
@@ -21,6 +22,7 @@ QUERIES = {
             strftime(created_at, '%Y-%m-%dT%H:%M:%SZ') AS created_at
         FROM decisions WHERE current""",
 }
+BY_TOPIC = ("annotations", "measurements")
 EPISODES_AT_ONCE = 1000
 
 Evidence = dict[str, list[Row]]
@@ -34,7 +36,8 @@ def evidence_by_episode(job: ExportJob) -> Iterator[tuple[str, Evidence]]:
             batch = episode_ids[start : start + EPISODES_AT_ONCE]
             scope, found = reader.among("episode_id", batch), defaultdict(list)
             for kind, query in QUERIES.items():
-                for row in reader.stream(f"FROM ({query}) WHERE {scope} ORDER BY ALL"):
+                stays = Outgoing.of(job.manifest)._topic_stays if kind in BY_TOPIC else "true"
+                for row in reader.stream(f"FROM ({query}) WHERE {scope} AND {stays} ORDER BY ALL"):
                     episode_id = row.pop("episode_id")
                     found[episode_id, kind].append(_without_names(row, job.pseudonyms))
             for episode_id in batch:

@@ -3,7 +3,7 @@
 import io
 import json
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from importlib.resources import files
@@ -19,6 +19,7 @@ from hflow.exporters.aligned_dataset import facts_of
 from hflow.exporters.checksums import CHECKSUMS, write_checksums
 from hflow.exporters.clips import fields_of_clip
 from hflow.exporters.job import ExportJob
+from hflow.exporters.row_files import numbers_by_episode
 from hflow.formats.mcap.episodes import KNOWN_RECORDS, fields_given_by
 from hflow.formats.mcap.summary import write_summary
 from hflow.formats.mcap.verification import GUIDE, SHEET, place_of
@@ -58,10 +59,9 @@ class Losses:
 
 
 def write(job: ExportJob) -> None:
-    table, losses, numbers = job.manifest.table(), Losses(), defaultdict[str, list[int]](list)
+    table, losses = job.manifest.table(), Losses()
     rows, facts = Rows(table), facts_of(table, job).drop_columns("source_episode_id")
-    for number, episode_id in enumerate(table["episode_id"].to_pylist()):
-        numbers[episode_id].append(number)
+    numbers = numbers_by_episode(table)
 
     def write_episode(own: list[int]) -> list[WrittenVideo]:
         with job._file_of(rows[own[0]]) as path, Episode.open(path) as whole:
@@ -82,10 +82,10 @@ def write(job: ExportJob) -> None:
     _write_sheet(job, videos)
     write_summary(job, "cut" if job.manifest.clips else "whole")
     (job.folder / GUIDE).write_bytes(files(__package__).joinpath(GUIDE).read_bytes())
-    seal = write_checksums(job.folder, {f"{each.stem}.mp4": each.sha256 for each in videos})
+    checksum = write_checksums(job.folder, {f"{each.stem}.mp4": each.sha256 for each in videos})
     job.report.episodes = len(rows)
     _report(job, videos, losses)
-    job.report.notes.append(f"SHA-256 of {CHECKSUMS}: {seal}")
+    job.report.notes.append(f"SHA-256 of {CHECKSUMS}: {checksum}")
 
 
 def _write_row(

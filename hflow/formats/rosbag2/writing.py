@@ -4,7 +4,7 @@ Every topic keeps its own times. Messages are written in the order of those, as 
 """
 
 import heapq
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -29,6 +29,7 @@ from hflow.errors import DecodeError, HflowError
 from hflow.exporters.aligned_dataset import by_split, facts_of
 from hflow.exporters.clips import fields_of_clip
 from hflow.exporters.job import ExportJob
+from hflow.exporters.row_files import numbers_by_episode
 from hflow.formats.rosbag2 import QOS
 from hflow.formats.rosbag2.channels import Conversion, conversion_of, qos_of, ros_name
 from hflow.units import plural, some
@@ -67,9 +68,7 @@ class Changes:
 def write(job: ExportJob, images: str) -> None:
     table, split_names = by_split(job)
     rows, facts = Rows(table), facts_of(table, job)
-    numbers: dict[str, list[int]] = defaultdict(list)
-    for number, episode_id in enumerate(table["episode_id"].to_pylist()):
-        numbers[episode_id].append(number)
+    numbers = numbers_by_episode(table)
 
     def write_episode(own: list[int]) -> Changes:
         changes = Changes()

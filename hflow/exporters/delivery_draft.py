@@ -5,7 +5,6 @@ Neither the name nor the recipient reaches the exporter, so neither changes a by
 
 import json
 import secrets
-import shlex
 import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
@@ -16,7 +15,7 @@ import pyarrow as pa
 
 from hflow.catalog import deliveries
 from hflow.catalog.catalog import Catalog
-from hflow.catalog.deliveries import DeliveredRow, Delivery, Held, Place, Withdrawal
+from hflow.catalog.deliveries import DeliveredRow, Delivery, Place, Withdrawal
 from hflow.catalog.people import author_or_default
 from hflow.catalog.records import now
 from hflow.catalog.revocations import revoked_among
@@ -27,19 +26,15 @@ from hflow.errors import HflowError, NotFoundError, UsageError, choices
 from hflow.exporters.checksums import hash_of_all, hashes_under, written_checksums
 from hflow.exporters.content_keys import content_keys
 from hflow.exporters.increments import Increment
-from hflow.exporters.interface import Exporter
+from hflow.exporters.interface import FOR_BUYERS, Exporter
 from hflow.exporters.job import ExportReport
 from hflow.exporters.origins import note_origin
 from hflow.exporters.pseudonyms import Pseudonyms
 from hflow.exporters.row_files import files_by_row, places_of
-from hflow.plugins import options_of
 from hflow.redaction import Redaction
 from hflow.redaction.plans import Plans
 from hflow.store import Store
 from hflow.units import some
-
-WITH_CHECKSUMS = ("mcap", "mp4")
-"""The formats that have hashed their files already."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +48,7 @@ class DeliveryTerms:
 
 
 class DeliveryDraft:
-    """Call `narrowed` before the exporter runs, `take_stock` after it, and `record` at the end."""
+    """Call `narrowed` before the exporter runs, `hash_files` after it, and `record` at the end."""
 
     def __init__(
         self, store: Store, terms: DeliveryTerms, exporter: Exporter, report: ExportReport
@@ -70,19 +65,24 @@ class DeliveryDraft:
         self._delivered: list[DeliveredRow] = []
 
     def narrowed(
-        self, manifest: Outgoing, plans: Plans, pseudonyms: Pseudonyms, folder: Path
+        self,
+        manifest: Outgoing,
+        split: str | None,
+        plans: Plans,
+        pseudonyms: Pseudonyms,
+        folder: Path,
     ) -> Outgoing:
         """What the exporter is to write. For an increment, `folder` gains what to withdraw."""
         report, rows, self._plans = self._report, manifest._read(ROWS), plans
-        split = options_of(self._exporter).get("split")
-        split = split if isinstance(split, str) else None
         self._keys = content_keys(manifest, report.format, self._exporter, pseudonyms, plans.key_of)
         if (since := self._terms.since) is None:
             self._rows = manifest.table(split)
             return manifest
         reader = self._catalog.reader()
         held = deliveries.held_after(reader, self._chain)
-        _require_as_much_redaction(held.values(), plans.redaction, since)
+        _require_as_much_redaction(
+            deliveries.redactions_in(reader, self._chain), plans.redaction, since
+        )
         if split not in (None, *manifest.splits, *(each.row.split for each in held.values())):
             known = choices(str(split), manifest.splits)
             raise NotFoundError(f"manifest {manifest.reference} has no split {split!r}. {known}")
@@ -90,21 +90,23 @@ class DeliveryDraft:
         splits = dict(zip(places_of(rows), rows["split"].to_pylist(), strict=True))
         increment = Increment.between(since, held, self._keys, splits, split, revoked)
         if not ((wanted := increment.new | increment.changed) or increment.withdrawn):
+            part = "" if split is None else f"the split {split} of "
             raise UsageError(
-                f"{manifest.reference} has nothing that is new or changed since {since}, and there "
-                "is nothing to withdraw, so nothing was written. A manifest never changes: curate "
-                "again to take in new episodes and labels."
+                f"{part}{manifest.reference} has nothing that is new or changed since {since}, and "
+                "there is nothing to withdraw, so nothing was written. A manifest never changes: "
+                "curate again to take in new episodes and labels."
             )
         increment.write(folder, manifest.reference, pseudonyms)
         report.notes += increment.notes()
+        report.warnings += increment.warnings()
         self._increment = increment
         self._rows = rows.filter(pa.array([p in wanted for p in splits], pa.bool_()))
         return manifest.with_rows(self._rows, sorted(wanted, key=repr))
 
-    def take_stock(self, folder: Path) -> None:
+    def hash_files(self, folder: Path) -> None:
         """Of the finished folder, while it is still hidden and nobody can have changed it."""
         format, rows = self._report.format, self._rows
-        hashes = hashes_under(folder, written_checksums(folder) if format in WITH_CHECKSUMS else {})
+        hashes = hashes_under(folder, written_checksums(folder) if format in FOR_BUYERS else {})
         self._folder_sha256 = hash_of_all(hashes)
         files = files_by_row(format, rows, folder, hashes) if len(rows) else {}
         recorded = ["episode_id", "clip", "split", "start_ns", "end_ns", "sha256"]
@@ -213,18 +215,12 @@ def _author(given: str | None) -> str | None:
     return None
 
 
-def _require_as_much_redaction(held: Iterable[Held], redaction: Redaction, since: str) -> None:
+def _require_as_much_redaction(earlier: Iterable[str], redaction: Redaction, since: str) -> None:
     """Otherwise one forgotten option would send every episode again, with nothing hidden."""
-    earlier = [json.loads(text) for text in {each.row.redaction for each in held} if text]
-    flags = {"cover": "--cover", "blank": "--blank", "drop_topics": "--drop-topic"}
-    lacking = {
-        f"{flag} {shlex.quote(name)}"
-        for option, flag in flags.items()
-        for each in earlier
-        for name in set(each.get(option, ())).difference(getattr(redaction, option))
-    }
-    if any(each.get("drop_audio") for each in earlier) and not redaction.drop_audio:
-        lacking.add("--drop-audio")
+    options = asdict(redaction)
+    stated = ({k: v for k, v in json.loads(text).items() if k in options} for text in earlier)
+    lacking = {flag for each in stated for flag in Redaction(**each)._as_flags()}
+    lacking -= redaction._as_flags()
     if lacking:
         raise UsageError(
             f"the delivery {since} was redacted with {' '.join(sorted(lacking))}, and this one "
