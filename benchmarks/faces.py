@@ -5,9 +5,11 @@
 FACES is a folder of clips that each show one person, FOOTAGE one of MP4 clips without faces, and
 MODELS the step's folder. The judge is MTCNN, which shares nothing with the step's detectors:
 
-    pip install torch torchvision tqdm requests && pip install --no-deps facenet-pytorch
+    pip install torch torchvision tqdm requests 'opencv-python-headless<5'
+    pip install --no-deps facenet-pytorch
 
-delivered  The judge looks at every frame of FACES, and of their export with the faces covered.
+delivered  The judge, and then OpenCV's cascade, look at every frame of FACES, and of their export
+           with the faces covered.
            --keep FOLDER saves some delivered frames, and each in which it finds a face.
 hard       Every second clip is shrunk, turned and moved, so that the face's place is known.
            A frame counts if the stored boxes cover all of the face that is in the picture.
@@ -25,6 +27,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import av
+import cv2
 import numpy as np
 import pyarrow.parquet as pq
 from facenet_pytorch import MTCNN
@@ -42,12 +45,20 @@ EXPOSURE_STEPS = 5
 """Moving pictures are the mean of this many, over half of a frame's time."""
 
 judge = functools.cache(functools.partial(MTCNN, select_largest=False))
+cascade = functools.cache(
+    lambda: cv2.CascadeClassifier(f"{cv2.data.haarcascades}haarcascade_frontalface_default.xml")
+)
 
 
 def faces_in(picture: Image.Image) -> list[np.ndarray]:
     """Left, top, right and bottom, the surest first."""
     boxes, scores = judge().detect(picture)
     return [] if boxes is None else list(boxes[scores >= JUDGE_CONFIDENCE].astype(float))
+
+
+def faces_by_cascade(picture: Image.Image) -> list[np.ndarray]:
+    boxes = cascade().detectMultiScale(np.array(picture.convert("L")), 1.1, 5, minSize=(24, 24))
+    return [np.array([x, y, x + width, y + height]) for x, y, width, height in boxes]
 
 
 def pictures_of(clip: Path) -> Iterator[Image.Image]:
@@ -108,20 +119,23 @@ def delivered(options: argparse.Namespace, folder: Path) -> None:
     workspace.curate("all", "SELECT episode_id FROM episodes")
     redaction = hflow.Redaction(cover=["face"])
     workspace.export("all", folder / "delivery", to="mcap", redaction=redaction)
-    found = [bool(faces_in(p)) for clip in options.faces.iterdir() for p in pictures_of(clip)]
-    print(f"source: a face in {sum(found)} of {len(found)} frames")
-    found = []
-    for path in sorted((folder / "delivery").rglob("*.mcap")):
+    for name, find in ("MTCNN", faces_in), ("OpenCV's cascade", faces_by_cascade):
+        found = [bool(find(p)) for clip in options.faces.iterdir() for p in pictures_of(clip)]
+        print(f"{name}, source: a face in {sum(found)} of {len(found)} frames")
+        found = list(judged(folder / "delivery", find, options.keep))
+        print(f"{name}, delivered: a face in {sum(found)} of {len(found)} frames")
+
+
+def judged(delivery: Path, find: Callable, keep: Path | None) -> Iterator[bool]:
+    for path in sorted(delivery.rglob("*.mcap")):
         with hflow.Episode.open(path) as episode:
             for number, frame in enumerate(episode.frames(*episode.cameras)):
-                boxes = faces_in(picture := Image.fromarray(frame.array))
-                found.append(bool(boxes))
-                if boxes:
+                if boxes := find(picture := Image.fromarray(frame.array)):
                     print(f"  {path.stem}, frame {number}: {np.round(boxes).tolist()}")
-                if options.keep and (boxes or number % 20 == 0):
-                    options.keep.mkdir(exist_ok=True)
-                    picture.save(options.keep / f"{path.stem}_{number:03}.png")
-    print(f"delivered: a face in {sum(found)} of {len(found)} frames")
+                if keep and (boxes or number % 20 == 0):
+                    keep.mkdir(exist_ok=True)
+                    picture.save(keep / f"{path.stem}_{number:03}.png")
+                yield bool(boxes)
 
 
 @dataclasses.dataclass(frozen=True)
