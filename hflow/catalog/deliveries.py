@@ -116,6 +116,14 @@ def redactions_in(reader: Reader, chain: Sequence[Delivery]) -> list[str]:
     return [row["redaction"] for row in reader.stream(query)]
 
 
+def unwithdrawn(reader: Reader, names: Iterable[str]) -> list[tuple[str, str]]:
+    """Each of these deliveries, with each of its episodes that no increment has withdrawn."""
+    rows = reader.stream(f"""
+        SELECT DISTINCT delivery, episode_id FROM deliveries
+        WHERE withdrawn_by ISNULL AND {reader.among("delivery", names)}""")
+    return [(row["delivery"], row["episode_id"]) for row in rows]
+
+
 def episodes_in(reader: Reader, folders: Iterable[str], files: Iterable[str]) -> set[str]:
     """Those that left in a folder, or in a file of their own, that had one of these hashes."""
     rows = reader.stream(f"""

@@ -6,10 +6,11 @@ Neither the name nor the recipient reaches the exporter, so neither changes a by
 import json
 import secrets
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -25,7 +26,7 @@ from hflow.curate.outgoing import Outgoing
 from hflow.errors import HflowError, NotFoundError, UsageError, choices
 from hflow.exporters.checksums import hash_of_all, hashes_under, written_checksums
 from hflow.exporters.content_keys import content_keys
-from hflow.exporters.increments import Increment
+from hflow.exporters.increments import WITHDRAW, Increment
 from hflow.exporters.interface import FOR_BUYERS, Exporter
 from hflow.exporters.job import ExportReport
 from hflow.exporters.origins import note_origin
@@ -60,9 +61,28 @@ class DeliveryDraft:
         _require_new_name(terms.name, earlier)
         self._chain = _chain_to(terms.since, earlier)
         self._recipient = _recipient(terms.recipient, self._chain)
-        self._passed_over = _passed_over(self._chain, self._recipient, earlier)
+        self._doubts = list(self._of_other_deliveries(earlier))
         self._increment: Increment | None = None
         self._delivered: list[DeliveredRow] = []
+
+    def _of_other_deliveries(self, earlier: dict[str, Delivery]) -> Iterator[str]:
+        """Warnings of what the recipient has had apart from what an increment builds on."""
+        if not (self._chain and (recipient := self._recipient)):
+            return
+        since, order, reader = self._chain[0].name, list(earlier), self._catalog.reader()
+        theirs = {n for n, d in earlier.items() if _folded(d.recipient or "") == _folded(recipient)}
+        if later := [name for name in order[order.index(since) + 1 :] if name in theirs]:
+            yield (
+                f"{recipient} has also had {some(later)}, which --since {since} does not count. "
+                "Such episodes may have been sent again, and none of them is withdrawn"
+            )
+        held = deliveries.unwithdrawn(reader, theirs - {each.name for each in self._chain})
+        revoked = revoked_among(reader, {episode_id for _, episode_id in held}) if held else ()
+        if names := sorted({name for name, episode_id in held if episode_id in revoked}):
+            yield (
+                f"{recipient} also has revoked episodes in {some(names)}, which {WITHDRAW} does "
+                "not list. Make an increment on each of those too"
+            )
 
     def narrowed(
         self,
@@ -74,15 +94,15 @@ class DeliveryDraft:
     ) -> Outgoing:
         """What the exporter is to write. For an increment, `folder` gains what to withdraw."""
         report, rows, self._plans = self._report, manifest._read(ROWS), plans
+        self._name_fields = sorted(pseudonyms._further)
         self._keys = content_keys(manifest, report.format, self._exporter, pseudonyms, plans.key_of)
         if (since := self._terms.since) is None:
             self._rows = manifest.table(split)
             return manifest
         reader = self._catalog.reader()
         held = deliveries.held_after(reader, self._chain)
-        _require_as_much_redaction(
-            deliveries.redactions_in(reader, self._chain), plans.redaction, since
-        )
+        earlier = map(json.loads, deliveries.redactions_in(reader, self._chain))
+        _require_as_much_redaction(earlier, plans.redaction, pseudonyms, since)
         if split not in (None, *manifest.splits, *(each.row.split for each in held.values())):
             known = choices(str(split), manifest.splits)
             raise NotFoundError(f"manifest {manifest.reference} has no split {split!r}. {known}")
@@ -115,7 +135,7 @@ class DeliveryDraft:
             self._delivered.append(
                 DeliveredRow(
                     canonical_sha256=row.pop("sha256"),
-                    redaction=_described(self._plans, row["episode_id"]),
+                    redaction=_described(self._plans, row["episode_id"], self._name_fields),
                     content_key=self._keys[place],
                     files=files.get(place, {}),
                     **row,
@@ -126,12 +146,9 @@ class DeliveryDraft:
         """The folder is whole whatever happens here, so a failure is only a warning."""
         report, terms, store = self._report, self._terms, self._catalog.store
         note_origin(report.folder, store.root.uri, {row.episode_id for row in self._delivered})
-        if self._passed_over:  # not earlier, as some formats write the warnings into the folder
-            report.warnings.append(
-                f"{self._recipient} has also had {some(self._passed_over)}, which --since "
-                f"{terms.since} does not count. Such episodes may have been sent again, and none "
-                "of them is withdrawn"
-            )
+        report.warnings += (
+            self._doubts
+        )  # not earlier, as some formats write warnings into the folder
         generated = f"{report.format}-{now():%Y%m%d}-{secrets.token_hex(3)}"
         delivery = Delivery(
             name=terms.name or generated,
@@ -194,16 +211,6 @@ def _recipient(given: str | None, chain: list[Delivery]) -> str | None:
     return theirs
 
 
-def _passed_over(
-    chain: list[Delivery], recipient: str | None, earlier: dict[str, Delivery]
-) -> list[str]:
-    """The recipient's deliveries that came after the one that an increment builds on."""
-    if not (chain and recipient):
-        return []
-    later = list(earlier.values())[list(earlier).index(chain[0].name) + 1 :]
-    return [each.name for each in later if _folded(each.recipient or "") == _folded(recipient)]
-
-
 def _folded(name: str) -> list[str]:
     return unicodedata.normalize("NFKC", name).casefold().split()
 
@@ -215,12 +222,16 @@ def _author(given: str | None) -> str | None:
     return None
 
 
-def _require_as_much_redaction(earlier: Iterable[str], redaction: Redaction, since: str) -> None:
+def _require_as_much_redaction(
+    earlier: Iterable[dict[str, Any]], redaction: Redaction, pseudonyms: Pseudonyms, since: str
+) -> None:
     """Otherwise one forgotten option would send every episode again, with nothing hidden."""
-    options = asdict(redaction)
-    stated = ({k: v for k, v in json.loads(text).items() if k in options} for text in earlier)
-    lacking = {flag for each in stated for flag in Redaction(**each)._as_flags()}
-    lacking -= redaction._as_flags()
+    lacking = set[str]()
+    for stated in earlier:
+        then = Redaction(**{option: stated[option] for option in asdict(redaction).keys() & stated})
+        lacking |= then._as_flags() - redaction._as_flags()
+        fields = () if pseudonyms.keeps_names else stated.get("name_fields", ())
+        lacking |= {f"--name-field {each}" for each in fields if not pseudonyms.is_a_name(each)}
     if lacking:
         raise UsageError(
             f"the delivery {since} was redacted with {' '.join(sorted(lacking))}, and this one "
@@ -228,8 +239,8 @@ def _require_as_much_redaction(earlier: Iterable[str], redaction: Redaction, sin
         )
 
 
-def _described(plans: Plans, episode_id: str) -> str | None:
-    if (plan := plans.by_episode.get(episode_id)) is None:
-        return None
-    asked = asdict(plan.redaction) | {"regions": len(plan.regions)}
-    return json.dumps({key: value for key, value in asked.items() if value}, ensure_ascii=False)
+def _described(plans: Plans, episode_id: str, name_fields: list[str]) -> str | None:
+    plan = plans.by_episode.get(episode_id)
+    asked = asdict(plan.redaction) | {"regions": len(plan.regions)} if plan else {}
+    stated = {key: value for key, value in (asked | {"name_fields": name_fields}).items() if value}
+    return json.dumps(stated, ensure_ascii=False) if stated else None

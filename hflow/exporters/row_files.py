@@ -18,7 +18,8 @@ LISTING = "hflow_episodes.jsonl"
 ID_DIGITS = 12
 """The fewest that a format puts in a file's name."""
 BY_ID, CLIP = re.compile(rf"(?<![0-9a-f])[0-9a-f]{{{ID_DIGITS}}}"), re.compile(r"[-c](\d+)")
-BY_NUMBER = re.compile(r"(?:([^/]+)/)?episode_(\d+)")
+BY_NUMBER = re.compile(r"(?:(.+)/)?episode_(\d+)[./].+")
+"""The last file or folder of such a name, since a user may call a camera or a split so too."""
 
 
 def places_of(rows: pa.Table) -> list[Place]:
@@ -81,6 +82,6 @@ def _by_number(
         in_split[split, counts[split]] = place
         counts[split] += 1
     for path in paths:
-        if match := BY_NUMBER.search(path):
+        if match := BY_NUMBER.fullmatch(path):
             split, number = match[1], int(match[2])
             yield in_split[split, number] if split and format == "hdf5" else listed[number][1], path

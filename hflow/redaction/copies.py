@@ -79,7 +79,11 @@ class RedactedEpisode:
                 writer.add_metadata(MetadataRecord(record.name, {**record.values, **note}))
             for attachment in self._attachments:
                 writer.add_attachment(attachment)
-            self._write_others(writer)
+            if not self._write_others(writer) + self.outcome.frames:
+                raise RedactionError(
+                    f"the redaction leaves no message of episode {self._plan.episode_id}, so "
+                    "nothing was written. Drop fewer topics, or curate without that episode."
+                )
             cameras = []
             for stream, video in self._videos.items():
                 (channel,) = stream.channels
@@ -143,7 +147,8 @@ class RedactedEpisode:
             f"it out with --drop-topic {topic}, or make it a camera that the step searches."
         )
 
-    def _write_others(self, writer: McapWriter) -> None:
+    def _write_others(self, writer: McapWriter) -> int:
+        """Says how many messages it wrote."""
         file = self._episode._file
         new_ids, groups = np.zeros(max(file.channels) + 1, np.uint16), defaultdict(list)
         for stream, is_media in self._others.items():
@@ -161,6 +166,7 @@ class RedactedEpisode:
                 batch.heads["channel"] = new_ids[batch.heads["channel"]]
                 writer.add_messages(group, batch)
         writer.flush()
+        return sum(len(rows) for parts in groups.values() for rows in parts)
 
 
 def _boxes_of(plan: Plan, store: Store) -> dict[str, dict[str, list[Boxes]]]:

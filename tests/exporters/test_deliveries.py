@@ -304,3 +304,28 @@ def test_a_delivery_that_an_increment_passes_over_is_named(export):
     export("one", "task = 'task 0'", recipient="Acme")
     export("two", "task < 'task 2'", since="one")
     assert "Acme has also had two" in export("three", since="one").warnings[0]
+
+
+@pytest.mark.slow
+def test_an_increment_names_other_deliveries_that_hold_a_revoked_episode(workspace, export, ids):
+    export("old", recipient="Acme")
+    export("theirs", recipient="Zenith")
+    export("one", recipient="Acme")
+    workspace.revoke(ids[0], "asked")
+    assert "also has revoked episodes in old, which" in str(export("two", since="one"))
+
+
+@pytest.mark.slow
+def test_an_increment_may_not_forget_a_field_of_names(workspace, export, ids):
+    workspace.label(ids[0], {"witness": "Di Okafor"})
+    export("one", "task = 'task 0'", name_fields="witness")
+    with pytest.raises(hflow.HflowError, match="one was redacted with --name-field witness"):
+        export("two", since="one")
+    assert export("two", since="one", name_fields="witness").episodes == 2
+
+
+@pytest.mark.slow
+def test_a_camera_or_a_split_may_be_named_like_an_episode(workspace, export):
+    export("joined", to="lerobot", cameras=f"episode_9={FRONT}")
+    export("apart", to="hdf5", split="'episode_9'")
+    assert sorted(len(row["files"]) for row in recorded(workspace)) == [0] * 3 + [1] * 3

@@ -443,6 +443,10 @@ def test_lost_boxes_are_refused(own, tmp_path):
         delivered(own, tmp_path)
 
 
+def test_a_redaction_that_leaves_nothing_is_refused(shot, tmp_path):
+    assert "leaves no message" in refusal(shot, tmp_path, Redaction(drop_topics="*"))
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
