@@ -25,7 +25,7 @@ def test_it_is_kept_and_stays_out_of_manifests_under_any_pipeline(workspace, tmp
     workspace.curate("all", "SELECT episode_id FROM episodes")
     assert workspace.manifest("all").table()["episode_id"].to_pylist() == [second["episode_id"]]
     workspace.report(out=tmp_path / "report.html")
-    assert "no person has discarded it" in (tmp_path / "report.html").read_text()
+    assert "as a discarded attempt" in (tmp_path / "report.html").read_text()
 
 
 def test_a_release_or_a_label_undoes_it(workspace):
