@@ -12,7 +12,7 @@ LOWEST_TESTS := $(addprefix tests/, \
   release/test_format_1.py report/test_report.py store/test_buckets.py test_docs.py \
   ui/test_serving.py video/test_pictures.py)
 
-.PHONY: quickstart collect test test-slow test-buckets test-durability test-airflow test-docs test-ui test-installed test-upgrade test-lowest bench-recorder lint format constraints
+.PHONY: quickstart collect test test-slow test-buckets test-azure test-durability test-airflow test-docs test-ui test-installed test-upgrade test-lowest bench-recorder lint format constraints
 
 quickstart: $(VENV)/.core  ## Try it: make quickstart [RECORDINGS=folder]
 	@$(BIN)/python quickstart/run.py $(if $(RECORDINGS),"$$RECORDINGS")
@@ -29,6 +29,9 @@ test-slow: $(VENV)/.dev  ## Real footage, property tests, and tests that start p
 
 test-buckets: $(VENV)/.dev  ## Sources and workspaces on a real S3 server
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'buckets and not (durability or airflow or docs or formats or ui)'
+
+test-azure: $(VENV)/.dev  ## The same on Azure's emulator: npm install azurite
+	$(BIN)/pytest -m azure tests/store
 
 test-durability: $(VENV)/.dev  ## The slow ones: kills, full disks, outages and racing writers
 	$(BIN)/pytest --numprocesses auto -m durability
@@ -110,5 +113,5 @@ $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	@touch $@ $(VENV)/.ui $(VENV)/.core
 
 $(VENV)/.airflow: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[dev,celery]'
+	$(INSTALL) '.[dev,celery]' apache-airflow-providers-cncf-kubernetes statsd
 	@touch $@ $(VENV)/.dev $(VENV)/.core

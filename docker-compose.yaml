@@ -9,6 +9,10 @@ x-airflow: &airflow
   build: .
   user: "${AIRFLOW_UID:-50000}:0"
   restart: unless-stopped
+  # All of it: keys of buckets and models, and Airflow's own settings. What is set below wins.
+  env_file:
+    - path: .env
+      required: false # so that the message for a missing one is "run make .env"
   environment: &environment
     AIRFLOW__API__BASE_URL: http://127.0.0.1:${AIRFLOW_PORT:-8080}
     AIRFLOW__API__SECRET_KEY: ${AIRFLOW_SECRET_KEY:?run make .env}
@@ -32,11 +36,12 @@ x-airflow: &airflow
     AIRFLOW__WORKERS__MIN_HEARTBEAT_INTERVAL: "1"
     AIRFLOW__WORKERS__MAX_FAILED_HEARTBEATS: "15"
     OPENBLAS_NUM_THREADS: "1"
-    # Passed on only if they are set.
+    # These may also come from your shell.
     HFLOW_SOURCES:
     HFLOW_WORKSPACE:
     AWS_ACCESS_KEY_ID:
     AWS_SECRET_ACCESS_KEY:
+    AWS_SESSION_TOKEN:
     AWS_REGION:
     AWS_ENDPOINT_URL:
     AWS_ALLOW_HTTP:
@@ -113,6 +118,13 @@ services:
     healthcheck:
       <<: *patience
       test: [CMD, airflow, jobs, check, --job-type, SchedulerJob, --local]
+
+  triggerer:
+    <<: *airflow
+    command: [airflow, triggerer, --skip-serve-logs]
+    healthcheck:
+      <<: *patience
+      test: [CMD, airflow, jobs, check, --job-type, TriggererJob, --local]
 
   worker:
     <<: *airflow

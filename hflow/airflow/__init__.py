@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from hflow.extras import needing
 
-__all__ = ["catalog_asset", "curation_dag", "pipeline_dag", "trigger", "up"]
+__all__ = ["catalog_asset", "curation_dag", "manifest_asset", "pipeline_dag", "trigger", "up"]
 
 if TYPE_CHECKING:
-    from hflow.airflow.assets import catalog_asset
+    from hflow.airflow.assets import catalog_asset, manifest_asset
     from hflow.airflow.curating import curation_dag
     from hflow.airflow.following import trigger
     from hflow.airflow.local import up
@@ -20,6 +20,7 @@ else:
     _HOMES = {
         "catalog_asset": "assets",
         "curation_dag": "curating",
+        "manifest_asset": "assets",
         "pipeline_dag": "processing",
         "trigger": "following",
         "up": "local",

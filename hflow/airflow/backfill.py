@@ -64,8 +64,11 @@ class Backfill:
     def of(cls, values: Mapping[str, Any]) -> Self:
         return cls(**{name: values[name] for name in cls.__annotations__})
 
+    def with_steps(self, usual: Request) -> Request:
+        return replace(usual, steps=self.steps or (), force=self.force, refresh=self.refresh)
+
     def applied_to(self, usual: Request, store: Store, folder: Path) -> Request:
-        request = replace(usual, steps=self.steps or (), force=self.force, refresh=self.refresh)
+        request = self.with_steps(usual)
         if self.sources and self.sql:
             raise UsageError("give sources or sql, not both. A query can look at source_uri.")
         if self.sql:

@@ -1,57 +1,89 @@
-"""The DAG that keeps a manifest up to date with the catalog."""
+"""The DAG that keeps a manifest, and its export, up to date with the catalog."""
 
 import inspect
-import logging
 from collections.abc import Mapping
 from typing import Any
 
-from airflow.sdk import DAG, task
+from airflow.sdk import DAG, Asset, get_current_context, task
 from airflow.sdk.exceptions import AirflowSkipException
 
-from hflow.airflow.assets import asset_of
-from hflow.airflow.dag_file import anchored, callers_folder, with_defaults
-from hflow.airflow.task_ids import LOGGER
+from hflow.airflow.assets import asset_of, asset_of_manifest
+from hflow.airflow.connections import Connections
+from hflow.airflow.dag_file import anchored, callers_folder, with_anchored_files, with_defaults
+from hflow.airflow.exporting import Export
+from hflow.airflow.task_log import log, logged
+from hflow.curate.manifest import Manifest
 from hflow.curate.manifest_store import require_name
 from hflow.curate.query import Query
-from hflow.errors import NotFoundError
 from hflow.workspace import Workspace
 from hflow.workspace.arguments import PathLike
 
-log = logging.getLogger(LOGGER)
-
 
 def curation_dag(
-    name: str, sql: str, *, workspace: PathLike, dag_id: str | None = None, **options: Any
+    name: str,
+    sql: str,
+    *,
+    workspace: PathLike,
+    dag_id: str | None = None,
+    workspace_conn_id: str | None = None,
+    export: Mapping[str, Any] | None = None,
+    **options: Any,
 ) -> DAG:
     """A DAG that runs when the catalog changes, and pins a new version if the selection has.
 
+    `export` has arguments of `Workspace.export`, with which each version goes to the folder
+    `out_dir`/NAME/VERSION. Each version then gets an event of `manifest_asset`.
     The options are those of `Workspace.curate`, and of Airflow's `DAG`.
     """
     require_name(name)
     Query(sql)
-    root = anchored(workspace, callers_folder())
-    recipe = {
+    folder = callers_folder()
+    root = anchored(workspace, folder)
+    given = {
         n: options.pop(n) for n in inspect.signature(Workspace.curate).parameters if n in options
     }
+    recipe = with_anchored_files({"if_changed": True, **given}, folder)
+    exporter = None if export is None else Export.of(export, folder)
+    connections, asset = Connections.of(root, workspace_conn_id), asset_of_manifest(root, name)
     options = {"schedule": [asset_of(root)]} | with_defaults(options)
     with DAG(dag_id or f"curate_{name}", **options) as dag:
 
-        @task
+        @task(inlets=[asset_of(root), asset], outlets=[] if exporter else [asset])
         def curate() -> str:
-            return _pin(Workspace(root.uri), name, sql, recipe)
+            """Gives name@version."""
+            with logged(), connections.opened():
+                manifest = Workspace(root.uri).curate(name, sql, **recipe)
+                log.info("%r", manifest)
+            _skip_if_announced(asset, manifest)
+            if not exporter:
+                _announce(asset, manifest)
+            return manifest.reference
 
-        curate()
+        @task(task_id="export", inlets=[asset], outlets=[asset])
+        def export_it(reference: str) -> None:
+            assert exporter is not None
+            with logged(), connections.opened():
+                manifest = (opened := Workspace(root.uri)).manifest(reference)
+                _announce(asset, manifest, **exporter.write(opened, manifest))
+
+        pinned: Any = curate()
+        if exporter:
+            export_it(pinned)
     return dag
 
 
-def _pin(workspace: Workspace, name: str, sql: str, recipe: Mapping[str, Any]) -> str:
-    """Returns name@version."""
-    try:
-        before = workspace.manifest(name).version
-    except NotFoundError:
-        before = 0
-    manifest = workspace.curate(name, sql, **{"if_changed": True, **recipe})
-    log.info("%r", manifest)
-    if manifest.version == before:
-        raise AirflowSkipException(f"The selection is still that of {manifest.reference}.")
-    return manifest.reference
+def _skip_if_announced(asset: Asset, manifest: Manifest) -> None:
+    """Going by the event, a version whose task or export failed is taken up by the next run."""
+    own = _described(manifest)
+    for event in get_current_context()["inlet_events"][asset].ascending(False).limit(1):
+        if all((event.extra or {}).get(key) == own[key] for key in ("manifest", "created_at")):
+            raise AirflowSkipException(f"The selection is still that of {manifest.reference}.")
+
+
+def _announce(asset: Asset, manifest: Manifest, **more: Any) -> None:
+    get_current_context()["outlet_events"][asset].extra = _described(manifest) | more
+
+
+def _described(manifest: Manifest) -> dict[str, Any]:
+    facts = ("uri", "created_at", "commit", "episodes", "hours")
+    return {"manifest": manifest.reference, **{name: getattr(manifest, name) for name in facts}}

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+from collections.abc import Mapping
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ TASK_DEFAULTS = {
     "retry_delay": timedelta(seconds=30),
     "weight_rule": "upstream",  # batches are finished before more are begun
 }
+FILE_OPTIONS = ("features", "robot_profile")
 
 
 def callers_folder() -> Path:
@@ -24,6 +26,12 @@ def callers_folder() -> Path:
 def anchored(name: PathLike, folder: Path) -> Location:
     text = os.fspath(name)
     return locate(text if "://" in text or text.startswith("~") else folder / text)
+
+
+def with_anchored_files(options: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """Arguments of `curate` or `export`, some of which may name files."""
+    files = (name for name in FILE_OPTIONS if isinstance(options.get(name), str | os.PathLike))
+    return {**options, **{name: anchored(options[name], folder).uri for name in files}}
 
 
 def with_defaults(options: dict[str, Any]) -> dict[str, Any]:

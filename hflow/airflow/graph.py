@@ -1,6 +1,7 @@
 """The tasks that one batch goes through, and which waits for which."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from hflow.catalog.definition import INGEST
 from hflow.errors import PipelineError
@@ -8,7 +9,7 @@ from hflow.pipeline import Pipeline, define
 from hflow.run.remaining import stages_of
 from hflow.steps import Step
 
-PLACEMENTS = ("queue", "pool")
+PLACEMENTS = ("queue", "pool", "executor_config")
 
 
 @dataclass(frozen=True)
@@ -17,8 +18,8 @@ class Node:
     title: str
     steps: list[str]
     after: set[str]
-    placement: dict[str, str]
-    """Its queue and pool, if its steps name any."""
+    placement: dict[str, Any]
+    """Its queue, pool and executor_config, if its steps name any."""
 
 
 def nodes_of(pipeline: Pipeline) -> list[Node]:
@@ -45,14 +46,17 @@ def _is_cheap(step: Step) -> bool:
     return step._is_built_in and step.kind == "check" and not (step.setup or _placement([step]))
 
 
-def _placement(steps: list[Step]) -> dict[str, str]:
+def _placement(steps: list[Step]) -> dict[str, Any]:
     placement = {}
     for option in PLACEMENTS:
-        if len(names := {name for step in steps if (name := getattr(step, option))}) > 1:
+        given = {step.name: value for step in steps if (value := getattr(step, option))}
+        first = next(iter(given.values()), None)
+        if any(value != first for value in given.values()):
+            names = {own if isinstance(own, str) else f"that of {s}" for s, own in given.items()}
             raise PipelineError(
                 f"transforms run together in ingest, so they cannot have different {option}s "
                 f"({', '.join(sorted(names))}). Name one."
             )
-        if names:
-            placement[option] = names.pop()
+        if first:
+            placement[option] = first
     return placement

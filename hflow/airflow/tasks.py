@@ -13,15 +13,24 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from hflow.airflow.assets import asset_of
 from hflow.airflow.backfill import Backfill
+from hflow.airflow.connections import Connections
+from hflow.airflow.counts import counts_of, send_metrics, shortfall
 from hflow.airflow.graph import Node
-from hflow.airflow.task_ids import LOGGER, PLAN
+from hflow.airflow.listing import narrowed, part_of
+from hflow.airflow.step_secrets import serving_secrets, without_secrets
+from hflow.airflow.task_ids import PLAN
+from hflow.airflow.task_log import MOST_LISTED, failure_message, log, logged
+from hflow.catalog.definition import INGEST
 from hflow.catalog.deliveries import last_change
 from hflow.catalog.log import Log
 from hflow.catalog.records import Task
-from hflow.errors import HflowError, UsageError
+from hflow.errors import HflowError
 from hflow.pipeline import Pipeline
 from hflow.progress import Progress
 from hflow.run.engine import Execution
+from hflow.run.narrowing import DatedFolders
+from hflow.run.pool import WorkerOptions
+from hflow.run.report import failure_of
 from hflow.run.request import Request
 from hflow.run.scheduled import (
     Batching,
@@ -39,9 +48,7 @@ DISPATCH = "dispatch"
 """The key in XCom of the reference to the run's plan."""
 FOLLOWS_CHANGE = "follows_change"
 """A key in the conf of a run that a change to the pipeline called for."""
-MOST_LISTED = 5
-
-log = logging.getLogger(LOGGER)
+NOT_NEEDED = "No episode needs it."
 
 
 @dataclass(frozen=True)
@@ -53,22 +60,35 @@ class Tasks:
     execution: Execution
     folder: Path
     """The one that relative paths start from."""
+    connections: Connections
+    min_yield: float
+    dated_folders: DatedFolders | None
 
     def plan(self) -> list[int]:
         """Returns the batches' numbers."""
         context, store = get_current_context(), Store(self.workspace)
-        with _logged():
-            request = Backfill.of(context["params"]).applied_to(self.request, store, self.folder)
+        with self._connected(with_sources=True):
+            backfill, sources = Backfill.of(context["params"]), self.request.sources or ()
+            request = backfill.applied_to(self.request, store, self.folder)
+            part = {} if backfill.sources or backfill.sql else part_of(context, self.dated_folders)
+            if few := narrowed(part, sources, self.workspace, self.dated_folders):
+                request = few.applied_to(request)
             dispatched, plan = dispatch(store, request, self.batching, self.execution, _task())
-        dispatched = replace(dispatched, follows_change=FOLLOWS_CHANGE in context["params"])
-        log.info("%s", replace(plan, warnings=[], deferred={}))
+        dispatched = replace(
+            dispatched,
+            errors=list(map(without_secrets, dispatched.errors)),
+            follows_change=FOLLOWS_CHANGE in context["params"],
+        )
+        if plan.steps or plan.gate_changes or plan.outdated or not dispatched.files:
+            log.info("%s", replace(plan, warnings=[], deferred={}))
         for path, why in list(plan.deferred.items())[:MOST_LISTED]:
             log.warning("Left for the next run, as still being written: %s: %s", path, why)
-        for warning in plan.warnings:
+        for warning in [*(few.warnings if few else ()), *plan.warnings]:
             log.warning("Warning: %s", warning)
         log.info(
-            "Batches: %d. Episodes left for another run: %d.",
+            "Batches: %d, with %s to hash. Episodes left for another run: %d.",
             dispatched.batches,
+            plural(dispatched.files, "new recording"),
             dispatched.backlog,
         )
         context["ti"].xcom_push(DISPATCH, asdict(dispatched))
@@ -76,16 +96,25 @@ class Tasks:
 
     def run(self, node: Node) -> None:
         context, dispatched = get_current_context(), _dispatched()
-        if not (dispatched and dispatched.run_id and set(node.steps) & set(dispatched.steps)):
-            raise AirflowSkipException("No episode needs it.")
+        is_planned = dispatched and set(node.steps) & set(dispatched.steps)
+        if not (dispatched and dispatched.run_id and (is_planned or dispatched.files)):
+            raise AirflowSkipException(NOT_NEEDED)
         # Clearing a task gives it all its retries again, on top of the tries that it has had.
         cleared_tries = max(0, context["ti"].max_tries - (context["task"].retries or 0))
-        share = Share(dispatched.run_id, node.steps, _task(), cleared_tries)
+        request = Backfill.of(context["params"]).with_steps(self.request)
+        share = Share(dispatched.run_id, node.steps, _task(), cleared_tries, request)
         file = self.request.pipeline if isinstance(self.request.pipeline, Path) else None
-        execution = replace(self.execution, on_progress=_log_progress)
         signal.signal(signal.SIGTERM, _interrupt)
-        with _logged():
+        with self._connected(with_sources=node.name == INGEST), serving_secrets() as environment:
+            execution = replace(
+                self.execution,
+                on_progress=_log_progress,
+                worker_options=WorkerOptions(environment, prints_to_stdout=True),
+                without_secrets=without_secrets,
+            )
             outcome = run_share(Store(self.workspace), self.pipeline, file, share, execution)
+        if not (is_planned or outcome.is_assigned):
+            raise AirflowSkipException(NOT_NEEDED)
         log.info("Processed %s.", plural(outcome.processed, "episode"))
         if outcome.waiting:
             log.warning("Waiting for an earlier step: %s.", plural(outcome.waiting, "episode"))
@@ -93,58 +122,59 @@ class Tasks:
             detail = number < MOST_LISTED and failed.traceback
             name = f"{outcome.intake.episodes[failed.episode_id].name} ({failed.episode_id[:12]})"
             log.error("Step %s failed on %s: %s", failed.step, name, detail or failed.error)
-        if outcome.failures:
-            raise HflowError(f"{plural(len(outcome.failures), 'failure')}. Other results are kept.")
+        failures = [failure_of(result, outcome.intake) for result in outcome.failures]
+        if message := failure_message(failures, outcome.errors):
+            raise HflowError(f"{message}\nOther results are kept.")
 
     def report(self) -> None:
         """It alone decides whether the run is green, since the tasks beside it do not fail it."""
         if not (dispatched := _dispatched()):
             raise AirflowFailException(f"There is no plan. See the log of the task `{PLAN}`.")
-        with _logged():
+        with self._connected():
             report = tally(Store(self.workspace), self.pipeline, dispatched)
         log.log(logging.INFO if report.succeeded else logging.ERROR, "%s", report)
-        if not report.succeeded:
-            raise AirflowFailException("Some of the planned work is not done.")
+        send_metrics(report, get_current_context()["ti"].dag_id)
+        if too_few := shortfall(report, self.min_yield):
+            log.error("%s", too_few)
+        if errors := failure_message(report.failures, [*filter(None, [too_few]), *report.errors]):
+            raise AirflowFailException(errors)
 
     def announce(self) -> None:
         """Covers changes from elsewhere too, such as people's labels."""
         context, asset = get_current_context(), asset_of(self.workspace)
         latest = context["inlet_events"][asset].ascending(False).limit(1)
-        with _logged():
+        with self._connected():
             if self._unfinished():  # or half of a corpus might be pinned as a manifest
                 raise AirflowSkipException("The run that continues this one will announce it.")
-            commit, entry = last_change(Log(Store(self.workspace)))
-        # A workspace that was made anew can come to the same number.
-        state: dict[str, Any] = {"commit": commit, "time": entry and entry.time}
-        if not entry or any(event.extra == state for event in latest):
-            raise AirflowSkipException("The catalog has not changed.")
+            commit, entry = last_change(Log(store := Store(self.workspace)))
+            # A workspace that was made anew can come to the same number.
+            state: dict[str, Any] = {"commit": commit, "time": entry and entry.time}
+            if not entry or any(state.items() <= (e.extra or {}).items() for e in latest):
+                raise AirflowSkipException("The catalog has not changed.")
+            if dispatched := _dispatched():
+                state |= counts_of(tally(store, self.pipeline, dispatched))
         context["outlet_events"][asset].extra = state
 
     def continuation(self) -> dict[str, Any]:
         """The parameters of the run that is to follow at once."""
-        with _logged():
+        with self._connected():
             if not (dispatched := self._unfinished()):
                 raise AirflowSkipException("There is no backlog to go on with.")
-        conf = Backfill.of(get_current_context()["params"]).continued(dispatched)
+        context = get_current_context()
+        conf = Backfill.of(context["params"]).continued(dispatched)
+        conf |= part_of(context, self.dated_folders)
         return conf | ({FOLLOWS_CHANGE: True} if dispatched.is_outdated_by(self.pipeline) else {})
+
+    @contextmanager
+    def _connected(self, *, with_sources: bool = False) -> Iterator[None]:
+        with logged(), self.connections.opened(with_sources=with_sources):
+            yield
 
     def _unfinished(self) -> Dispatch | None:
         """The run's plan, if another run is to follow it."""
         dispatched, store = _dispatched(), Store(self.workspace)
         goes_on = dispatched and needs_another_run(store, self.pipeline, dispatched)
         return dispatched if goes_on else None
-
-
-@contextmanager
-def _logged() -> Iterator[None]:
-    """Our errors say enough in a line. One that comes of a wrong call is not worth a retry."""
-    try:
-        yield
-    except HflowError as error:
-        log.error("%s", error)
-        raise (
-            AirflowFailException(str(error)) if isinstance(error, UsageError) else error
-        ) from None
 
 
 def _interrupt(number: int, frame: object) -> None:

@@ -10,12 +10,24 @@ from typing import NamedTuple
 
 from hflow.catalog import queries
 from hflow.catalog.reader import Reader
-from hflow.catalog.records import Inputs, Label, Record, Registration, Result, Retraction
+from hflow.catalog.records import (
+    FileOutcome,
+    Inputs,
+    Label,
+    Record,
+    Registration,
+    Result,
+    Retraction,
+)
 from hflow.catalog.retraction import changed_fields, readers_of, with_dependants
 from hflow.catalog.watched_metadata import WatchedMetadata, changed_outside, merged_fields
 
 CONTESTED_BY = ("results", "retractions", "labels", "registrations")
 """The tables in which another writer's row can put a commit about the same episode in doubt."""
+
+
+class OvertakenError(Exception):
+    """A batch's plan for some files is not committed, and has to be made again."""
 
 
 class Sorted(NamedTuple):
@@ -46,8 +58,13 @@ def sort_out(reader: Reader, results: Sequence[Result], contested: Collection[st
 def late_retractions(
     reader: Reader, records: Iterable[Record], contested: Collection[str]
 ) -> list[Retraction]:
-    """Of the results that the records outdate, and that their writer has not seen."""
+    """Of the results that the records outdate, and that their writer has not seen.
+
+    Raises `OvertakenError` for a batch's plan, which rests on who came to an episode first.
+    """
     own = [each for each in records if getattr(each, "episode_id", None) in contested]
+    if any(isinstance(each, FileOutcome) for each in own):
+        raise OvertakenError
     retractions = [each for each in own if type(each) is Retraction]
     registered = {each.episode_id: each for each in own if isinstance(each, Registration)}
     changed: dict[str, dict[str, str | None]] = {}

@@ -292,7 +292,10 @@ def last_release(reader: Reader) -> str | None:
 def assignments(reader: Reader, run_id: str | None, batch: int | None) -> dict[str, list[str]]:
     """Names of steps by episode, for one batch or for all."""
     query = "FROM stored.assignments WHERE run_id = ? AND batch = coalesce(?, batch)"
-    return {row["episode_id"]: row["steps"] for row in reader.stream(query, run_id, batch)}
+    found: dict[str, list[str]] = {}
+    for row in reader.stream(query, run_id, batch):  # each copy of a recording may add some
+        found[row["episode_id"]] = [*dict.fromkeys(found.get(row["episode_id"], []) + row["steps"])]
+    return found
 
 
 class Effort(NamedTuple):

@@ -72,6 +72,37 @@ class Assignment:
 
 
 @dataclass(frozen=True)
+class AssignedFile:
+    """An MCAP file that a batch is to hash, as it looked when it was listed."""
+
+    TABLE: ClassVar = "assigned_files"
+    batch: int
+    position: int
+    """In the listing."""
+    uri: str
+    size_bytes: int
+    modified_ns: int
+    etag: str | None
+    sidecars: list[str]
+    """Their names."""
+
+
+@dataclass(frozen=True)
+class FileOutcome:
+    """What came of an assigned file: an episode, an error, or a reason to leave it for later."""
+
+    TABLE: ClassVar = "file_outcomes"
+    uri: str
+    episode_id: str | None
+    is_new: bool
+    """Whether the catalog lacked that episode before the run."""
+    error: str | None
+    why_deferred: str | None
+    warnings: list[str]
+    """About any of the files of its commit."""
+
+
+@dataclass(frozen=True)
 class Sighting:
     """An episode as it was found at one place, and how its file looked then."""
 

@@ -44,6 +44,16 @@ _COLUMNS: dict[str, dict[str, str]] = {
         "log_url": TEXT,
     },
     "assignments": {"run_id": TEXT, "batch": INTEGER, "episode_id": TEXT, "steps": TEXTS},
+    "assigned_files": {
+        **dict.fromkeys(("run_id", "uri", "etag"), TEXT),
+        **dict.fromkeys(("batch", "position", "size_bytes", "modified_ns"), INTEGER),
+        "sidecars": TEXTS,
+    },
+    "file_outcomes": {
+        **dict.fromkeys(("run_id", "uri", "episode_id", "error", "why_deferred"), TEXT),
+        "is_new": FLAG,
+        "warnings": TEXTS,
+    },
     "sources": {
         "episode_id": TEXT,
         "run_id": TEXT,
@@ -218,6 +228,8 @@ def sort_order(table: str) -> tuple[str, ...]:
         "revoked_people": ("name",),
         "deliveries": ("run_id",),
         "assignments": ("run_id", "batch", "episode_id"),
+        "assigned_files": ("run_id", "position"),
+        "file_outcomes": ("run_id", "uri"),
         "results": ("step_key", "episode_id"),
         "measurements": ("name", "step_key", "episode_id"),
     }.get(table, ("episode_id",))

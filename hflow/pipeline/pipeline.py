@@ -17,7 +17,10 @@ from hflow.steps.step import Kind, Options, Step, step, verdict_name
 from hflow.video.settings import Encoding
 
 F = TypeVar("F", bound=Callable[..., Any])
-ADDABLE_OPTIONS = ("critical", "on_quarantined", "timeout_s", "retries", "queue", "pool")
+ADDABLE_OPTIONS = (
+    *("critical", "on_quarantined", "timeout_s", "retries"),
+    *("queue", "pool", "executor_config"),
+)
 
 
 class Pipeline:
@@ -86,8 +89,8 @@ class Pipeline:
         """Add a ready-made step, or change a built-in one.
 
         Settings are values for its parameters, or `critical`, `on_quarantined`, `timeout_s`,
-        `retries`, `queue` and `pool`. A `prefix` goes before its name and its measurements, to add
-        it a second time.
+        `retries`, `queue`, `pool` and `executor_config`. A `prefix` goes before its name and its
+        measurements, to add it a second time.
         """
         if not isinstance(step, Step):
             raise PipelineError(

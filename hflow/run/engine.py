@@ -5,15 +5,15 @@ import time
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
-from contextlib import closing
-from dataclasses import dataclass, replace
+from contextlib import closing, nullcontext
+from dataclasses import dataclass, field, replace
 
 from hflow.catalog import queries
 from hflow.catalog.catalog import Catalog
 from hflow.catalog.corrections import NEW_SIGNALS
 from hflow.catalog.definition import Definition
 from hflow.catalog.reader import Reader
-from hflow.catalog.records import Record, Result, Run, Sighting, Task, now
+from hflow.catalog.records import Original, Record, Result, Run, Sighting, Task, now
 from hflow.catalog.revocations import source_hashes
 from hflow.errors import UsageError
 from hflow.processes import available_cores
@@ -21,7 +21,7 @@ from hflow.progress import OnProgress, Progress
 from hflow.run.executor import Executor
 from hflow.run.jobs import Ingestion, Job, Upstream
 from hflow.run.planner import RunPlan, owners_of, plan_run
-from hflow.run.pool import Finished, InProcess, Pool
+from hflow.run.pool import Finished, InProcess, Pool, WorkerOptions
 from hflow.run.remaining import Assigned, Left, remaining, stages_of
 from hflow.run.report import RunReport, failure_of, report_on
 from hflow.run.request import LoadedPipeline, Request, open_for
@@ -38,6 +38,7 @@ WORK_WITHOUT_INGEST = 0.02
 """Of a source's bytes, as a first guess at how long an episode will take."""
 REFRESH = "refresh"
 """The stage before all others, in which files are replaced. What follows depends on its outcome."""
+ERROR_TEXTS = ("error", "traceback", "why_not")
 MOST_REPEATS = 3
 """Of a stage, for episodes whose labels or earlier results changed while its steps ran."""
 
@@ -53,6 +54,9 @@ class Execution:
     """Called with a step's exception, when there are no workers."""
     on_warning: Callable[[str], None] = lambda warning: None
     """Called before anything is written, if the run would cost some episodes their files."""
+    worker_options: WorkerOptions = field(default_factory=WorkerOptions)
+    without_secrets: Callable[[str], str] | None = None
+    """Applied to what is stored of a step's errors."""
 
     def __post_init__(self) -> None:
         if self.workers is not None and self.workers < 0:
@@ -89,13 +93,21 @@ def begin(
     """Commit the plan's records and its pipeline. False if there is no change."""
     records, definition, active = [*plan.records, *more], plan.definition, catalog.snapshot.pipeline
     if keep_sources:
-        for episode_id in originals_to_keep(catalog.reader(definition), plan.intake)[0]:
-            records += keep(episode_id, plan.intake.files[episode_id][0], catalog.writable_store)
+        records += kept_originals(catalog, plan)
     changed = not (active and active == definition and active.added == definition.added)
     if not (changed or plan.needs.assigned or records):
         return False
     catalog.commit(run.run_id, [*records, run], activate=definition if changed else None)
     return True
+
+
+def kept_originals(catalog: Catalog, plan: RunPlan) -> list[Original]:
+    """Copy them into the workspace, and give the records to commit."""
+    return [
+        original
+        for each in originals_to_keep(catalog.reader(plan.definition), plan.intake)[0]
+        for original in keep(each, plan.intake.files[each][0], catalog.writable_store)
+    ]
 
 
 def originals_to_keep(reader: Reader, intake: Intake) -> tuple[list[str], list[str]]:
@@ -120,10 +132,11 @@ def execute(
     assigned: Assigned,
     execution: Execution,
     only: Collection[str] | None = None,
+    workers: Pool | InProcess | None = None,
 ) -> ResultWriter:
     """Do what is left of the assigned steps, or of `only` some of them, by stages.
 
-    The writer knows the episodes done, and the failures.
+    The writer knows the episodes done, and the failures. `workers` that are given stay alive.
     """
     definition, ingest = loaded.definition, loaded.definition.ingest.name
     writer = ResultWriter(catalog, run_id, owners_of(definition, catalog.snapshot))
@@ -139,10 +152,11 @@ def execute(
                 del steps[ingest]
         known = with_metadata_of(reader, intake, catalog.contested.intersection(left))
         jobs = _jobs(reader, run_id, known, left)
-        _work_through(stage, jobs, intake, runner, writer, execution.on_progress)
+        _work_through(stage, jobs, intake, runner, writer, execution)
         writer.commit()
 
-    with closing(_runner(catalog.store, loaded, execution)) as runner:
+    runner = workers or runner_for(catalog.store, loaded, execution)
+    with nullcontext() if workers else closing(runner):
         try:
             for stage, names in (refreshes | stages_of(definition)).items():
                 do(stage, names, assigned)
@@ -208,12 +222,12 @@ def _ingestions(reader: Reader, intake: Intake, left: Left) -> dict[str, Ingesti
     }
 
 
-def _runner(store: Store, loaded: LoadedPipeline, execution: Execution) -> Pool | InProcess:
+def runner_for(store: Store, loaded: LoadedPipeline, execution: Execution) -> Pool | InProcess:
     executor = Executor(loaded.pipeline, store, execution.on_error)
     if execution.workers == 0:
         return InProcess(executor)
     size = execution.workers or available_cores()
-    return Pool(size, loaded.file or loaded.pipeline, executor, store)
+    return Pool(size, loaded.file or loaded.pipeline, executor, store, execution.worker_options)
 
 
 def _work_through(
@@ -222,23 +236,31 @@ def _work_through(
     intake: Intake,
     runner: Pool | InProcess,
     writer: ResultWriter,
-    on_progress: OnProgress,
+    execution: Execution,
 ) -> None:
     if not jobs:
         return
+    on_progress, hide = execution.on_progress, execution.without_secrets
     weights = {job.episode_id: _weight(job, intake) for job in jobs}
     done, work_done, work_total = 0, 0.0, sum(weights.values())
     on_progress(Progress(stage, 0, len(jobs), 0, work_total))
     # The largest go first, so that no worker is left alone with one at the end.
     for event in runner.run(sorted(jobs, key=lambda job: -weights[job.episode_id])):
         if isinstance(event, Result):
-            writer.add(event)
+            writer.add(_without_secrets(event, hide) if hide else event)
         elif isinstance(event, Finished):
             writer.finish(event.episode_id)
             done, work_done = done + 1, work_done + weights[event.episode_id]
             name = intake.episodes[event.episode_id].name
             on_progress(Progress(stage, done, len(jobs), work_done, work_total, name))
         writer.commit_if_due()
+
+
+def _without_secrets(result: Result, hide: Callable[[str], str]) -> Result:
+    """What a step has measured stays as it is, since a weak password may be an ordinary word."""
+    for row in (vars(result), *result.evidence.get("measurements", ())):
+        row.update({name: hide(row[name]) for name in ERROR_TEXTS if row.get(name)})
+    return result
 
 
 def _weight(job: Job, intake: Intake) -> float:

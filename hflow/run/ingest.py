@@ -148,7 +148,7 @@ class Ingester:
 
 @contextmanager
 def opened_source(file: SourceFile, store: Store) -> Iterator[Episode]:
-    with store.scratch() if file.origin else file.location.on_disk() as path:
+    with store.scratch() if file.origin else file.content.on_disk() as path:
         if file.origin:
             file.origin.convert(path)
         with Episode(open_mcap(path)) as source:

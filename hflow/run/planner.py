@@ -45,19 +45,31 @@ def plan_run(
     doubts = _check_gates(definition, catalog.snapshot)
     reader = catalog.reader(definition)
     intake, only = _take_in(reader, definition, request, on_progress)
+    return replace(plan_for(catalog, definition, request, intake, only), doubts=doubts)
+
+
+def plan_for(
+    catalog: Catalog,
+    definition: Definition,
+    request: Request,
+    intake: Intake,
+    only: Mapping[str, Collection[str]] | None = None,
+) -> RunPlan:
+    """For episodes that have been taken in, some of them `only` for certain steps."""
+    reader = catalog.reader(definition)
     intake = _sparing_revoked(reader, intake)
     in_any_case = intake.episodes if request.refresh else ()
     sources = {episode_id: files[0].location for episode_id, files in intake.files.items()}
     results = outdated_results(reader, None, with_source=sources)
     outdated, examinations = examined(catalog.store, results, in_any_case, sources)
-    needs = needs_of(reader, intake, request, outdated, only)
+    needs = needs_of(reader, intake, request, outdated, only or {})
     retractions = [*needs.retractions, *readers_of(reader, intake.changed_fields)]
     records = (*intake.records, *with_dependants(reader, retractions), *needs.replacements)
     warnings = [*intake.warnings, *_changed_code(definition, needs)]
     warnings += _not_refreshed(outdated, intake) if request.refresh else []
     losses = _losses(catalog, reader, definition, intake)
     return RunPlan(
-        definition, intake, needs, (*records, *examinations), outdated, losses, warnings, doubts
+        definition, intake, needs, (*records, *examinations), outdated, losses, warnings, ()
     )
 
 
@@ -83,7 +95,7 @@ def _take_in(
         episodes = queries.episodes_from(reader, (each.uri for each in request.sources), done)
     intake = take_in(
         reader,
-        request.sources,
+        request.sources if request.listed is None else request.listed,
         replace(request.source_options, needs_sidecars=any(definition.declared_fields.values())),
         lambda *counts: on_progress(Progress("hashing", *counts)),
         episodes,

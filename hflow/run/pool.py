@@ -12,9 +12,9 @@ import subprocess
 import sys
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.machinery import PathFinder
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
@@ -31,6 +31,14 @@ from hflow.store import Store
 
 TICK_S, GRACE_S, TIDYING_S = 0.5, 5.0, 1.0
 STANDARD_ERROR = 2
+
+
+@dataclass(frozen=True)
+class WorkerOptions:
+    environment: Mapping[str, str] = field(default_factory=dict)
+    """On top of this process's own."""
+    prints_to_stdout: bool = False
+    """Otherwise a step's prints go to stderr, where they cannot mix with a command's results."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +66,7 @@ class InProcess:
 
 
 class _Worker:
-    def __init__(self, greeting: object) -> None:
+    def __init__(self, greeting: object, options: WorkerOptions) -> None:
         ours, theirs = socket.socketpair()
         with theirs:
             self.process = subprocess.Popen(
@@ -72,8 +80,8 @@ class _Worker:
                 pass_fds=[theirs.fileno()],
                 process_group=0,  # so that what its steps start can be ended with it
                 stdin=subprocess.DEVNULL,
-                stdout=STANDARD_ERROR,  # a step's prints must not mix with results
-                env=worker_environment(),
+                stdout=None if options.prints_to_stdout else STANDARD_ERROR,
+                env={**worker_environment(), **options.environment},
             )
         self.connection = Connection(ours.detach())
         self.connection.send(greeting)
@@ -117,9 +125,17 @@ def _end_group(group: int) -> None:
 
 
 class Pool:
-    def __init__(self, size: int, pipeline: Pipeline | Path, executor: Executor, store: Store):
+    def __init__(
+        self,
+        size: int,
+        pipeline: Pipeline | Path,
+        executor: Executor,
+        store: Store,
+        options: WorkerOptions,
+    ) -> None:
         """`executor` runs nothing here. It says what follows a step whose worker was lost."""
         self._size, self._pipeline, self._executor, self._store = size, pipeline, executor, store
+        self._options = options
         self._workers: list[_Worker] = []
 
     def run(self, jobs: Iterable[Job]) -> Iterator[Event]:
@@ -149,7 +165,7 @@ class Pool:
                 worker.job, worker.since = waiting.popleft(), time.monotonic()
         starting = sum(not worker.is_ready for worker in self._workers)
         for _ in range(min(self._size - len(self._workers), len(waiting) - starting)):
-            self._workers.append(_Worker(self._greeting()))
+            self._workers.append(_Worker(self._greeting(), self._options))
 
     def _share_cores(self, waiting: int) -> None:
         """With fewer jobs left than cores, those at work get the cores of the rest."""

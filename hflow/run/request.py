@@ -32,6 +32,8 @@ class Request:
     """With no sources, these catalogued episodes in place of all."""
     with_departed: bool = False
     """Also the episodes that came from the sources, and whose recordings have since left them."""
+    listed: Sequence[Location] | None = None
+    """The only files and folders of the sources to look at. None means all."""
 
 
 @dataclass(frozen=True)

@@ -2,24 +2,39 @@
 
 The pieces share nothing but the catalog. Dispatch commits which steps each batch's episodes are
 assigned, and every later piece works out what is left by comparing that with the stored results.
+A new MCAP file has no episode yet, so it is assigned as a file, and `batch_files` does the rest.
 """
 
 import heapq
 import math
 from collections.abc import Collection, Mapping
+from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from hflow.catalog import queries
+from hflow.catalog.assigned_files import file_outcomes, not_ingested
 from hflow.catalog.catalog import Catalog
-from hflow.catalog.definition import Definition
+from hflow.catalog.definition import INGEST, Definition
 from hflow.catalog.reader import Reader
-from hflow.catalog.records import Assignment, Result, Retraction, Task, now
+from hflow.catalog.records import (
+    AssignedFile,
+    Assignment,
+    FileOutcome,
+    Record,
+    Result,
+    Retraction,
+    Task,
+    now,
+)
 from hflow.catalog.retraction import with_dependants
 from hflow.catalog.revocations import revoked_among
 from hflow.errors import UsageError
 from hflow.pipeline import Pipeline, define
-from hflow.run.engine import Execution, begin, execute, new_run
+from hflow.processes import available_cores
+from hflow.run.batch_files import BatchFiles, in_groups, unhashed
+from hflow.run.engine import Execution, begin, execute, new_run, runner_for
 from hflow.run.needs import FAILED
 from hflow.run.planner import plan_run
 from hflow.run.preview import Plan, preview_of
@@ -28,11 +43,13 @@ from hflow.run.report import Failure, RunReport, report_on
 from hflow.run.request import LoadedPipeline, Request, open_for
 from hflow.run.sources.intake import Intake, recall, take_in
 from hflow.steps.identity import digest
-from hflow.store import Store
-from hflow.units import plural
+from hflow.store import Store, locate
+from hflow.units import plural, some
 from hflow.video.pyav import require_current_pyav
 
 MOST_ERRORS = 5
+MOST_ASKED_AFTER = 1000
+"""Sources outside the part that a run lists. For more, listing everything takes fewer requests."""
 CLEARED = "its task was cleared"
 NOT_RUN = "its task ended before it came to this episode; see the task's log"
 UNSTEADY = (
@@ -87,6 +104,8 @@ class Dispatch:
     """The first few of the sources that could not be opened."""
     follows_change: bool = False
     """Whether its run was started because the pipeline had changed during the one before."""
+    files: int = 0
+    """How many the batches are to hash. Which steps those need is known only then."""
 
     def is_outdated_by(self, pipeline: Pipeline) -> bool:
         return _hash_of(define(pipeline)) != self.pipeline
@@ -99,6 +118,8 @@ class Share:
     task: Task
     cleared_tries: int = 0
     """How many tries the task had had when a person last cleared it."""
+    request: Request = field(default_factory=lambda: Request(None, None))
+    """The run's, by which the batch's files are planned."""
 
 
 @dataclass(frozen=True)
@@ -108,6 +129,10 @@ class Outcome:
     waiting: int = 0
     """Episodes on which it could not start, for want of an earlier step's result."""
     failures: list[Result] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    """Of the files that could not be read."""
+    is_assigned: bool = True
+    """Whether any episode of the batch was to go through its steps."""
 
 
 def dispatch(
@@ -115,22 +140,32 @@ def dispatch(
 ) -> tuple[Dispatch, Plan]:
     """Plan as any run does, then commit the work as batches in place of doing it."""
     require_current_pyav("Running a pipeline")
-    options = replace(request.source_options, most_new=batching.max_episodes)
-    request = replace(request, source_options=options)
+    most = batching.max_episodes
+    options = replace(request.source_options, most_new=most, leaves_mcap_unhashed=True)
     catalog, loaded = open_for(store, request)
+    request = _with_unfinished(catalog.reader(loaded.definition), request)
+    request = replace(request, source_options=options)
     plan = plan_run(catalog, loaded.definition, request, execution.on_progress)
     preview, as_of = preview_of(catalog, plan), catalog.snapshot.commit
     work, intake = plan.needs.assigned, plan.intake
     # What failed last time goes last, or enough of it would keep all else waiting for ever.
     retried = [episode_id for episode_id, steps in work.items() if FAILED in steps.values()]
-    fresh = sorted(work.keys() - set(retried))
-    taken = [*fresh, *retried][: batching.max_episodes]
-    batches = batching.pack({each: intake.episodes[each].source_bytes for each in taken})
-    assignments = [
-        Assignment(number, episode_id, list(work[episode_id]))
-        for number, batch in enumerate(batches)
-        for episode_id in batch
-    ]
+    files = {file.location.uri: (n, file) for n, file in enumerate(intake.unhashed)}
+    fresh = [*sorted(work.keys() - set(retried)), *files]
+    sizes = {
+        each: files[each][1].stat.size_bytes
+        if each in files
+        else intake.episodes[each].source_bytes
+        for each in [*fresh, *retried][:most]
+    }
+    batches, assignments = batching.pack(sizes), list[Record]()
+    for number, name in ((number, name) for number, own in enumerate(batches) for name in own):
+        if name in files:
+            position, file = files[name]
+            stat, sidecars = vars(file.stat), list(intake.unhashed[file])
+            assignments.append(AssignedFile(number, position, name, **stat, sidecars=sidecars))
+        else:
+            assignments.append(Assignment(number, name, list(work[name])))
     run = new_run(plan.definition, task)
     began = begin(catalog, plan, run, execution.keep_sources, assignments)
     dispatched = Dispatch(
@@ -139,8 +174,9 @@ def dispatch(
         pipeline=_hash_of(plan.definition),
         batches=len(batches),
         steps=sorted({step for steps in work.values() for step in steps}),
-        backlog=len(fresh[batching.max_episodes :]) + intake.postponed,
+        backlog=len(fresh[most:]) + intake.postponed,
         errors=list(intake.errors[:MOST_ERRORS]),
+        files=len(files.keys() & sizes),
     )
     return dispatched, preview
 
@@ -158,9 +194,10 @@ def run_share(
     if ingest in share.steps and (wanted := [e for e, steps in work.items() if ingest in steps]):
         intake = replace(intake, files=take_in(reader, None, episodes=wanted).files)
     left = remaining(reader, work, share.steps)
-    again = _to_do_again(reader, definition, intake, share, work, is_finished=not left)
-    if not (left or again):
-        return Outcome(intake)
+    files = unhashed(reader, share.plan, share.task.map_index) if ingest in share.steps else []
+    again = _to_do_again(reader, definition, intake, share, work, is_finished=not (left or files))
+    if not (left or again or files):
+        return Outcome(intake, is_assigned=any({*own} & {*share.steps} for own in work.values()))
     run = new_run(definition, share.task, share.plan)
     is_known = any(
         (d.all_steps, d.transforms) == (definition.all_steps, definition.transforms)
@@ -169,9 +206,28 @@ def run_share(
     catalog.commit(run.run_id, [run, *again], introduce=None if is_known else definition)
     if again:
         left = remaining(catalog.reader(definition), work, share.steps)
-    loaded = LoadedPipeline(pipeline, file, definition)
-    done = execute(catalog, loaded, run.run_id, intake, work, execution, share.steps)
-    return Outcome(intake, len(done.episodes), len(left.keys() - done.episodes), done.failures)
+    loaded, writers = LoadedPipeline(pipeline, file, definition), []
+    batch_files = BatchFiles(store, definition, share.request, execution, share.plan)
+    episodes, size = dict(intake.episodes), execution.workers
+    with closing(runner_for(store, loaded, execution)) as workers:
+        do = partial(execute, execution=execution, only=share.steps, workers=workers)
+        for group in in_groups(files, available_cores() if size is None else size):
+            with batch_files.taken_in(group) as new:
+                writers.append(do(new.catalog, loaded, run.run_id, new.intake, new.work))
+            episodes |= new.intake.episodes
+            work = {each: own for each, own in work.items() if each not in new.work}
+        catalog.catch_up()
+        if work:
+            writers.append(do(catalog, loaded, run.run_id, intake, work))
+    done = {each for writer in writers for each in writer.episodes}
+    outcomes = file_outcomes(catalog.reader(definition), share.plan) if files else {}
+    return Outcome(
+        replace(intake, episodes=episodes),
+        processed=len(done),
+        waiting=len(left.keys() - done),
+        failures=[failure for writer in writers for failure in writer.failures],
+        errors=[error for each in files if (error := outcomes[each.uri].error)],
+    )
 
 
 def tally(store: Store, pipeline: Pipeline, dispatched: Dispatch) -> RunReport:
@@ -179,17 +235,21 @@ def tally(store: Store, pipeline: Pipeline, dispatched: Dispatch) -> RunReport:
     catalog, plan = Catalog(store), dispatched.run_id
     reader = catalog.reader(definition := define(pipeline))
     work, effort = queries.assignments(reader, plan, None), queries.effort_of(reader, plan)
-    intake = replace(recall(reader, work), errors=dispatched.errors)
+    outcomes = file_outcomes(reader, plan)
+    errors = [*dispatched.errors, *_unread(reader, plan, outcomes)]
+    deferred = {uri: each.why_deferred for uri, each in outcomes.items() if each.why_deferred}
+    intake = replace(recall(reader, work), errors=errors, deferred=deferred)
     failures = _failures(reader, plan, remaining(reader, work), intake)
     if is_outdated := dispatched.is_outdated_by(pipeline):  # what is new is for another run
         failures = [failure for failure in failures if failure.error != NOT_RUN]
     seconds = (now() - (effort.started_at or now())).total_seconds()
     report = RunReport(plan, catalog.snapshot.commit, seconds, effort.episodes, failures=failures)
+    report.warnings = [*dict.fromkeys(w for each in outcomes.values() for w in each.warnings)]
     report = report_on(catalog, definition, report, intake, ())
     if needs_another_run(store, pipeline, dispatched):
-        report.errors = list(dispatched.errors)  # it is too early to doubt a gate
+        report.errors = errors  # it is too early to doubt a gate
     elif is_outdated:
-        report.errors = [*dispatched.errors, UNSTEADY]
+        report.errors = [*errors, UNSTEADY]
     elif report.pending_elsewhere:
         report.warnings.append(
             f"pending outside this run: {plural(report.pending_elsewhere, 'episode')}. To take "
@@ -205,8 +265,36 @@ def needs_another_run(store: Store, pipeline: Pipeline, dispatched: Dispatch) ->
         return not dispatched.follows_change
     if not (dispatched.backlog and dispatched.run_id):
         return False
-    effort = queries.effort_of(Catalog(store).reader(), dispatched.run_id)
-    return not dispatched.batches or effort.successes > 0
+    reader = Catalog(store).reader()
+    if not dispatched.batches or queries.effort_of(reader, dispatched.run_id).successes > 0:
+        return True
+    hashed = {each.episode_id for each in file_outcomes(reader, dispatched.run_id).values()}
+    work = queries.assignments(reader, dispatched.run_id, None)
+    return bool(hashed - {None, *work})  # files that turned out to need nothing are headway too
+
+
+def _with_unfinished(reader: Reader, request: Request) -> Request:
+    """A run that lists a part of its sources also takes up what is still to be ingested."""
+    if request.listed is None or not request.sources:
+        return request
+    uris = not_ingested(reader, (each.uri for each in request.sources), MOST_ASKED_AFTER + 1)
+    if request.force or request.refresh or len(uris) > MOST_ASKED_AFTER:
+        return replace(request, listed=None)
+    there = [each for each in map(locate, uris) if each.is_file() or each.is_folder()]
+    return replace(request, listed=[*dict.fromkeys([*request.listed, *there])])
+
+
+def _unread(reader: Reader, plan: str | None, outcomes: Mapping[str, FileOutcome]) -> list[str]:
+    """In words, the assigned files that have no episode, and should."""
+    files = [each.uri for each in unhashed(reader, plan, None)]
+    errors = [error for uri in files if uri in outcomes and (error := outcomes[uri].error)]
+    if len(errors) > MOST_ERRORS:
+        errors[MOST_ERRORS:] = [f"{len(errors) - MOST_ERRORS:,} more recordings could not be read"]
+    untouched = [uri for uri in files if uri not in outcomes]
+    return errors + [
+        f"{INGEST} ended before it came to {plural(len(untouched), 'recording')}, such as "
+        f"{some(untouched, 3)}; see the task's log"
+    ] * bool(untouched)
 
 
 def _hash_of(definition: Definition) -> str:

@@ -37,6 +37,11 @@ FORMS: dict[str, tuple[Callable[[Any], bool], str, str]] = {
     **dict.fromkeys(
         ("queue", "pool", "model"), (lambda v: isinstance(v, str | None), "a name", '"name"')
     ),
+    "executor_config": (
+        lambda v: isinstance(v, Mapping | None),
+        "settings for Airflow's executor",
+        '{"pod_override": pod}',
+    ),
     "retries": (lambda v: isinstance(v, int) and v >= 0, "a whole number from zero", "2"),
     "timeout_s": (
         lambda v: v is None or (isinstance(v, int | float) and v > 0),
@@ -64,6 +69,7 @@ class Options(TypedDict, total=False):
     retries: int
     queue: str | None
     pool: str | None
+    executor_config: Mapping[str, Any] | None
 
 
 @dataclass(frozen=True)
@@ -101,6 +107,8 @@ class Step:
     fields: Sequence[str] = ()
     """Metadata that a transform takes from sidecars, paths and people's labels too. When one
     of them changes, that episode is ingested again."""
+    executor_config: Mapping[str, Any] | None = None
+    """Under Airflow, that of its tasks, such as the pod that they run in. It is in no key."""
 
     def __post_init__(self) -> None:
         try:

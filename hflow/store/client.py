@@ -1,27 +1,28 @@
 """The obstore client for a bucket, and what its failures mean.
 
-Endpoints and credentials come from the environment's AWS_, GOOGLE_ and AZURE_ variables.
+Endpoints and credentials come from `settings`.
 """
 
 import errno
 import os
 import re
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import cache, lru_cache
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from obstore import exceptions
 from obstore.store import from_url
 
 from hflow.errors import StoreError, UsageError
+from hflow.store.settings import from_environment, overrides_for
 
 if TYPE_CHECKING:
     from obstore.store import ClientConfig, ObjectStore, RetryConfig
 
-SETTINGS = ("AWS_", "GOOGLE_", "AZURE_")
 RETRIES: "RetryConfig" = {"max_retries": 10, "retry_timeout": timedelta(seconds=20)}
 SILENCE_S = 120
 SLOW_TRIES = 3
@@ -36,6 +37,7 @@ ARCHIVED = re.compile(r"InvalidObjectState|BlobArchived|BlobBeingRehydrated")
 ODD_KEY = re.compile(r'invalid path: .*?"(.*?)"', re.IGNORECASE | re.DOTALL)
 
 Result = TypeVar("Result")
+_making_a_client = threading.Lock()
 
 
 class UnavailableError(StoreError):
@@ -67,9 +69,9 @@ def client_for(uri: str) -> Iterator["ObjectStore"]:
             f"{bucket}: this process was forked from one that had used a bucket. "
             'Start it by "spawn" instead, as in DataLoader(multiprocessing_context="spawn").'
         )
-    settings = frozenset((k, os.environ[k]) for k in os.environ if k.startswith(SETTINGS))
+    settings, overrides = from_environment().items(), overrides_for(uri).items()
     try:
-        yield _client(bucket, settings)
+        yield _client(bucket, frozenset(settings), frozenset(overrides))
     except (FileNotFoundError, exceptions.BaseError) as error:
         raise _explained(error, uri, bucket) from error
     except ValueError as error:
@@ -82,9 +84,23 @@ def _first_user() -> int:
 
 
 @lru_cache(maxsize=16)
-def _client(bucket: str, settings: frozenset[tuple[str, str]]) -> "ObjectStore":
-    """obstore reads the settings itself, but only once: new ones need a new client."""
-    return from_url(bucket, retry_config=RETRIES, client_options=CONNECTION)
+def _client(
+    bucket: str, settings: frozenset[tuple[str, str]], overrides: frozenset[tuple[str, str | None]]
+) -> "ObjectStore":
+    """obstore reads the settings itself, but only once: new ones need a new client.
+
+    It cannot be told to pass over one, so those are hidden from it, though not from `os.environ`.
+    """
+    config: Any = {name.lower(): value for name, value in overrides if value is not None}
+    hidden = {name: value for name, value in settings if name in dict(overrides)}
+    with _making_a_client:
+        try:
+            for name in hidden:
+                os.unsetenv(name)
+            return from_url(bucket, config=config, retry_config=RETRIES, client_options=CONNECTION)
+        finally:
+            for name, value in hidden.items():
+                os.putenv(name, value)
 
 
 def _explained(error: Exception, uri: str, bucket: str) -> Exception:
@@ -103,14 +119,18 @@ def _explained(error: Exception, uri: str, bucket: str) -> Exception:
     if "RequestTimeTooSkewed" in cause:
         return StoreError(f"{bucket}: this machine's clock is too far off ({cause}). Set it.")
     if DENIED.search(cause):
-        why = f"access is denied ({cause}). Check the credentials in the environment."
+        why = f"access is denied ({cause}). Check the credentials in {_settings_of(uri)}."
         if isinstance(error, exceptions.PermissionDeniedError):
             return PermissionError(errno.EACCES, why, uri)
         return StoreError(f"{uri}: {why}")
     return UnavailableError(
         f"{bucket}: the store cannot be used ({cause}). "
-        "Check that it is up, and the endpoint and region in the environment, and try again."
+        f"Check that it is up, and the endpoint and region in {_settings_of(uri)}, and try again."
     )
+
+
+def _settings_of(uri: str) -> str:
+    return "its Connection" if overrides_for(uri) else "the environment"
 
 
 def _cause(error: Exception) -> str:

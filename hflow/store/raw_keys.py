@@ -4,10 +4,10 @@ obstore fails a whole page for one such key, and cannot step past it. Arrow's S3
 reads the same variables, takes keys as they are.
 """
 
-import os
 import re
 
 from hflow.store.client import RETRIES, SILENCE_S, OddKeyError
+from hflow.store.settings import overrides_for, settings_for
 
 ODD = re.compile(r"(^|/)\.{0,2}(/|$)|[\x00-\x1f\x7f]")
 """A key with an empty part, a part that is . or .., or a control character."""
@@ -18,11 +18,14 @@ def raw_keys(uri: str, failure: OddKeyError) -> list[str]:
     scheme, _, prefix = uri.partition("://")
     if scheme != "s3":
         raise failure
-    settings = os.environ
+    settings, own = settings_for(uri), overrides_for(uri)
     try:
         from pyarrow.fs import AwsStandardS3RetryStrategy, FileSelector, S3FileSystem
 
         bucket = S3FileSystem(
+            access_key=own.get("AWS_ACCESS_KEY_ID"),
+            secret_key=own.get("AWS_SECRET_ACCESS_KEY"),
+            session_token=own.get("AWS_SESSION_TOKEN"),
             endpoint_override=settings.get("AWS_ENDPOINT_URL") or settings.get("AWS_ENDPOINT"),
             region=settings.get("AWS_REGION") or settings.get("AWS_DEFAULT_REGION") or "us-east-1",
             anonymous=settings.get("AWS_SKIP_SIGNATURE", "").lower() in ("1", "true"),

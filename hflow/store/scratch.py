@@ -45,6 +45,13 @@ class Scratch:
         for path in self.folder.glob(f"{_machine()}-{pid}-*"):
             path.unlink(missing_ok=True)
 
+    def discard_abandoned(self) -> None:
+        """Remove what any dead process of this machine has left."""
+        for path in self.folder.glob(f"{_machine()}-*"):
+            if writer_is_alive(path.name) is False:
+                with suppress(OSError):
+                    path.unlink()
+
 
 def writer_is_alive(name: str) -> bool | None:
     """Of a scratch file. None if that cannot be told from here, as machines may share a disk."""

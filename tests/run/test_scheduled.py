@@ -18,30 +18,47 @@ from hflow.run.engine import Execution, begin, execute, new_run
 from hflow.run.planner import plan_run
 from hflow.run.request import Request, open_for
 from hflow.run.scheduled import Batching, Share, dispatch, needs_another_run, run_share, tally
+from hflow.run.sources.intake import SourceOptions
 from hflow.store import Store, locate
 
 pytestmark = pytest.mark.slow
 
 
 class Scheduled:
-    def __init__(self, workspace, recordings, pipeline, max_episodes=100, steps=(), force=False):
+    def __init__(
+        self,
+        workspace,
+        recordings,
+        pipeline,
+        max_episodes=100,
+        steps=(),
+        force=False,
+        *,
+        batches=1,
+        few=None,
+        settle_s=0,
+        **execution,
+    ):
         self.store, self.pipeline = Store(locate(workspace.uri)), pipeline
-        request = Request(
-            [locate(recordings)], pipeline, steps=steps, force=force, with_departed=True
+        options = SourceOptions(settle_s=settle_s)
+        self.request = Request([locate(recordings)], pipeline, False, steps, force, False, options)
+        self.request = replace(
+            few.applied_to(self.request) if few else self.request, with_departed=True
         )
-        task = Task("dag", "run", "plan", None, 1, "")
-        batching = Batching(500, 1, max_episodes)
-        self.plan, _ = dispatch(self.store, request, batching, Execution(0), task)
+        task, self.execution = Task("dag", "run", "plan", None, 1, ""), Execution(0, **execution)
+        batching = Batching(1e-6, batches, max_episodes)
+        self.plan, _ = dispatch(self.store, self.request, batching, self.execution, task)
 
-    def task(self, name, cleared_tries=0):
+    def task(self, name, cleared_tries=0, batch=0):
         (node,) = (node for node in nodes_of(self.pipeline) if node.name == name)
-        task = Task("dag", "run", name, 0, cleared_tries + 1, "")
-        share = Share(self.plan.run_id, node.steps, task, cleared_tries)
-        return run_share(self.store, self.pipeline, None, share, Execution(0))
+        task = Task("dag", "run", name, batch, cleared_tries + 1, "")
+        share = Share(self.plan.run_id, node.steps, task, cleared_tries, self.request)
+        return run_share(self.store, self.pipeline, None, share, self.execution)
 
-    def all_tasks(self):
-        for node in nodes_of(self.pipeline) if self.plan.batches else ():
-            self.task(node.name)
+    def all_tasks(self, order=list):
+        for batch in order(range(self.plan.batches)):
+            for node in nodes_of(self.pipeline):
+                self.task(node.name, batch=batch)
         return self.report()
 
     def report(self):
@@ -107,11 +124,17 @@ def test_a_plan_is_data_that_another_process_could_carry_out(recordings, workspa
 
 def test_a_task_that_never_ran_fails_the_run(recordings, workspace):
     run = Scheduled(workspace, recordings, measuring())
-    assert run.task("length").waiting == 3
+    assert not run.task("length").is_assigned
+    assert "ingest ended before it came to 3 recordings" in run.report().errors[0]
     run.task("ingest")
 
     assert {failure.step for failure in run.report().failures} == {"length"}
     assert column(workspace, "status")["a"] == "pending"
+
+
+def test_a_step_waits_for_an_ingest_that_is_still_to_come(recordings, workspace):
+    workspace.run(recordings, measuring(), workers=0)
+    assert Scheduled(workspace, recordings, measuring(), force=True).task("length").waiting == 3
 
 
 def test_episodes_that_keep_failing_hold_up_no_others_and_start_no_endless_runs(

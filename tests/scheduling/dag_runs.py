@@ -58,10 +58,17 @@ class Run:
         }
         self.client.send("POST", ("dags", self.dag_id, "clearTaskInstances"), body)
 
-    def log(self, task_id, batch, attempt):
+    def lines(self, task_id, batch, attempt):
         path = *self.path, "taskInstances", task_id, "logs", str(attempt)
-        lines = self.client.get(*path, map_index=batch, full_content=True)["content"]
-        return "\n".join(line["event"] for line in lines)
+        return self.client.get(*path, map_index=batch, full_content=True)["content"]
+
+    def log(self, task_id, batch, attempt):
+        return "\n".join(line["event"] for line in self.lines(task_id, batch, attempt))
+
+    def exception(self, task_id, batch):
+        """The message with which a task's first try failed, which is what an alert shows."""
+        (line,) = (each for each in self.lines(task_id, batch, 1) if each.get("error_detail"))
+        return line["error_detail"][0]["exc_value"]
 
 
 def family_of(process):

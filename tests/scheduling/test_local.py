@@ -5,7 +5,9 @@ import os
 import re
 import shutil
 import signal
+import socket
 import subprocess
+import threading
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -79,8 +81,27 @@ def project(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def airflow(project):
+def statsd():
+    """The port of a StatsD server, and the lines that it has been sent."""
+    lines = []
+
+    def listen():
+        while data := server.recv(1 << 16):
+            lines.extend(data.decode().splitlines())
+
+    with socket.socket(type=socket.SOCK_DGRAM) as server:
+        server.bind(("127.0.0.1", 0))
+        (listener := threading.Thread(target=listen, daemon=True)).start()
+        yield SimpleNamespace(port=server.getsockname()[1], lines=lines)
+        server.sendto(b"", server.getsockname())
+        listener.join()
+
+
+@pytest.fixture(scope="module")
+def airflow(project, statsd):
     environment = {name: text for name, text in os.environ.items() if not name.startswith("HFLOW")}
+    metrics = {"ON": "True", "HOST": "127.0.0.1", "PORT": str(statsd.port)}
+    environment |= {f"AIRFLOW__METRICS__STATSD_{name}": text for name, text in metrics.items()}
     with subprocess.Popen(
         command("airflow", "up", "--port", 0, "-j", 2),
         cwd=project,
@@ -118,7 +139,7 @@ def curations(airflow, count):
     return [run.tasks()["curate", -1] for run in runs]
 
 
-def test_a_scheduled_run_gives_what_a_run_in_process_gives(airflow, project, tmp_path):
+def test_a_scheduled_run_gives_what_a_run_in_process_gives(airflow, project, statsd, tmp_path):
     done = cli("airflow", "trigger", "teleoperation", cwd=project)
     scheduled, in_process = hflow.Workspace(project / "workspace"), hflow.Workspace(tmp_path)
     report = in_process.run(project / "recordings", project / "steps/teleoperation.py", workers=0)
@@ -134,6 +155,13 @@ def test_a_scheduled_run_gives_what_a_run_in_process_gives(airflow, project, tmp
     assert not any(
         row["episode_id"] in json.dumps(stored) for row in evidence(scheduled)["episodes"]
     )
+
+    counts = {"episodes": report.statuses.total(), "failures": 0, **report.statuses}
+    (event,) = airflow.client.get("assets", "events", source_task_id="announce")["asset_events"]
+    assert counts.items() <= event["extra"].items()
+    assert event["extra"]["hours"] == pytest.approx(report.hours, abs=1e-6)
+    counts["hours"] = event["extra"]["hours"]
+    assert {f"airflow.hflow.{name}:{count}|c" for name, count in counts.items()} <= {*statsd.lines}
 
     story = cli("show", "episode_000", "-w", project / "workspace").stdout
     batch, attempt = re.search(r"/batch.gripper_use/mapped/(\d)\?try_number=(\d)", story).groups()
@@ -158,6 +186,8 @@ def test_a_manifest_is_pinned_only_when_the_selection_changes(airflow, project, 
     trigger("teleoperation")
     assert curations(airflow, 3) == ["success", "skipped", "success"]
     assert [m.version for m in workspace.manifests()] == [1, 2]
+    events = airflow.client.get("assets", "events", source_task_id="curate")["asset_events"]
+    assert sorted(e["extra"]["manifest"] for e in events) == ["training_set@1", "training_set@2"]
     assert chosen[0] not in workspace.manifest("training_set").table()["episode_id"].to_pylist()
 
 
@@ -169,7 +199,12 @@ def test_clearing_a_mended_step_reruns_it_and_what_follows_it_only(project, trig
     assert column(workspace, "status") == {"0": "pending", "1": "ok", "2": "ok"}
     ((failed, batch),) = [t for t, state in run.tasks().items() if state == "failed" and t[1] >= 0]
     assert failed == "batch.fragile"
-    assert all(text in run.log(failed, batch, 1) for text in ("looking at odd", "Traceback"))
+    assert "Traceback" in run.log(failed, batch, 1)
+    printed = [line for line in run.lines(failed, batch, 1) if line["event"] == "looking at odd"]
+    assert [line["level"] for line in printed] == ["info"]
+    for task in ((failed, batch), ("report", -1)):
+        cause = r"Step fragile failed on 1 episode, such as \S+/0.mcap: ZeroDivisionError"
+        assert re.match(cause, run.exception(*task))
 
     tries = run.tasks("try_number")
     ((commit,),) = workspace.sql('SELECT max("commit") FROM step_runs').fetchall()

@@ -28,12 +28,12 @@ def free_ports(count):
         return [listener.getsockname()[1] for listener in listeners]
 
 
-def environment(endpoint):
+def environment(endpoint, keys=(KEY, SECRET)):
     """With keys given, a client asks no metadata service for them."""
     return {
         "AWS_ENDPOINT_URL": endpoint,
-        "AWS_ACCESS_KEY_ID": KEY,
-        "AWS_SECRET_ACCESS_KEY": SECRET,
+        "AWS_ACCESS_KEY_ID": keys[0],
+        "AWS_SECRET_ACCESS_KEY": keys[1],
         "AWS_REGION": "us-east-1",
         "AWS_ALLOW_HTTP": "true",
         "AWS_EC2_METADATA_DISABLED": "true",
@@ -41,14 +41,14 @@ def environment(endpoint):
     }
 
 
-def client(endpoint, prefix=None):
+def client(endpoint, prefix=None, keys=(KEY, SECRET)):
     """For changing a bucket behind the product's back."""
     return S3Store(
         BUCKET,
         prefix=prefix,
         endpoint=endpoint,
-        access_key_id=KEY,
-        secret_access_key=SECRET,
+        access_key_id=keys[0],
+        secret_access_key=keys[1],
         region="us-east-1",
         client_options={"allow_http": True},
         retry_config={"max_retries": 0, "retry_timeout": timedelta(seconds=1)},
@@ -56,14 +56,14 @@ def client(endpoint, prefix=None):
 
 
 @contextmanager
-def serving(folder):
+def serving(folder, keys=(KEY, SECRET)):
     """Gives the endpoint of a server that has one bucket."""
     weed = program("weed")
     flags = [f"{service}.port{kind}" for service in SERVICES for kind in ("", ".grpc")]
     ports = dict(zip(flags, free_ports(len(flags)), strict=True))
     user = {
         "name": "tests",
-        "credentials": [{"accessKey": KEY, "secretKey": SECRET}],
+        "credentials": [{"accessKey": keys[0], "secretKey": keys[1]}],
         "actions": ["Read", "Write", "List"],
     }
     (folder / "users.json").write_text(json.dumps({"identities": [user]}))
@@ -89,7 +89,7 @@ def serving(folder):
             [weed, "-logtostderr", "server", *(f"-{k}={v}" for k, v in options.items())],
             cwd=folder,
             env={"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"},  # or it waits 15 s to make more volumes
-            preexec_fn=_end_with_parent if sys.platform == "linux" else None,
+            preexec_fn=end_with_parent if sys.platform == "linux" else None,
             stdout=log,
             stderr=log,
         )
@@ -98,8 +98,9 @@ def serving(folder):
         folder_url = f"http://{HOST}:{ports['filer.port']}/buckets/{BUCKET}/"
         make_bucket = urllib.request.Request(folder_url, method="POST")
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        _until_it_works(lambda: direct.open(make_bucket).close(), server, folder / "log")
-        _until_it_works(lambda: client(endpoint).put("ready", b"yes"), server, folder / "log")
+        until_it_works(lambda: direct.open(make_bucket).close(), server, folder / "log")
+        own = client(endpoint, keys=keys)
+        until_it_works(lambda: own.put("ready", b"yes"), server, folder / "log")
         yield endpoint
     finally:
         server.kill()
@@ -109,12 +110,12 @@ def serving(folder):
             Path(f"/tmp/seaweedfs-{service}-grpc-{port}.sock").unlink(missing_ok=True)
 
 
-def _end_with_parent():
+def end_with_parent():
     """Even if the tests are killed."""
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
-def _until_it_works(attempt, server, log):
+def until_it_works(attempt, server, log):
     deadline = time.monotonic() + PATIENCE_S
     while True:
         try:
@@ -122,5 +123,5 @@ def _until_it_works(attempt, server, log):
         except (OSError, BaseError) as error:
             if server.poll() is not None or time.monotonic() > deadline:
                 ending = log.read_text()[-4000:]
-                raise RuntimeError(f"SeaweedFS did not start:\n{ending}") from error
+                raise RuntimeError(f"{server.args[0]} did not start:\n{ending}") from error
             time.sleep(0.2)

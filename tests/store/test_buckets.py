@@ -18,6 +18,7 @@ from support import CAMERA, by_name, cli, cli_rows, column
 import hflow
 from hflow.errors import EpisodeError, StoreError, UsageError, WorkspaceError
 from hflow.store import Store, client, locate
+from hflow.store.settings import overridden
 
 AWKWARD = "día 1 #2 100%25 a+b&c?[x]"
 
@@ -87,6 +88,24 @@ def test_a_run_with_no_change_reads_no_recording_and_writes_nothing(takes, steps
 
     backstage(sources).put("a.mcap", takes / "b.mcap")
     assert workspace.run(sources, steps, workers=0).run_id is not None
+
+
+def test_a_prefix_s_own_settings_replace_the_environment_s(
+    takes, steps, bucket, network, monkeypatch
+):
+    sources, workspace = upload(takes, f"{bucket}/takes"), hflow.Workspace(f"{bucket}/workspace")
+    own = {"AWS_SECRET_ACCESS_KEY": seaweed.SECRET, "AWS_SESSION_TOKEN": None}
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "of another account")
+    monkeypatch.setenv("AWS_SESSION_TOKEN", "of-another-account")
+    network.odd_keys = [f"{sources.split('/', 3)[3]}//notes.txt"]  # listed by another client
+    direct = {**own, "AWS_ENDPOINT_URL": f"http://{network.upstream}"}
+    network.requests.clear()
+
+    with overridden({bucket: direct, sources: own | {"AWS_ACCESS_KEY_ID": seaweed.KEY}}):
+        assert workspace.run(sources, steps, workers=1).statuses == {"ok": 2, "quarantined": 2}
+    assert network.requests and not [key for _, key in network.requests if "workspace/" in key]
+    with pytest.raises((StoreError, PermissionError), match="in the environment"):
+        workspace.sql("FROM episodes")
 
 
 def test_a_workspace_moves_between_a_disk_and_a_bucket(takes, steps, bucket, workspace, expected):

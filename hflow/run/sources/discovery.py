@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 
 from hflow.catalog.layout import MARKER
 from hflow.container.records import MCAP_ENDINGS
@@ -37,6 +38,8 @@ class SourceFile:
     """Of a part: its share of the bytes, and the latest time at which its files changed."""
     part: str | None = None
     origin: Origin | None = field(default=None, compare=False)
+    copy: Path | None = field(default=None, compare=False)
+    """Of an MCAP file in a bucket, where it has been downloaded to."""
 
     @classmethod
     def at(cls, location: Location) -> "SourceFile":
@@ -50,6 +53,11 @@ class SourceFile:
 
     def __str__(self) -> str:
         return f"{self.location}#{self.part}" if self.part else self.location.uri
+
+    @property
+    def content(self) -> Location:
+        """Where an MCAP file's bytes are best read."""
+        return DiskLocation(str(self.copy)) if self.copy else self.location
 
     @property
     def listed_metadata(self) -> dict[str, str]:

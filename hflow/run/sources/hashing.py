@@ -1,17 +1,19 @@
 """The hashes that episodes' ids are made of: always of an original, never of a file of ours."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 
 from hflow.catalog.records import Sighting
 from hflow.importers.writer import Stamp, stamp_of
 from hflow.run.sources.discovery import SourceFile
-from hflow.store import Location, Stat
+from hflow.store import DiskLocation, Location, Stat
+from hflow.store.scratch import bucket_scratch
 
 ID_LENGTH = 24
-HASHING_THREADS = 4
+HASHING_THREADS, DOWNLOADS_AT_ONCE = 4, 8
 OnHashed = Callable[[int, int, int, int], None]
 """Takes the files done and in all, and the bytes done and in all."""
 
@@ -64,6 +66,29 @@ def hash_sources(sources: Sequence[SourceFile], on_hashed: OnHashed) -> Hashed:
     return Hashed(identities, files.errors, files.changing)
 
 
+@contextmanager
+def downloaded(files: Sequence[SourceFile]) -> Iterator[tuple[list[SourceFile], list[str]]]:
+    """The MCAP files that can be had, each with a copy if it is in a bucket, and the errors."""
+
+    def fetch(file: SourceFile) -> SourceFile | str:
+        if isinstance(file.location, DiskLocation):
+            return file
+        try:
+            return replace(file, copy=copies.enter_context(file.location.on_disk()))
+        except OSError as error:
+            return f"{file.location}: {error.strerror}"
+
+    bucket_scratch().discard_abandoned()  # a task that is killed leaves its copies
+    with ExitStack() as copies:
+        threads = ThreadPoolExecutor(DOWNLOADS_AT_ONCE)
+        try:
+            found = list(threads.map(fetch, files))
+        finally:
+            threads.shutdown(cancel_futures=True)
+        errors = [each for each in found if isinstance(each, str)]
+        yield [each for each in found if isinstance(each, SourceFile)], errors
+
+
 def _unhashed(source: SourceFile) -> dict[SourceFile, str]:
     """Each with its name in the source."""
     if not (origin := source.origin):
@@ -80,7 +105,7 @@ def _hash_files(files: Sequence[SourceFile], on_hashed: OnHashed) -> Hashed:
     hashes, total, done = Hashed({}, [], {}), sum(file.stat.size_bytes for file in files), 0
     threads = ThreadPoolExecutor(HASHING_THREADS)
     try:
-        futures = [threads.submit(_identify, file.location) for file in files]
+        futures = [threads.submit(_identify, file.content) for file in files]
         for count, (file, future) in enumerate(zip(files, futures, strict=True), 1):
             if isinstance(error := future.exception(), OSError):
                 hashes.errors.append(f"{file.location}: {error.strerror}")

@@ -4,17 +4,18 @@ A file whose size and modification time are catalogued is not read. Nothing is w
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 
 from hflow.catalog import queries
 from hflow.catalog.reader import Reader
 from hflow.catalog.records import Record, Registration, Sighting
 from hflow.catalog.retraction import ChangedFields, changed_fields
 from hflow.run.sources.discovery import Neighbours, SourceFile, find_recordings, why_unfinished
-from hflow.run.sources.hashing import OnHashed, hash_sources, known_identity
-from hflow.run.sources.metadata import compile_pattern
+from hflow.run.sources.hashing import Identity, OnHashed, hash_sources, known_identity
+from hflow.run.sources.metadata import compile_pattern, sidecars_of
 from hflow.run.sources.originals import kept_files
 from hflow.run.sources.parts import Listed, find_part, parts_in, parts_seen, split_part
 from hflow.run.sources.registration import register
@@ -32,6 +33,10 @@ class SourceOptions:
     """The caller has seen that nothing writes to them any more, whatever flags were left."""
     needs_sidecars: bool = False
     """A transform goes by their fields, so a recording whose sidecar is unsound has to wait."""
+    settled: frozenset[str] = frozenset()
+    """The files and folders that are said to be complete, to which `settle_s` does not apply."""
+    leaves_mcap_unhashed: bool = False
+    """New MCAP files are only listed, for whoever ingests them to hash."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,8 @@ class Intake:
     is_everything: bool = False
     revoked: frozenset[str] = frozenset()
     """In the whole workspace, with those that its records will revoke. Planning fills this in."""
+    unhashed: Mapping[SourceFile, Sequence[str]] = field(default_factory=dict)
+    """The files that were left unhashed, each with the names of its sidecars."""
 
     @property
     def scope(self) -> Collection[str] | None:
@@ -88,7 +95,8 @@ def take_in(
 ) -> Intake:
     """The recordings in `sources`, and these catalogued `episodes`. With neither, all episodes."""
     options = options or SourceOptions()
-    pattern = compile_pattern(options.path_pattern) if options.path_pattern else None
+    if options.path_pattern:
+        compile_pattern(options.path_pattern)  # so that a wrong one is refused before any reading
     if sources is None:
         sightings, neighbours = queries.sightings_around(reader, episodes), Neighbours()
         listed = _files_seen(sightings)
@@ -101,35 +109,72 @@ def take_in(
     unknown = [file for file in files if file not in known]
     unfinished = {} if options.known_finished else _unfinished(unknown, neighbours, options)
     finished = [file for file in unknown if file not in unfinished]
-    hashed = hash_sources(finished[: options.most_new], on_hashed)
+    taken = finished[: options.most_new]
+    unhashed = {f: None for f in taken if options.leaves_mcap_unhashed and not f.origin}
+    hashed = hash_sources([file for file in taken if file not in unhashed], on_hashed)
     identities = [found for f in files if (found := known.get(f) or hashed.identities.get(f))]
 
-    if sources is not None:
-        episodes = {*(episodes or ()), *(each.episode_id for each in identities)}
-    catalogued, labels = queries.registrations(reader, episodes), queries.labels(reader, episodes)
     if sources is None:
+        catalogued = queries.registrations(reader, episodes)
         identities = [each for each in identities if each.episode_id in catalogued]
-    homes = {catalogued[i.episode_id].place for i in identities if i.episode_id in catalogued}
-    if homes := homes - seen.keys():
-        sightings += queries.sightings_at(reader, {uri for uri, _ in homes})
-    registered = register(
-        identities, catalogued, sightings, neighbours, pattern, options.needs_sidecars
+    else:
+        episodes = {*(episodes or ()), *(each.episode_id for each in identities)}
+        catalogued = queries.registrations(reader, episodes)
+    intake = intake_of(reader, identities, sightings, neighbours, options, catalogued, episodes)
+    return replace(
+        intake,
+        deferred={f.location.uri: why for f, why in unfinished.items()} | hashed.changing,
+        postponed=len(finished) - len(taken),
+        unhashed={file: _sidecar_names(file.location, neighbours) for file in unhashed},
+        warnings=tuple(dict.fromkeys([*listed.warnings, *intake.warnings])),
+        errors=(*listed.errors, *hashed.errors, *intake.errors),
     )
 
-    kept = kept_copies(reader, registered.episodes.keys() - registered.files.keys())
+
+def intake_of(
+    reader: Reader,
+    identities: Sequence[Identity],
+    sightings: Sequence[Sighting],
+    neighbours: Neighbours,
+    options: SourceOptions,
+    catalogued: Mapping[str, Registration],
+    episodes: Collection[str] | None,
+    afresh: Container[str] = (),
+) -> Intake:
+    """Of files with ids. `catalogued` has what is known of the `episodes`, which cover theirs.
+
+    Some episodes are registered `afresh`, as if none of their files had been seen before.
+    """
+    pattern = compile_pattern(options.path_pattern) if options.path_pattern else None
+    labels = queries.labels(reader, episodes)
+    homes = {catalogued[i.episode_id].place for i in identities if i.episode_id in catalogued}
+    if homes := homes - {sighting.place for sighting in sightings}:
+        sightings = [*sightings, *queries.sightings_at(reader, {uri for uri, _ in homes})]
+    standing = catalogued
+    if afresh:
+        standing = {each: own for each, own in catalogued.items() if each not in afresh}
+        sightings = [each for each in sightings if each.episode_id not in afresh]
+    registered = register(
+        identities, standing, sightings, neighbours, pattern, options.needs_sidecars
+    )
+    now = {**catalogued, **registered.episodes} if afresh else registered.episodes
+
+    kept = kept_copies(reader, now.keys() - registered.files.keys())
     return Intake(
-        episodes=registered.episodes,
+        episodes=now,
         labels=labels,
         files={**registered.files, **{episode_id: [file] for episode_id, file in kept.items()}},
-        new=frozenset(registered.episodes.keys() - catalogued.keys()),
+        new=frozenset(now.keys() - catalogued.keys()),
         records=registered.records,
-        changed_fields=changed_fields(catalogued, registered.episodes, labels),
-        deferred={f.location.uri: why for f, why in unfinished.items()} | hashed.changing,
-        postponed=len(finished) - len(finished[: options.most_new]),
-        warnings=tuple(dict.fromkeys([*listed.warnings, *registered.warnings])),
-        errors=(*listed.errors, *hashed.errors, *registered.errors),
+        changed_fields=changed_fields(catalogued, now, labels),
+        warnings=registered.warnings,
+        errors=registered.errors,
         is_everything=episodes is None,
     )
+
+
+def _sidecar_names(recording: Location, neighbours: Neighbours) -> list[str]:
+    return [each.name for each in neighbours.find(recording.parent, sidecars_of(recording.name))]
 
 
 def kept_copies(reader: Reader, episodes: Collection[str]) -> dict[str, SourceFile]:
@@ -155,7 +200,7 @@ def _files_in(
     sources = list(dict.fromkeys(location for location, _ in wanted))
     found = find_recordings(sources)
     warnings = list(found.warnings)
-    if not (found.mcap or found.others):
+    if sources and not (found.mcap or found.others):
         warnings.append(f"there are no recordings in {', '.join(map(str, sources))}")
     if found.split_bags:
         bags = f"{plural(len(found.split_bags), 'split bag')}, such as {found.split_bags[0]}"
@@ -198,4 +243,8 @@ def _of_parts(sightings: Iterable[Sighting]) -> dict[str, list[Sighting]]:
 def _unfinished(
     files: Iterable[SourceFile], neighbours: Neighbours, options: SourceOptions
 ) -> dict[SourceFile, str]:
-    return {f: why for f in files if (why := why_unfinished(f, neighbours, options.settle_s))}
+    def settle_s(file: SourceFile) -> float:
+        places = accumulate(file.location.uri.split("/"), "{}/{}".format) if options.settled else ()
+        return options.settle_s if options.settled.isdisjoint(places) else 0
+
+    return {f: why for f in files if (why := why_unfinished(f, neighbours, settle_s(f)))}

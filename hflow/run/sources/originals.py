@@ -16,7 +16,7 @@ from hflow.store import Store
 def keep(episode_id: str, file: SourceFile, store: Store) -> list[Original]:
     """Copy an episode's files into the workspace. One that several share is copied once."""
     if not (origin := file.origin):
-        with file.location.on_disk() as path:
+        with file.content.on_disk() as path:
             return [Original(episode_id, store.put(path, ".mcap").key)]
     kept, source = [], origin.source()
     for name in (name for name in origin.stats if origin.stats[name] and source.has(name)):

@@ -1,0 +1,34 @@
+"""Recordings that a scheduled run assigns before it knows their episodes, and what came of them."""
+
+from collections.abc import Iterable
+
+from hflow.catalog.reader import Reader
+from hflow.catalog.records import AssignedFile, FileOutcome, from_stored
+from hflow.catalog.sql import literal
+
+
+def assigned_files(reader: Reader, run_id: str | None) -> list[AssignedFile]:
+    """Of all batches, in the order in which they were listed."""
+    if not reader.has_rows_in(AssignedFile.TABLE):
+        return []
+    rows = reader.stream("FROM stored.assigned_files WHERE run_id = ? ORDER BY position", run_id)
+    return [from_stored(AssignedFile, row) for row in rows]
+
+
+def file_outcomes(reader: Reader, run_id: str | None) -> dict[str, FileOutcome]:
+    """By URI. Of several attempts, the last that did not fail counts, or else the last."""
+    if not reader.has_rows_in(FileOutcome.TABLE):
+        return {}
+    query = 'FROM stored.file_outcomes WHERE run_id = ? ORDER BY error ISNULL, "commit"'
+    return {row["uri"]: from_stored(FileOutcome, row) for row in reader.stream(query, run_id)}
+
+
+def not_ingested(reader: Reader, uris: Iterable[str], most: int) -> list[str]:
+    """The sources, in these files or folders, of episodes that the pipeline has yet to ingest."""
+    folders = (literal(uri.rstrip("/") + "/") for uri in uris)
+    is_from_there = " OR ".join(f"starts_with(source_uri || '/', {folder})" for folder in folders)
+    rows = reader.stream(f"""
+        SELECT DISTINCT source_uri FROM stored.episodes
+        ANTI JOIN stored.current_ingests USING (episode_id)
+        WHERE {is_from_there or "false"} ORDER BY source_uri LIMIT {most}""")
+    return [row["source_uri"] for row in rows]
