@@ -10,7 +10,7 @@ FAST = (
     "mbtree=1:rc-lookahead=8",  # `superfast` turns it off, which nearly doubles robot footage
     "aq-mode=2:aq-strength=0.7",  # without any, dim footage loses detail and busy footage grows
     "psy=0:deblock=2,2",  # closeness to the source, more than looks
-    "subme=1:partitions=i8x8",  # with whole-pixel motion alone, a camera's own JPEGs grow by 15%
+    "subme=1:partitions=i8x8",  # with whole-pixel motion alone, a camera's JPEGs grow by an eighth
     "chroma-me=0:weightp=0",  # these cost more time than they save bytes
 )
 CHUNKS = "state_chunks"
