@@ -4,7 +4,7 @@ import logging
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +42,7 @@ from hflow.run.scheduled import (
     tally,
 )
 from hflow.store import Location, Store
-from hflow.units import plural
+from hflow.units import plural, some
 
 DISPATCH = "dispatch"
 """The key in XCom of the reference to the run's plan."""
@@ -73,6 +73,10 @@ class Tasks:
             part = {} if backfill.sources or backfill.sql else part_of(context, self.dated_folders)
             if few := narrowed(part, sources, self.workspace, self.dated_folders):
                 request = few.applied_to(request)
+                log.info(
+                    "Only a part of the sources is listed: %s. A run that you trigger lists all.",
+                    some(few.places, 3) or "none",
+                )
             dispatched, plan = dispatch(store, request, self.batching, self.execution, _task())
         dispatched = replace(
             dispatched,
@@ -91,7 +95,7 @@ class Tasks:
             plural(dispatched.files, "new recording"),
             dispatched.backlog,
         )
-        context["ti"].xcom_push(DISPATCH, asdict(dispatched))
+        context["ti"].xcom_push(DISPATCH, dispatched.as_json())
         return list(range(dispatched.batches))
 
     def run(self, node: Node) -> None:

@@ -1,9 +1,10 @@
 """Recordings that a scheduled run assigns before it knows their episodes, and what came of them."""
 
 from collections.abc import Iterable
+from datetime import timedelta
 
 from hflow.catalog.reader import Reader
-from hflow.catalog.records import AssignedFile, FileOutcome, from_stored
+from hflow.catalog.records import AssignedFile, FileOutcome, from_stored, now
 from hflow.catalog.sql import literal
 
 
@@ -25,10 +26,26 @@ def file_outcomes(reader: Reader, run_id: str | None) -> dict[str, FileOutcome]:
 
 def not_ingested(reader: Reader, uris: Iterable[str], most: int) -> list[str]:
     """The sources, in these files or folders, of episodes that the pipeline has yet to ingest."""
-    folders = (literal(uri.rstrip("/") + "/") for uri in uris)
-    is_from_there = " OR ".join(f"starts_with(source_uri || '/', {folder})" for folder in folders)
     rows = reader.stream(f"""
         SELECT DISTINCT source_uri FROM stored.episodes
         ANTI JOIN stored.current_ingests USING (episode_id)
-        WHERE {is_from_there or "false"} ORDER BY source_uri LIMIT {most}""")
+        WHERE {_is_within("source_uri", uris)} ORDER BY source_uri LIMIT {most}""")
     return [row["source_uri"] for row in rows]
+
+
+def left_unhashed(reader: Reader, uris: Iterable[str], within: timedelta, most: int) -> list[str]:
+    """The recordings there that a recent run assigned or left for later, and none has hashed."""
+    query = f"""
+        SELECT DISTINCT noted.uri FROM (
+            SELECT uri, run_id, "commit" FROM stored.assigned_files UNION ALL
+            SELECT uri, run_id, "commit" FROM stored.file_outcomes WHERE why_deferred NOTNULL
+        ) AS noted
+        ANTI JOIN stored.sources AS seen ON seen.uri = noted.uri AND seen."commit" >= noted."commit"
+        WHERE run_id IN (SELECT run_id FROM stored.runs WHERE started_at > ?)
+        AND ({_is_within("uri", uris)}) ORDER BY 1 LIMIT {most}"""
+    return [row["uri"] for row in reader.stream(query, now() - within)]
+
+
+def _is_within(column: str, uris: Iterable[str]) -> str:
+    folders = (literal(uri.rstrip("/") + "/") for uri in uris)
+    return " OR ".join(f"starts_with({column} || '/', {folder})" for folder in folders) or "false"

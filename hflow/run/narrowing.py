@@ -1,9 +1,12 @@
 """The few files and folders that a scheduled run lists, in place of all that its sources hold."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
+from hflow.catalog.assigned_files import left_unhashed, not_ingested
+from hflow.catalog.reader import Reader
 from hflow.container.records import MCAP_ENDINGS
 from hflow.errors import UsageError
 from hflow.importers import registry
@@ -14,8 +17,13 @@ from hflow.store import Location, locate
 from hflow.units import plural, some
 
 HOUR = timedelta(hours=1)
-AHEAD_OF_UTC = 14 * HOUR
+BEHIND_UTC, AHEAD_OF_UTC = 12 * HOUR, 14 * HOUR
 """At most, of the clock by which a folder is named."""
+MOST_ASKED_AFTER = 1000
+"""Sources outside the part that a run lists. For more, listing everything takes fewer requests."""
+LOOKED_FOR = timedelta(days=7)
+"""How long runs look for a file that an earlier one left unhashed, which may be gone for good."""
+CONTROL_CHARACTER = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
@@ -43,12 +51,18 @@ class DatedFolders:
                 f"dated_folders is {self.pattern!r}; give the path from a source to one day's "
                 "folder, as in '%Y/%m/%d' or '*/%Y-%m-%d'"
             )
+        hour = datetime(2026, 1, 1, tzinfo=UTC)
+        if hour.strftime(self.pattern) != hour.replace(minute=59, second=59).strftime(self.pattern):
+            raise UsageError(
+                f"dated_folders is {self.pattern!r}, which has minutes or seconds. It can find "
+                "only the folder of a day or an hour, so end it there, or leave it out."
+            )
         if not (isinstance(self.lookback_days, int | float) and self.lookback_days >= 0):
             raise UsageError(f"lookback_days is {self.lookback_days!r}; give a number from zero")
 
     def between(self, sources: Sequence[Location], since: datetime, now: datetime) -> Narrowed:
         """Those that exist, from `lookback_days` before `since`."""
-        start = since - timedelta(days=self.lookback_days)
+        start = since - timedelta(days=self.lookback_days) - BEHIND_UTC
         times = (start + n * HOUR for n in range((now + AHEAD_OF_UTC - start) // HOUR + 2))
         paths = [*dict.fromkeys(time.strftime(self.pattern).strip("/") for time in times)]
         found, neighbours = Narrowed([], []), Neighbours()
@@ -112,9 +126,9 @@ def named_in(names: Iterable[str], sources: Sequence[Location], workspace: Locat
 def _located(name: str) -> Location | None:
     try:
         place = locate(name)
-    except UsageError:
+    except (UsageError, ValueError):
         return None
-    is_odd = not name.isprintable() or {"", ".", ".."} & set(place.uri.split("/")[3:])
+    is_odd = CONTROL_CHARACTER.search(place.uri) or {"", ".", ".."} & set(place.uri.split("/")[3:])
     return None if is_odd else place
 
 
@@ -123,8 +137,12 @@ def _holds(folder: Location, place: Location) -> bool:
 
 
 def _recordings_of(place: Location, neighbours: Neighbours) -> list[Location]:
-    """A sidecar may come before its recording, and then stands for none."""
-    if not (sidecar := place.name.lower()).endswith(EXTENSIONS):
+    """A sidecar may come before its recording, and then stands for none.
+
+    The file that marks a dataset is no sidecar, although it may be JSON.
+    """
+    markers = tuple(f"/{name}" for each in registry.importers().values() for name in each.markers)
+    if place.uri.endswith(markers) or not (sidecar := place.name.lower()).endswith(EXTENSIONS):
         return [place]
     return [
         place.parent / name
@@ -132,3 +150,23 @@ def _recordings_of(place: Location, neighbours: Neighbours) -> list[Location]:
         if name.lower().endswith(registry.endings()) and not name.startswith(".")
         if sidecar in sidecars_of(name.lower())
     ]
+
+
+def with_unfinished(reader: Reader, request: Request) -> Request:
+    """A run that lists a part of its sources also takes up what earlier runs left undone."""
+    if request.listed is None or not request.sources:
+        return request
+    sources, most = [each.uri for each in request.sources], MOST_ASKED_AFTER + 1
+    uris = {*not_ingested(reader, sources, most), *left_unhashed(reader, sources, LOOKED_FOR, most)}
+    if request.force or request.refresh or len(uris) > MOST_ASKED_AFTER:
+        return replace(request, listed=None)
+    there = filter(_can_be_found, map(locate, sorted(uris)))
+    return replace(request, listed=[*dict.fromkeys([*request.listed, *there])])
+
+
+def _can_be_found(place: Location) -> bool:
+    """One that is denied has failed its own run, and must not fail the plans of later ones."""
+    try:
+        return place.is_file() or place.is_folder()
+    except PermissionError:
+        return False

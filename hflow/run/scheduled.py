@@ -7,14 +7,15 @@ A new MCAP file has no episode yet, so it is assigned as a file, and `batch_file
 
 import heapq
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from hflow.catalog import queries
-from hflow.catalog.assigned_files import file_outcomes, not_ingested
+from hflow.catalog.assigned_files import file_outcomes
 from hflow.catalog.catalog import Catalog
 from hflow.catalog.definition import INGEST, Definition
 from hflow.catalog.reader import Reader
@@ -35,6 +36,7 @@ from hflow.pipeline import Pipeline, define
 from hflow.processes import available_cores
 from hflow.run.batch_files import BatchFiles, in_groups, unhashed
 from hflow.run.engine import Execution, begin, execute, new_run, runner_for
+from hflow.run.narrowing import with_unfinished
 from hflow.run.needs import FAILED
 from hflow.run.planner import plan_run
 from hflow.run.preview import Plan, preview_of
@@ -43,13 +45,11 @@ from hflow.run.report import Failure, RunReport, report_on
 from hflow.run.request import LoadedPipeline, Request, open_for
 from hflow.run.sources.intake import Intake, recall, take_in
 from hflow.steps.identity import digest
-from hflow.store import Store, locate
+from hflow.store import Store
 from hflow.units import plural, some
 from hflow.video.pyav import require_current_pyav
 
 MOST_ERRORS = 5
-MOST_ASKED_AFTER = 1000
-"""Sources outside the part that a run lists. For more, listing everything takes fewer requests."""
 CLEARED = "its task was cleared"
 NOT_RUN = "its task ended before it came to this episode; see the task's log"
 UNSTEADY = (
@@ -107,6 +107,10 @@ class Dispatch:
     files: int = 0
     """How many the batches are to hash. Which steps those need is known only then."""
 
+    def as_json(self) -> dict[str, Any]:
+        """Release 0.1.0 fails on the key `files`, which is right only if there are any to hash."""
+        return {name: value for name, value in asdict(self).items() if name != "files" or value}
+
     def is_outdated_by(self, pipeline: Pipeline) -> bool:
         return _hash_of(define(pipeline)) != self.pipeline
 
@@ -140,34 +144,27 @@ def dispatch(
 ) -> tuple[Dispatch, Plan]:
     """Plan as any run does, then commit the work as batches in place of doing it."""
     require_current_pyav("Running a pipeline")
-    most = batching.max_episodes
-    options = replace(request.source_options, most_new=most, leaves_mcap_unhashed=True)
+    # A run on catalogued episodes hashes here, to pass over other takes under the same names.
+    most, has_sources = batching.max_episodes, request.sources is not None
+    options = replace(request.source_options, most_new=most, leaves_mcap_unhashed=has_sources)
     catalog, loaded = open_for(store, request)
-    request = _with_unfinished(catalog.reader(loaded.definition), request)
+    request = with_unfinished(catalog.reader(loaded.definition), request)
     request = replace(request, source_options=options)
     plan = plan_run(catalog, loaded.definition, request, execution.on_progress)
     preview, as_of = preview_of(catalog, plan), catalog.snapshot.commit
-    work, intake = plan.needs.assigned, plan.intake
+    work, intake, deferred = plan.needs.assigned, plan.intake, plan.intake.deferred
     # What failed last time goes last, or enough of it would keep all else waiting for ever.
     retried = [episode_id for episode_id, steps in work.items() if FAILED in steps.values()]
-    files = {file.location.uri: (n, file) for n, file in enumerate(intake.unhashed)}
+    files = {file.location.uri: file.stat.size_bytes for file in intake.unhashed}
     fresh = [*sorted(work.keys() - set(retried)), *files]
-    sizes = {
-        each: files[each][1].stat.size_bytes
-        if each in files
-        else intake.episodes[each].source_bytes
-        for each in [*fresh, *retried][:most]
-    }
-    batches, assignments = batching.pack(sizes), list[Record]()
-    for number, name in ((number, name) for number, own in enumerate(batches) for name in own):
-        if name in files:
-            position, file = files[name]
-            stat, sidecars = vars(file.stat), list(intake.unhashed[file])
-            assignments.append(AssignedFile(number, position, name, **stat, sidecars=sidecars))
-        else:
-            assignments.append(Assignment(number, name, list(work[name])))
+    sizes = {each: intake.episodes[each].source_bytes for each in work} | files
+    taken = [*fresh, *retried][:most]
+    batches = batching.pack({each: sizes[each] for each in taken})
+    records: list[Record] = [*_assignments(batches, work, intake)]
+    if options.settled:  # no event will name these again, so later runs must know of them
+        records += [FileOutcome(uri, None, False, None, why, []) for uri, why in deferred.items()]
     run = new_run(plan.definition, task)
-    began = begin(catalog, plan, run, execution.keep_sources, assignments)
+    began = begin(catalog, plan, run, execution.keep_sources, records)
     dispatched = Dispatch(
         run_id=run.run_id if began else None,
         as_of=as_of,
@@ -176,7 +173,7 @@ def dispatch(
         steps=sorted({step for steps in work.values() for step in steps}),
         backlog=len(fresh[most:]) + intake.postponed,
         errors=list(intake.errors[:MOST_ERRORS]),
-        files=len(files.keys() & sizes),
+        files=len(files.keys() & taken),
     )
     return dispatched, preview
 
@@ -273,15 +270,19 @@ def needs_another_run(store: Store, pipeline: Pipeline, dispatched: Dispatch) ->
     return bool(hashed - {None, *work})  # files that turned out to need nothing are headway too
 
 
-def _with_unfinished(reader: Reader, request: Request) -> Request:
-    """A run that lists a part of its sources also takes up what is still to be ingested."""
-    if request.listed is None or not request.sources:
-        return request
-    uris = not_ingested(reader, (each.uri for each in request.sources), MOST_ASKED_AFTER + 1)
-    if request.force or request.refresh or len(uris) > MOST_ASKED_AFTER:
-        return replace(request, listed=None)
-    there = [each for each in map(locate, uris) if each.is_file() or each.is_folder()]
-    return replace(request, listed=[*dict.fromkeys([*request.listed, *there])])
+def _assignments(
+    batches: Sequence[Sequence[str]], work: Assigned, intake: Intake
+) -> Iterator[Assignment | AssignedFile]:
+    """A batch has the ids of episodes, and the URIs of files that are still to be hashed."""
+    files = {file.location.uri: (position, file) for position, file in enumerate(intake.unhashed)}
+    for number, batch in enumerate(batches):
+        for name in batch:
+            if name in files:
+                position, file = files[name]
+                sidecars = list(intake.unhashed[file])
+                yield AssignedFile(number, position, name, **vars(file.stat), sidecars=sidecars)
+            else:
+                yield Assignment(number, name, list(work[name]))
 
 
 def _unread(reader: Reader, plan: str | None, outcomes: Mapping[str, FileOutcome]) -> list[str]:

@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 from threading import Barrier
 
 import pytest
+from importers.makers import write_lerobot
 from run.test_scheduled import Scheduled, measuring
 from scheduling.dag_runs import evidence
 from store import seaweed
@@ -16,6 +17,7 @@ from support import column, record, rows
 import hflow
 from hflow.run import batch_files
 from hflow.run.narrowing import DatedFolders, named_in
+from hflow.run.scheduled import Dispatch
 from hflow.store import locate
 
 pytestmark = pytest.mark.slow
@@ -212,3 +214,67 @@ def test_dated_folders_reach_back_from_the_last_good_run(tmp_path):
     assert "such as 03.03.2026" in warning
     with pytest.raises(hflow.HflowError, match="one day's folder"):
         DatedFolders("{{ ds }}", 2)
+
+
+def test_dated_folders_may_be_named_by_a_clock_behind_utc(tmp_path):
+    (today := tmp_path / "2026-03-02").mkdir()
+    evening_in_california = datetime(2026, 3, 3, 3, tzinfo=UTC)
+    found = DatedFolders("%Y-%m-%d", 0).between([locate(tmp_path)], *[evening_in_california] * 2)
+    assert found.places == [locate(today)]
+
+
+@pytest.mark.parametrize("pattern", ["%Y-%m-%d_%H-%M", "*/%F/%T", "%Y/%m/%d/%S"])
+def test_folders_that_are_named_by_the_minute_are_refused(pattern):
+    with pytest.raises(hflow.HflowError, match="minutes or seconds"):
+        DatedFolders(pattern, 2)
+
+
+def test_an_event_for_the_file_that_completes_a_dataset_finds_the_dataset(workspace, tmp_path):
+    write_lerobot(tmp_path / "in/set")
+    few = named(workspace, tmp_path / "in", "set/meta/info.json")
+    assert Scheduled(workspace, tmp_path / "in", measuring(), few=few).all_tasks().processed
+
+
+def test_a_malformed_name_does_not_cost_an_event_its_other_files(recordings, workspace):
+    sound = (recordings / "a.mcap").rename(recordings / "take\N{NO-BREAK SPACE}1.mcap")
+    names = ["file://[oops/a.mcap", f"file://{recordings}/a%00.mcap", str(sound)]
+    few = named_in(names, [locate(recordings)], locate(workspace.uri))
+    assert few.places == [locate(sound)] and "2 files" in few.warnings[0]
+
+
+@pytest.mark.parametrize("mishap", ["flagged", "grown", "killed"])
+def test_a_named_file_that_its_run_left_is_taken_by_the_next(recordings, workspace, mishap):
+    flag = recordings / "a.mcap.recording"
+    if mishap == "flagged":
+        flag.touch()
+    run = Scheduled(workspace, recordings, measuring(), few=named(workspace, recordings, "a.mcap"))
+    if mishap == "grown":
+        record(recordings / "a.mcap", seed=7, duration_s=2)
+    if mishap != "killed":
+        assert list(run.all_tasks().deferred) == [str(recordings / "a.mcap")]
+    flag.unlink(missing_ok=True)
+
+    few = named(workspace, recordings, "b.mcap")
+    assert Scheduled(workspace, recordings, measuring(), few=few).all_tasks().succeeded
+    assert column(workspace, "status") == {"a": "ok", "b": "ok"}
+
+
+def test_a_backfill_by_query_takes_no_other_recording(recordings, workspace):
+    workspace.run(recordings, measuring(), workers=0)
+    before = column(workspace, "episode_id")
+    record(recordings / "a.mcap", seed=7, duration_s=2)  # another take under the same name
+    run = Scheduled(workspace, None, measuring(version=2), episodes=[before["a"]])
+
+    assert run.all_tasks().statuses == {"ok": 1}
+    assert len(rows(workspace, "FROM episodes")) == len(before)
+
+
+def test_release_0_1_0_can_read_a_plan_only_if_it_has_no_files_to_hash(recordings, workspace):
+    known = {"run_id", "as_of", "pipeline", "batches"}
+    known |= {"steps", "backlog", "errors", "follows_change"}
+    first = Scheduled(workspace, recordings, measuring())
+    first.all_tasks()
+    second = Scheduled(workspace, recordings, measuring(version=2))
+
+    assert first.plan.as_json().keys() > known and second.plan.as_json().keys() == known
+    assert Dispatch(**second.plan.as_json()) == second.plan

@@ -37,11 +37,13 @@ class Scheduled:
         batches=1,
         few=None,
         settle_s=0,
+        episodes=None,
         **execution,
     ):
         self.store, self.pipeline = Store(locate(workspace.uri)), pipeline
         options = SourceOptions(settle_s=settle_s)
-        self.request = Request([locate(recordings)], pipeline, False, steps, force, False, options)
+        sources = recordings and [locate(recordings)]
+        self.request = Request(sources, pipeline, False, steps, force, False, options, episodes)
         self.request = replace(
             few.applied_to(self.request) if few else self.request, with_departed=True
         )
