@@ -54,7 +54,7 @@ def curation_dag(
             with logged(), connections.opened():
                 manifest = Workspace(root.uri).curate(name, sql, **recipe)
                 log.info("%r", manifest)
-            _skip_if_announced(asset, manifest)
+            _skip_if_announced(asset, manifest, exported=bool(exporter))
             if not exporter:
                 _announce(asset, manifest)
             return manifest.reference
@@ -72,11 +72,13 @@ def curation_dag(
     return dag
 
 
-def _skip_if_announced(asset: Asset, manifest: Manifest) -> None:
+def _skip_if_announced(asset: Asset, manifest: Manifest, *, exported: bool) -> None:
     """Going by the event, a version whose task or export failed is taken up by the next run."""
     own = _described(manifest)
     for event in get_current_context()["inlet_events"][asset].ascending(False).limit(1):
-        if all((event.extra or {}).get(key) == own[key] for key in ("manifest", "created_at")):
+        told = event.extra or {}
+        is_same = all(told.get(key) == own[key] for key in ("manifest", "created_at"))
+        if is_same and ("folder" in told or not exported):
             raise AirflowSkipException(f"The selection is still that of {manifest.reference}.")
 
 

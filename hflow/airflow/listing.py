@@ -44,7 +44,12 @@ def _named_by(extra: Mapping[str, Any]) -> list[str] | None:
     payload = extra.get("payload")
     named = extra.get(FILES, payload.get(FILES) if isinstance(payload, Mapping) else None)
     named = [named] if isinstance(named, str) else named
-    if named is None or (isinstance(named, list) and all(isinstance(n, str) for n in named)):
+    if named is None or (isinstance(named, list) and all(map(_is_in_full, named))):
         return named
     log.warning("All sources are listed, as an event's files are no list of URIs: %.80r", named)
     return None
+
+
+def _is_in_full(name: object) -> bool:
+    """A relative name has nothing to start from, and may be meant for another DAG."""
+    return isinstance(name, str) and (name.startswith("/") or "://" in name)

@@ -119,6 +119,49 @@ for name, (scheme, kind, connection) in {
         found[name] = str(error)
 print(json.dumps(found))
 """
+EVENTS = """
+import json
+from types import SimpleNamespace
+from hflow.airflow.listing import part_of
+
+def part(*extras):
+    events = {"uploads": [SimpleNamespace(extra=extra) for extra in extras]}
+    return part_of({"params": {}, "triggering_asset_events": events}, None)
+
+a, b = "s3://robots/a.mcap", "/robots/b.mcap"
+print(json.dumps([
+    part({"files": [a, a]}, {"payload": {"files": b}}),
+    *(part({"files": [a]}, other) for other in ({}, {"files": [7]}, {"files": ["b.mcap"]})),
+]))
+"""
+EXPORT_ADDED = """
+import json, pathlib
+from types import SimpleNamespace
+import hflow.airflow
+from airflow.sdk.exceptions import AirflowSkipException
+from airflow.sdk.execution_time.context import set_current_context
+
+workspace, sent = str(pathlib.Path(__file__).with_name("workspace")), []
+asset = hflow.airflow.manifest_asset("set", workspace=workspace)
+latest = SimpleNamespace(ascending=lambda _: SimpleNamespace(limit=lambda n: sent[-n:]))
+
+def run(**options):
+    sql = "SELECT episode_id FROM episodes"
+    dag = hflow.airflow.curation_dag("set", sql, workspace=workspace, **options)
+    outlets = {asset: SimpleNamespace()}
+    with set_current_context({"inlet_events": {asset: latest}, "outlet_events": outlets}):
+        try:
+            pinned = dag.task_dict["curate"].python_callable()
+        except AirflowSkipException:
+            return "skipped"
+        if options:
+            dag.task_dict["export"].python_callable(pinned)
+    sent.append(outlets[asset])
+    return sent[-1].extra.get("folder", pinned)
+
+export = {"to": "mp4", "out_dir": "out"}
+print(json.dumps([run(), run(), run(export=export), run(export=export)]))
+"""
 
 
 def printed_by(program, folder):
@@ -185,6 +228,21 @@ def test_connections_are_read_as_their_providers_read_them(tmp_path):
     assert "has role_arn, which hflow cannot use" in found["role"]
     assert "half of a key" in found["half"] and "needs one of the type 'aws'" in found["other"]
     assert "there is no Connection 'missing'" in found["missing"]
+
+
+@pytest.mark.airflow
+def test_everything_is_listed_unless_each_event_names_its_files_in_full(tmp_path):
+    named, *others = printed_by(EVENTS, tmp_path)
+    assert named == {"named_files": ["/robots/b.mcap", "s3://robots/a.mcap"]} and others == [{}] * 3
+
+
+@pytest.mark.airflow
+def test_a_dag_that_is_given_an_export_exports_its_current_version(
+    recordings, workspace, pipeline, tmp_path
+):
+    workspace.run(recordings / "a.mcap", pipeline, workers=0)
+    outcomes = printed_by(EXPORT_ADDED, tmp_path)
+    assert outcomes == ["set@1", "skipped", str(tmp_path / "out/set/1"), "skipped"]
 
 
 def test_airflow_is_imported_only_to_make_a_dag():
