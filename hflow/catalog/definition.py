@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -96,6 +96,9 @@ class Definition:
     """The topics that the user named as the state and the action."""
     meanings: Mapping[str, str] = field(default_factory=dict, hash=False)
     """The user's words for gates, by name. They decide nothing."""
+    first_encoding: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """The settings that the first release had for the chosen encoding. It remakes a lost file with
+    the latest that are stored as `encoding`, so those in use are stored as `tuning`."""
 
     @property
     def all_steps(self) -> tuple[StepDefinition, ...]:
@@ -151,6 +154,9 @@ class Definition:
             for place, gate in enumerate(self.gates)
             if gate.name in self.added.gates
         ]
+        parameters, first = data["ingest"]["parameters"], data.pop("first_encoding")
+        if first:
+            parameters.update(encoding=first, tuning=parameters["encoding"])
         data["steps"] = [data.pop("ingest"), *data["steps"]]
         for step in (*data["transforms"], *data["steps"]):
             del step["references"]
@@ -162,7 +168,12 @@ class Definition:
             tuple(_frozen(StepDefinition, step) for step in data[part])
             for part in ("transforms", "steps")
         )
-        parts = {"transforms": transforms, "ingest": ingest, "steps": steps}
+        parameters, first = dict(ingest.parameters), {}
+        if "tuning" in parameters:
+            first, parameters["encoding"] = parameters["encoding"], parameters.pop("tuning")
+        ingest = replace(ingest, parameters=parameters)
+        parts: dict[str, Any] = {"transforms": transforms, "ingest": ingest, "steps": steps}
+        parts["first_encoding"] = first
         gates = list(data["gates"])
         for place, gate in data.get("added_gates", ()):
             gates.insert(place, gate)

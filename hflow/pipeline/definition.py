@@ -21,7 +21,7 @@ from hflow.steps.identity import code_hash, digest, source_of
 from hflow.steps.references import references_of
 from hflow.steps.step import Step, verdict_name
 from hflow.video import signals
-from hflow.video.settings import CHUNKS, PRESETS, spelled_out
+from hflow.video.settings import CHUNKS, PRESETS, Encoding, spelled_out
 
 
 class Owners:
@@ -72,6 +72,7 @@ def define(pipeline: Pipeline) -> Definition:
         added=_added(pipeline),
         roles=roles,
         meanings=dict(pipeline._meanings),
+        first_encoding=_as_first_spelled(pipeline.encoding),
     )
     Owners(definition)
     return definition
@@ -103,9 +104,7 @@ def _define(step: Step, builds_on: list[str]) -> StepDefinition:
 def _define_ingest(pipeline: Pipeline, transforms: tuple[StepDefinition, ...]) -> StepDefinition:
     """Its parameters decide a file's bytes, with the source, the release and declared fields."""
     listed = [_as_listed(pipeline.steps[each.name]) for each in transforms]
-    as_first_spelled = spelled_out(pipeline.encoding, {**PRESETS, **first_release.PRESETS})
-    as_first_spelled.pop(CHUNKS, None)
-    keyed = {"transforms": listed, "encoding": as_first_spelled}
+    keyed = {"transforms": listed, "encoding": _as_first_spelled(pipeline.encoding)}
     return StepDefinition(
         name=INGEST,
         kind=INGEST,
@@ -118,6 +117,11 @@ def _define_ingest(pipeline: Pipeline, transforms: tuple[StepDefinition, ...]) -
         code="\n".join(step.code for step in transforms if step.code),
         references={name: own for step in transforms for name, own in step.references.items()},
     )
+
+
+def _as_first_spelled(encoding: Encoding) -> dict[str, str]:
+    settings = spelled_out(encoding, {**PRESETS, **first_release.PRESETS})
+    return {name: value for name, value in settings.items() if name != CHUNKS}
 
 
 def _as_listed(transform: Step) -> dict[str, object]:

@@ -17,6 +17,7 @@ from recordings.tables import json_recording, swinging, write_table
 from support import ROOT, by_name, cli, column, needed, rows, steps_run, write_pipeline
 
 import hflow
+from hflow.catalog.log import CHECKPOINT_INTERVAL, ENTRIES, checkpoint_key
 from hflow.video.thumbnails import to_jpeg
 
 pytestmark = pytest.mark.upgrade
@@ -157,6 +158,19 @@ def test_a_file_that_only_the_first_release_can_make_is_rebuilt_by_it(old):
     assert "Run `hflow rebuild` with hflow-sdk 0.1.0" in problem.remedy
     released("rebuild", "old", "-w", old.uri)
     assert old.verify("old").succeeded
+
+
+def test_a_retuned_preset_outlasts_a_checkpoint_of_the_first_release(old, tmp_path):
+    record(tmp_path / "recordings" / "later.mcap", False, "none")
+    old.run(tmp_path / "recordings", workers=0)
+    old.curate("new", "FROM episodes WHERE source_uri LIKE '%later.mcap'")
+    for turn in range(CHECKPOINT_INTERVAL - 1 - len(list(Path(old.uri, ENTRIES).iterdir()))):
+        old.label("whole", {"turn": turn})
+    released("label", "whole", "turn=-1", "-w", old.uri)
+    assert Path(old.uri, checkpoint_key(CHECKPOINT_INTERVAL)).exists()
+
+    Path(lost := column(old, "uri")["later"]).unlink()
+    assert old.rebuild("new").restored == [lost]
 
 
 def test_a_black_flatbuffer_camera_is_named_and_quarantined_by_a_refresh(workspace, tmp_path):

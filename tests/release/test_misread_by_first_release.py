@@ -24,6 +24,8 @@ from release.test_first_release import released
 from support import rows, write_pipeline
 
 import hflow
+from hflow.pipeline import first_release
+from hflow.video import settings
 
 pytestmark = pytest.mark.upgrade
 
@@ -92,7 +94,15 @@ def outdated(workspace):
     return {source: row["correction"] for source, row in found.items()}
 
 
-def test_just_the_misread_episodes_are_named_and_a_refresh_mends_them(tmp_path):
+@pytest.fixture
+def first_tuning(monkeypatch):
+    """So that a file differs from the first release's only where its messages do."""
+    monkeypatch.setitem(settings.PRESETS, "fast", first_release.PRESETS["fast"])
+    for module in ("hflow.video.settings", "hflow.episode.canonical"):
+        monkeypatch.setattr(f"{module}.has_growing_chunks", lambda encoding: False)
+
+
+def test_just_the_misread_episodes_are_named_and_a_refresh_mends_them(tmp_path, first_tuning):
     write_sources(tmp_path / "in")
     workspace = ingested_by_the_release(tmp_path / "in")
     query = "episode_id, sha256, reasons, task, duration_s FROM episodes"
