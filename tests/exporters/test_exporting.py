@@ -190,7 +190,7 @@ def test_an_interrupt_leaves_nothing(sound, tmp_path, to):
 
 
 @pytest.mark.formats
-def test_a_kill_leaves_no_export_and_the_next_one_tidies_up(sound, tmp_path, out):
+def test_a_kill_leaves_no_export_and_the_next_one_tidies_up(sound, tmp_path, out, cache):
     program = """if True:
         import os, sys, hflow
         kill = lambda now: (now.stage, now.done) == ("writing", 2) and os.kill(os.getpid(), 9)
@@ -199,7 +199,7 @@ def test_a_kill_leaves_no_export_and_the_next_one_tidies_up(sound, tmp_path, out
     assert done.returncode == -signal.SIGKILL
     assert [path.name for path in tmp_path.iterdir()] == [".hflow-unfinished"]
     sound.export("all", out, to="hdf5", cameras="none")
-    assert list(tmp_path.iterdir()) == [out]
+    assert set(tmp_path.iterdir()) == {out, cache}
 
 
 @pytest.mark.parametrize(
