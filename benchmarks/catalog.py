@@ -1,37 +1,29 @@
 """How the catalog's costs grow with the number of episodes.
 
-    python benchmarks/catalog.py [--episodes 1000 10000 1000000] [--keep FOLDER]
+    python benchmarks/catalog.py [--episodes 10000 1000000] [--keep FOLDER]
 
-The default pipeline runs on one simulated three-camera episode. Its rows are then repeated under
-other ids, with the numbers scattered, in files of the size and order that compaction leaves.
-The first 10,000 episodes have source files, for the run in which nothing has changed.
+`large_catalog.py` builds each workspace. A million episodes take 3.5 GB of disk.
 """
 
 import argparse
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+import uuid
 from pathlib import Path
 
-import duckdb
-
-import hflow
 from hflow import testing
-from hflow.catalog import compaction
 from hflow.catalog.catalog import Catalog
-from hflow.catalog.log import DataFile, Entry, Log
-from hflow.catalog.records import Result, now_as_text
-from hflow.catalog.tables import TABLES, sort_order
-from hflow.store import Store, locate, sha256_of
+from hflow.catalog.records import Result
+from hflow.store import Store, locate
 
-SOURCE_FILES = 10_000
-MODIFIED_NS = 1_790_000_000 * 10**9
-ROWS_PER_FILE = 3_000_000
-REPEATS = 5
+BUILDER = Path(__file__).with_name("large_catalog.py")
+REPEATS, NEW_EPISODES = 5, 100
 EPISODES_PER_COMMIT, COMMITS = 20, 20
 COLUMNS = "sharpness, longest_gap_ms, smoothness"
 CONDITION = "status = 'ok' AND sharpness > 0.7 AND longest_gap_ms < 50 AND smoothness > 0.6"
@@ -51,66 +43,14 @@ main()
 """
 
 
-def scattered(table: str, sources: Path) -> dict[str, str]:
-    """What differs from one copy of the template's rows to the next, which is number `n`."""
-    uri = f"'{sources}/' || (n // 100) || '/' || n || '.mcap'"
-    changes = {
-        "episode_id": "id",
-        "uri": uri,
-        "source_uri": uri,
-        "source_sha256": "digest",
-        "sha256": "digest" if table == "sources" else "sha256(n || 'c')",
-        "object": "'objects/00/' || sha256(n || 'c') || '.mcap'",
-        "modified_ns": str(MODIFIED_NS),
-        "number": "number * (0.5 + hash(n, name, topic) % 100000 / 100000)",
-        "seconds": "seconds * (0.5 + hash(n, step) % 1000 / 1000)",
-        "hashes": "list_transform(hashes, lambda h: hash(h, n))",
-        "commit": "3",
-    }
-    return {column: value for column, value in changes.items() if column in TABLES[table]}
-
-
-def build(folder: Path, episodes: int) -> None:
-    template = testing.make_episode(folder / "template.mcap", cameras=("a", "b", "wrist"))
-    hflow.Workspace(folder / "workspace").run(template, workers=0)
-    for number in range(min(episodes, SOURCE_FILES)):
-        path = folder / "sources" / str(number // 100) / f"{number}.mcap"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.touch()
-        os.truncate(path, template.stat().st_size)
-        os.utime(path, ns=(MODIFIED_NS, MODIFIED_NS))
-    store = Store(locate(folder / "workspace"))
-    snapshot, files = Log(store).snapshot(), []
-    for (original,) in (found for table, found in snapshot.tables().items() if table != "runs"):
-        table, step = original.table, ROWS_PER_FILE // original.rows
-        replaced = ", ".join(
-            f'{v} AS "{c}"' for c, v in scattered(table, folder / "sources").items()
-        )
-        for first in range(0, episodes, step):
-            last, key = min(first + step, episodes), compaction.new_key(table)
-            duckdb.execute(f"""
-                COPY (
-                    SELECT t.* REPLACE ({replaced})
-                    FROM '{store / original.key}' t, (
-                        SELECT n, sha256(n::VARCHAR) AS digest, left(digest, 24) AS id
-                        FROM range({first}, {last}) r(n)
-                    )
-                    ORDER BY {", ".join(sort_order(table))}
-                ) TO '{store / key}' ({compaction.PARQUET_OPTIONS})
-            """)
-            rows = (last - first) * original.rows
-            files.append(DataFile(table, key, rows, sha256_of(store.cached(key))))
-    Log(store).claim(snapshot, Entry(now_as_text(), "synthetic", files))
-
-
 def commit_ms(workspace: Path) -> list[float]:
     """Open the catalog and commit a batch of results, with any compaction that this sets off."""
     store, times = Store(locate(workspace)), []
     rows = [{"name": f"m{number}", "number": 1.0} for number in range(100)]
-    for batch in range(COMMITS):
+    for _ in range(COMMITS):
         results = [
-            Result(f"{batch}-{n}", "spare", "spare", "1", "", evidence={"measurements": rows})
-            for n in range(EPISODES_PER_COMMIT)
+            Result(uuid.uuid4().hex, "spare", "spare", "1", "", evidence={"measurements": rows})
+            for _ in range(EPISODES_PER_COMMIT)
         ]
         start = time.perf_counter()
         Catalog(store).commit("benchmark", results=results)
@@ -132,43 +72,66 @@ def timed(*arguments: object) -> tuple[str, str]:
     return f"{time.perf_counter() - start:6.2f} s {cpu_s:6.2f} CPU s {peak_mb:6,.0f} MB", output
 
 
-def measure(folder: Path, episodes: int) -> None:
-    at = "-w", folder / "workspace"
+def show(what: str, cost: str, outcome: str = "") -> None:
+    print(f"  {what:14}{cost}  {outcome}".rstrip(), flush=True)
 
-    def sql(query: str) -> tuple[str, list[object]]:
-        cost, output = timed("-m", "hflow", "sql", query, "--format", "json", *at)
-        return cost, list(json.loads(output)[0].values())
 
-    times = commit_ms(folder / "workspace")
-    _, (measurements,) = sql("SELECT count(*) FROM stored.current_measurements")
-    print(f"{episodes:,} episodes, {measurements:,} measurements")
+def new_recordings(folder: Path) -> Path:
+    """Short ones, so that the catalog's share of a run is not lost in the noise."""
+    for _ in range(NEW_EPISODES):
+        seed = uuid.uuid4().int % 2**32
+        testing.make_episode(folder / f"{seed}.mcap", duration_s=2, cameras=(), seed=seed)
+    return folder
+
+
+def measure(folder: Path, episodes: int, scratch: Path) -> None:
+    workspace, empty = folder / "workspace", scratch / "empty"
+
+    def hflow(*arguments: object, on: Path = workspace) -> tuple[str, str]:
+        return timed("-m", "hflow", *arguments, "-w", on)
+
+    def query(what: str) -> None:
+        summed = f"SELECT count(*), max(hash(episode_id, {COLUMNS})) FROM ({QUERY})"
+        cost, output = hflow("sql", summed, "--format", "json")
+        count, _ = json.loads(output)[0].values()
+        _, alone = timed("-c", TIME_QUERY, workspace, QUERY)
+        show(what, cost, f"selects {count:,}; without start-up {float(alone):.2f} s")
+
+    print(f"{episodes:,} episodes")
+    empty.mkdir(exist_ok=True)
+    if not (workspace / "catalog/derived").exists():
+        query("query, of log")
+    show("derive", hflow("run", empty)[0])
     for _ in range(REPEATS):
-        cost, (count, _) = sql(f"SELECT count(*), max(hash(episode_id, {COLUMNS})) FROM ({QUERY})")
-        _, alone = timed("-c", TIME_QUERY, folder / "workspace", QUERY)
-        print(f"  query     {cost}  selects {count:,}; without start-up {float(alone):.2f} s")
-    print(f"  curate    {timed('-m', 'hflow', 'curate', 'set', '--sql', QUERY, *at)[0]}")
-    median, mean = statistics.median(times), statistics.mean(times)
-    print(f"  commit    median {median:.0f} ms, mean {mean:.0f} ms")
-    cost, output = timed("-c", COUNT_READS, "run", folder / "sources", *at)
-    outcome = f"{output.splitlines()[-3]} {output.count('READ')} read"
-    print(f"  rerun     {cost}  over {min(episodes, SOURCE_FILES):,} files: {outcome}", flush=True)
+        query("query")
+    show("curate", hflow("curate", "set", "--sql", QUERY)[0])
+    shutil.rmtree(workspace / "manifests")
+    few = f"{QUERY} AND starts_with(episode_id, '00')"
+    show("curate a few", hflow("curate", "few", "--sql", few)[0], "one in 256 of those")
+    recordings = new_recordings(scratch / f"new-{episodes}")
+    show("add, to none", hflow("run", recordings, on=scratch / f"workspace-{episodes}")[0])
+    show("add", hflow("run", recordings)[0], f"{NEW_EPISODES} episodes")
+    cost, output = timed("-c", COUNT_READS, "run", folder / "sources", "-w", workspace)
+    show("rerun", cost, f"{output.splitlines()[1]}; {output.count('READ')} read")
+    hflow("label", folder / "sources/0/0.mcap", f"note={uuid.uuid4().hex}")
+    query("query, changed")
+    times = commit_ms(workspace)
+    show(
+        "commit", f"median {statistics.median(times):.0f} ms, mean {statistics.mean(times):.0f} ms"
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--episodes", type=int, nargs="+", default=[1_000, 10_000, 1_000_000])
+    parser.add_argument("--episodes", type=int, nargs="+", default=[10_000, 1_000_000])
     parser.add_argument("--keep", type=Path, help="build here, or use what is here already")
-    parser.add_argument("--build", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
-    if arguments.build:
-        return build(arguments.build, *arguments.episodes)
     with tempfile.TemporaryDirectory() as scratch:
         for episodes in arguments.episodes:
             folder = (arguments.keep or Path(scratch)).resolve() / str(episodes)
             if not folder.exists():  # in a process of its own, or its memory would be inherited
-                timed(__file__, "--build", folder, "--episodes", episodes)
-            measure(folder, episodes)
-    return None
+                timed(BUILDER, folder, episodes)
+            measure(folder, episodes, Path(scratch))
 
 
 if __name__ == "__main__":

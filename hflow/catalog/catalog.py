@@ -16,6 +16,7 @@ from functools import cached_property
 from hflow.catalog import compaction, conflicts
 from hflow.catalog.columns import traits_of
 from hflow.catalog.definition import Definition
+from hflow.catalog.derived import is_large
 from hflow.catalog.layout import create_workspace
 from hflow.catalog.log import DataFile, Entry, Log
 from hflow.catalog.reader import Reader
@@ -24,6 +25,7 @@ from hflow.catalog.retraction import replaced_by
 from hflow.catalog.revocations import implied_revocations, revoked_among
 from hflow.catalog.tables import from_parquet, to_parquet
 from hflow.errors import StoreError
+from hflow.progress import OnProgress
 from hflow.store import Store
 
 
@@ -49,7 +51,7 @@ class Catalog:
 
     def reader_of(self, *episode_ids: str) -> Reader:
         """The views of a few episodes alone, which are quick however many others there are."""
-        return Reader(self.store, self.snapshot, self.snapshot.pipeline, episode_ids)
+        return self.reader().only(episode_ids)
 
     def commit(
         self,
@@ -89,6 +91,14 @@ class Catalog:
                 if file.table in conflicts.CONTESTED_BY:
                     rows = from_parquet(compaction.sound_copy(self.store, file), "episode_id")
                     self.contested.update(row["episode_id"] for row in rows)
+
+    def update_derived_table(self, on_progress: OnProgress) -> None:
+        """As of the snapshot, if the workspace is large enough to have one."""
+        if is_large(self.snapshot):
+            from hflow.catalog.deriving import update_derived_table
+
+            update_derived_table(self.store, self.snapshot, on_progress)
+            self._last = threading.local()
 
     @cached_property
     def writable_store(self) -> Store:

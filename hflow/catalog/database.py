@@ -6,12 +6,13 @@ empty database inside it. SQL that could see or change the others gets a DuckDB 
 
 import os
 import re
+import tempfile
 import threading
 import uuid
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from pathlib import Path
 
 import duckdb
 
@@ -19,16 +20,18 @@ from hflow.errors import QueryError, WorkspaceError
 
 Connection = duckdb.DuckDBPyConnection
 
-SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": ""}
 DATABASES_PER_INSTANCE = 500
 """An instance remembers Parquet footers and kept rows, so it is replaced now and then."""
 CATALOG_FILE = re.compile(r"/[0-9a-f]{32}\.parquet")
+DERIVED_FILE = re.compile(r"""["'](/[^"']*/catalog/derived)/parts/""")
 CACHED_FILE = re.compile(r"""["'](/[^"']*/messages)(/[0-9a-f]{32}){4}\.\d+\.parquet""")
 
 
 def private_connection() -> Connection:
-    """To a DuckDB that nothing else uses."""
-    connection = _configured(duckdb.connect(config=SETTINGS))
+    """To a DuckDB that nothing else uses. It spills to a temporary folder."""
+    spilled = Path(tempfile.gettempdir(), f"hflow-{uuid.uuid4().hex}")
+    settings = {"autoinstall_known_extensions": "false", "temp_directory": str(spilled)}
+    connection = _configured(duckdb.connect(config={**settings}))
     connection.execute("SET parquet_metadata_cache = true")
     return connection
 
@@ -43,7 +46,7 @@ class _SharedInstance:
     def connect(self) -> Connection:
         connection, name = _configured(self.root.cursor()), f"hflow_{uuid.uuid4().hex}"
         while self._abandoned:
-            connection.execute(f"DETACH {self._abandoned.pop()}")
+            connection.execute(f"DETACH DATABASE IF EXISTS {self._abandoned.pop()}")
         connection.execute(f"ATTACH ':memory:' AS {name}; USE {name}")
         weakref.finalize(connection, self._abandoned.append, name)
         self.databases += 1
@@ -67,6 +70,13 @@ def shared_connection() -> Connection:
     """To an empty database, which lasts as long as the connection or any relation made with it."""
     with _lock:
         return _instance().connect()
+
+
+def discard(connection: Connection) -> None:
+    """Close a shared connection, and free its tables without waiting for the next to be made."""
+    ((name,),) = connection.execute("SELECT current_database()").fetchall()
+    connection.execute(f"USE memory; DETACH {name}")
+    connection.close()
 
 
 def kept_rows(connection: Connection, key: str, query: Callable[[], str]) -> str:
@@ -107,6 +117,11 @@ def catalog_query() -> Iterator[None]:
             raise WorkspaceError(
                 f"a file of decoded messages cannot be read ({cause}). "
                 f"Delete the cache {cached[1]}, and run the query again."
+            ) from error
+        if derived := DERIVED_FILE.search(str(error)):
+            raise WorkspaceError(
+                f"a file of the derived table cannot be read ({cause}). "
+                f"Delete the folder {derived[1]}: the log holds all that it did."
             ) from error
         # Only its Parquet decoder fails with no particular kind of error.
         if type(error) is not duckdb.Error and not CATALOG_FILE.search(cause):

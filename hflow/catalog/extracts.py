@@ -7,32 +7,34 @@ tables, narrow them or join them with views. Each of those has the column `episo
 from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from hflow.catalog.episodes_view import ALL_FIELDS
+from hflow.catalog.database import catalog_query
 from hflow.catalog.log import Snapshot
 from hflow.catalog.reader import Reader
-from hflow.catalog.sql import literal, literals
+from hflow.catalog.sql import latest, literal, literals
 from hflow.catalog.tables import TABLES
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-FILES = """
-    SELECT episode_id, object AS path, sha256, size_bytes, duration_s, start_ns,
-        start_ns + round(duration_s * 1e9)::BIGINT + 1 AS end_ns
-    FROM stored.current_ingests WHERE object IS NOT NULL"""
+FILES = "FROM stored.files"
 """The current canonical files."""
 SERIES = """
     SELECT episode_id, topic, object AS path, step FROM stored.current_series
     JOIN (SELECT step_key, step FROM steps WHERE active) USING (step_key)"""
 """The files of the current derived series."""
-ENCODERS = "SELECT episode_id, object AS path, encoder FROM stored.ingests"
-"""The build that wrote each canonical file, current or not."""
 ARRIVALS = 'SELECT episode_id, min("commit") AS arrival FROM stored.registrations GROUP BY 1'
-SHARED_PLACES = """
-    WITH places AS (
-        SELECT episode_id, concat_ws('#', source_uri, source_part) AS place, true AS is_imported
-        FROM stored.registrations WHERE source_format NOTNULL
-        UNION ALL SELECT episode_id, source_uri, false FROM stored.episodes
+_PLACE = "concat_ws('#', source_uri, source_part)"
+SHARED_PLACES = f"""
+    WITH doubtful AS MATERIALIZED (
+        FROM stored.registrations SEMI JOIN (
+            FROM stored.registrations WHERE hash({_PLACE}) IN (
+                SELECT hash({_PLACE}) FROM stored.registrations GROUP BY 1 HAVING count(*) > 1
+            )
+        ) USING (episode_id)
+    ), places AS (
+        SELECT episode_id, {_PLACE} AS place, true AS is_imported
+        FROM doubtful WHERE source_format NOTNULL
+        UNION ALL SELECT episode_id, source_uri, false FROM ({latest("doubtful")})
         WHERE source_format ISNULL
     )
     FROM places WHERE place IN (SELECT place FROM places GROUP BY place HAVING count(*) > 1)"""
@@ -76,16 +78,21 @@ _EVERY_FIELD = """
     )"""
 
 
-def metadata_of(reader: Reader, episodes: Collection[str]) -> "pa.Table":
-    """As in the view `episodes`, but quicker for many: maps are merged only where needed."""
-    return reader.select(f"""
-        SELECT episode_id, if(
-            labelled.metadata ISNULL AND cardinality(outside.metadata) = 0,
-            own.metadata, {ALL_FIELDS}
-        ) AS metadata
-        FROM (FROM stored.episodes WHERE {reader.among("episode_id", episodes)}) AS outside
-        JOIN stored.last_ingests AS own USING (episode_id)
-        LEFT JOIN stored.labelled AS labelled USING (episode_id)""").to_arrow_table()
+def encoders(reader: Reader) -> set[str]:
+    """Every build that has written a canonical file."""
+    query = "SELECT DISTINCT encoder FROM stored.ingests WHERE encoder NOTNULL"
+    return {row["encoder"] for row in reader.stream(query)}
+
+
+def encoders_of(reader: Reader, rows: "pa.Table", among: Collection[str]) -> set[str]:
+    """Those of some builds that wrote the file at a `path` of the rows, which are in order."""
+    first, last = (literal(rows["episode_id"][at].as_py()) for at in (0, -1))
+    written = reader.select(f"""
+        SELECT object AS path, encoder FROM stored.ingests
+        WHERE episode_id BETWEEN {first} AND {last} AND encoder IN {literals(among)}""")
+    with catalog_query():
+        found = reader.matching(written, rows.select(["path"])).select("encoder").distinct()
+        return {encoder for (encoder,) in found.fetchall()}
 
 
 def text_fields(reader: Reader) -> set[str]:
@@ -168,8 +175,8 @@ def named_objects(reader: Reader) -> Iterator[NamedObject]:
 
 def latest_runs(reader: Reader, most: int) -> str:
     """A query for their rows of the view `runs`, the latest first."""
-    latest = reader.stream(f'SELECT run_id FROM stored.runs ORDER BY "commit" DESC LIMIT {most}')
-    chosen = literals(row["run_id"] for row in latest)
+    runs = reader.stream(f'SELECT run_id FROM stored.runs ORDER BY "commit" DESC LIMIT {most}')
+    chosen = literals(row["run_id"] for row in runs)
     return f'FROM runs WHERE run_id IN {chosen} ORDER BY "commit" DESC'
 
 

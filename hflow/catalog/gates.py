@@ -64,7 +64,7 @@ class Clause:
     def values(self) -> str:
         """A row for each topic, in which a measurement of the whole episode is repeated."""
         names, keys = literals(c.name for c in self.columns), literals(sorted(self.step_keys))
-        rows = f"stored.current_measurements WHERE name IN {names} AND step_key IN {keys}"
+        rows = f"stored.live_measurements WHERE name IN {names} AND step_key IN {keys}"
         if len(self.columns) == 1:
             (only,) = self.columns
             value = f"{only.value} AS {identifier(only.name)}"
@@ -177,5 +177,5 @@ def objections_view(gates: list[BoundGate]) -> View:
                 SELECT episode_id, "#topic", unnest([{judged}]) AS "#judged"
                 FROM ({values}) WHERE {is_in_doubt}
             ) WHERE "#judged"[3] <> 'passed'""")
-    reads = "stored.episodes", "stored.live_results", "stored.current_measurements"
+    reads = "stored.episodes", "stored.live_results", "stored.live_measurements"
     return View("\nUNION ALL ".join(parts), reads)

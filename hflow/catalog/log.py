@@ -138,7 +138,7 @@ class Log:
         if (data := self._store.read(key)) is None:
             return None
         try:
-            stored = _from_json(data, (self._store / key).uri)
+            stored = from_json(data, (self._store / key).uri)
             stored["adds"] = [from_stored(DataFile, file) for file in stored["adds"]]
             return from_stored(Entry, stored)
         except UNREADABLE as error:
@@ -159,7 +159,7 @@ class Log:
 
     def claim(self, snapshot: Snapshot, entry: Entry) -> bool:
         """Make `entry` the snapshot's next commit, unless another writer has taken that number."""
-        key, data = f"{ENTRIES}/{_name(snapshot.commit + 1)}", _to_json(entry, indent=1)
+        key, data = f"{ENTRIES}/{_name(snapshot.commit + 1)}", to_json(entry, indent=1)
         # A put whose answer was lost may have landed, and then the slot seems taken.
         if not (self._store.create(key, data) or self._store.read(key) == data):
             return False
@@ -167,7 +167,7 @@ class Log:
         with suppress(StoreError):  # the commit stands without these
             self._store.create(f"{RECEIPTS}/{_name(snapshot.commit)}", b"")
             if snapshot.commit % CHECKPOINT_INTERVAL == 0:
-                self._store.create(checkpoint_key(snapshot.commit), _to_json(snapshot))
+                self._store.create(checkpoint_key(snapshot.commit), to_json(snapshot))
         return True
 
     def snapshot(self, as_of: int | None = None) -> Snapshot:
@@ -188,7 +188,7 @@ class Log:
         """None if it cannot be read, in which case an earlier one will do."""
         key = checkpoint_key(commit)
         try:
-            return _snapshot(_from_json(self._store.read(key) or b"", key))
+            return _snapshot(from_json(self._store.read(key) or b"", key))
         except (*UNREADABLE, NewerFormatError):
             return None
 
@@ -210,7 +210,7 @@ def _snapshot(stored: dict[str, Any]) -> Snapshot:
     )
 
 
-def _to_json(record: Entry | Snapshot, indent: int | None = None) -> bytes:
+def to_json(record: object, indent: int | None = None) -> bytes:
     def plain(value: Any) -> Any:
         if isinstance(value, Definition):
             return value.to_json()
@@ -220,7 +220,7 @@ def _to_json(record: Entry | Snapshot, indent: int | None = None) -> bytes:
     return json.dumps(vars(record) | {"crc32": checksum}, default=plain, indent=indent).encode()
 
 
-def _from_json(data: bytes, uri: str) -> dict[str, Any]:
+def from_json(data: bytes, uri: str) -> dict[str, Any]:
     stored: dict[str, Any] = json.loads(data)
     require_format(uri, stored.get("format", 1))
     if stored.pop("crc32", None) not in (None, zlib.crc32(json.dumps(stored).encode())):

@@ -1,11 +1,13 @@
 """The questions that a run asks of the catalog. Where `episodes` is None, they are about all."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from datetime import datetime
+from functools import wraps
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
 
+from hflow.catalog.derived import is_large
 from hflow.catalog.gates import with_results_of
 from hflow.catalog.reader import Reader
 from hflow.catalog.records import (
@@ -22,11 +24,32 @@ from hflow.catalog.sql import literal, literals
 from hflow.catalog.tables import EVIDENCE_TABLES
 
 Episodes = Collection[str] | None
+Others, Answer = ParamSpec("Others"), TypeVar("Answer")
 
 _RESULT = "step, step_key, run_id, version, code_hash, inputs"
 _LINK_OF = itemgetter("episode_id", "step_key", "run_id")
 _BY_RUN = "run_id IN (SELECT run_id FROM stored.runs WHERE ? IN (run_id, planned_by))"
 """The run itself, or the tasks that it planned."""
+
+
+def _narrowed(
+    question: Callable[Concatenate[Reader, Episodes, Others], Answer],
+) -> Callable[Concatenate[Reader, Episodes, Others], Answer]:
+    """It is asked of just the files that may hold its episodes."""
+
+    @wraps(question)
+    def ask(reader: Reader, episodes: Episodes, /, *a: Others.args, **k: Others.kwargs) -> Answer:
+        return question(reader.about(episodes), episodes, *a, **k)
+
+    return ask
+
+
+def _since_start(reader: Reader, run_id: str | None) -> Reader:
+    """The quickest reader for what a run has done."""
+    query = 'SELECT min("commit") AS first FROM stored.runs WHERE ? IN (run_id, planned_by)'
+    if not is_large(reader.snapshot):
+        return reader
+    return reader.since(reader.fetch(query, run_id)[0]["first"] or 0)
 
 
 def _among(reader: Reader, episodes: Episodes) -> str:
@@ -40,11 +63,13 @@ def _active_keys(reader: Reader) -> str:
 # Episodes and their sources
 
 
+@_narrowed
 def registrations(reader: Reader, episodes: Episodes) -> dict[str, Registration]:
     rows = reader.stream(f"FROM stored.episodes WHERE {_among(reader, episodes)}")
     return {row["episode_id"]: Registration(**row) for row in rows}
 
 
+@_narrowed
 def labels(reader: Reader, episodes: Episodes) -> dict[str, dict[str, str]]:
     """People's standing labels, by episode and field."""
     if not reader.has_rows_in("labels"):
@@ -65,6 +90,7 @@ def sightings_around(reader: Reader, episodes: Episodes) -> list[Sighting]:
     return _sightings(reader, "true" if episodes is None else ever)
 
 
+@_narrowed
 def last_listings(reader: Reader, episodes: Episodes) -> dict[str, Sighting]:
     """Of each episode that has been seen in a format other than MCAP, the latest such sighting."""
     rows = reader.stream(f"""
@@ -126,6 +152,7 @@ class EpisodeState(NamedTuple):
     """By the name of their step."""
 
 
+@_narrowed
 def episode_states(reader: Reader, episodes: Episodes) -> Iterator[EpisodeState]:
     results, replace_for = "stored.live_results", "NULL"
     if reader.has_rows_in("replacements"):
@@ -144,6 +171,7 @@ def episode_states(reader: Reader, episodes: Episodes) -> Iterator[EpisodeState]
         yield EpisodeState(episode_id, Canonical(**row) if row["object"] else None, by_step)
 
 
+@_narrowed
 def canonical_files(reader: Reader, episodes: Episodes) -> dict[str, Canonical]:
     rows = reader.stream(f"""
         SELECT episode_id, step_key, object, signals, metadata FROM stored.current_ingests
@@ -156,17 +184,19 @@ def series_files(reader: Reader, episode_id: str) -> list[str]:
     if not reader.has_rows_in("series"):
         return []
     query = "SELECT object FROM stored.current_series WHERE episode_id = ?"
-    return [row["object"] for row in reader.stream(query, episode_id)]
+    return [row["object"] for row in reader.about([episode_id]).stream(query, episode_id)]
 
 
-def live_results(reader: Reader, episodes: Collection[str]) -> Iterator[LiveResult]:
+@_narrowed
+def live_results(reader: Reader, episodes: Episodes) -> Iterator[LiveResult]:
     """Under every step key, active or not."""
-    if episodes:
+    if episodes is None or episodes:
         query = f"SELECT episode_id, {_RESULT} FROM stored.live_results"
         for row in reader.stream(f"{query} WHERE {_among(reader, episodes)}"):
             yield LiveResult(**row)
 
 
+@_narrowed
 def files_by_result(reader: Reader, episodes: Episodes) -> dict[Link, Canonical]:
     """Of every ingest that wrote one, live or not."""
     rows = reader.stream(f"FROM stored.ingests WHERE object NOTNULL AND {_among(reader, episodes)}")
@@ -180,6 +210,7 @@ def awaiting_replacement(reader: Reader, episodes: Episodes) -> set[Link]:
     return set(map(_LINK_OF, rows))
 
 
+@_narrowed
 def evidence(
     reader: Reader, episodes: Episodes, step_keys: Collection[str]
 ) -> dict[tuple[str, str], Tables]:
@@ -227,6 +258,7 @@ class EarlierResult(NamedTuple):
     inputs: str | None
 
 
+@_narrowed
 def closest_attempts(reader: Reader, episodes: Episodes, step: str) -> dict[str, EarlierResult]:
     """For each episode, the earlier attempt at a step that is most like what it would do now."""
     assert reader.pipeline is not None
@@ -263,17 +295,22 @@ class Standing(NamedTuple):
     """Of its canonical file."""
 
 
-def standings(
-    reader: Reader, episodes: Episodes, *, or_pending: bool = False
-) -> Iterator[Standing]:
+@_narrowed
+def standings(reader: Reader, episodes: Episodes) -> Iterator[Standing]:
     for row in reader.stream(f"""
         SELECT episode_id, status, reasons, duration_s,
             if(step_key IN {_active_keys(reader)}, size_bytes, NULL) AS size_bytes
         FROM stored.statuses LEFT JOIN stored.last_ingests USING (episode_id)
-        WHERE {_among(reader, episodes)} OR ({or_pending} AND status = 'pending')"""):
+        WHERE {_among(reader, episodes)}"""):
         yield Standing(**row)
 
 
+def count_of_pending(reader: Reader) -> int:
+    query = "SELECT count(*) AS count FROM stored.statuses WHERE status = 'pending'"
+    return int(reader.fetch(query)[0]["count"])
+
+
+@_narrowed
 def quarantine_reasons(reader: Reader, episodes: Episodes) -> dict[str, list[str]]:
     query = f"FROM stored.statuses WHERE len(reasons) > 0 AND {_among(reader, episodes)}"
     return {row["episode_id"]: row["reasons"] for row in reader.stream(query)}
@@ -293,6 +330,7 @@ def assignments(reader: Reader, run_id: str | None, batch: int | None) -> dict[s
     """Names of steps by episode, for one batch or for all."""
     query = "FROM stored.assignments WHERE run_id = ? AND batch = coalesce(?, batch)"
     found: dict[str, list[str]] = {}
+    reader = _since_start(reader, run_id)
     for row in reader.stream(query, run_id, batch):  # each copy of a recording may add some
         found[row["episode_id"]] = [*dict.fromkeys(found.get(row["episode_id"], []) + row["steps"])]
     return found
@@ -310,7 +348,7 @@ def effort_of(reader: Reader, run_id: str | None) -> Effort:
         SELECT (SELECT started_at FROM stored.runs WHERE run_id = ?) AS started_at,
             count(DISTINCT episode_id) AS episodes, count(*) - count(error) AS successes
         FROM stored.results WHERE {_BY_RUN}"""
-    return Effort(**reader.fetch(query, run_id, run_id)[0])
+    return Effort(**_since_start(reader, run_id).fetch(query, run_id, run_id)[0])
 
 
 def errors_of(reader: Reader, run_id: str | None) -> dict[tuple[str, str], str | None]:
@@ -318,13 +356,15 @@ def errors_of(reader: Reader, run_id: str | None) -> dict[tuple[str, str], str |
     query = f"""
         SELECT episode_id, step, error FROM stored.results
         WHERE {_BY_RUN} AND step_key IN {_active_keys(reader)} ORDER BY "commit" """
-    return {(row["episode_id"], row["step"]): row["error"] for row in reader.stream(query, run_id)}
+    rows = _since_start(reader, run_id).stream(query, run_id)
+    return {(row["episode_id"], row["step"]): row["error"] for row in rows}
 
 
 def results_of_task(
     reader: Reader, run_id: str, task_id: str, episodes: Episodes
 ) -> list[tuple[LiveResult, int]]:
     """The live results of active steps that one of its tasks made, each with its try's number."""
+    reader = _since_start(reader, run_id)
     query = f"""
         SELECT try_number, episode_id, {_RESULT} FROM stored.live_results
         JOIN stored.runs USING (run_id) WHERE planned_by = ? AND task_id = ?
@@ -338,7 +378,8 @@ def undecodable_topics(reader: Reader, run_id: str, most: int) -> list[tuple[str
     query = f"""
         SELECT topic, min(note) AS note, count(*) AS episodes FROM stored.current_topics
         WHERE undecodable > 0 AND {_BY_RUN} GROUP BY topic ORDER BY 3 DESC, 1 LIMIT {most}"""
-    return [(row["topic"], row["note"], row["episodes"]) for row in reader.stream(query, run_id)]
+    rows = _since_start(reader, run_id).stream(query, run_id)
+    return [(row["topic"], row["note"], row["episodes"]) for row in rows]
 
 
 def ingested_by_field(reader: Reader, run_id: str, field: str, most: int) -> dict[str, list[str]]:
@@ -347,4 +388,5 @@ def ingested_by_field(reader: Reader, run_id: str, field: str, most: int) -> dic
         SELECT metadata[{literal(field)}] AS value, list(episode_id) AS episodes
         FROM stored.current_ingests WHERE {_BY_RUN} AND value NOTNULL
         GROUP BY value ORDER BY count(*) DESC, value LIMIT {most}"""
-    return {row["value"]: row["episodes"] for row in reader.stream(query, run_id)}
+    rows = _since_start(reader, run_id).stream(query, run_id)
+    return {row["value"]: row["episodes"] for row in rows}

@@ -1,13 +1,17 @@
 """Queries over one snapshot. A view is set up only when a query mentions it.
 
 DuckDB does not leave out joins whose columns go unused, so `episodes` is written anew for each
-query, with just the columns that the query names.
+query, with just the columns that the query names. Where the workspace has a derived table, those
+come from there, and only what has changed since comes from the log.
 """
 
+import hashlib
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import duckdb
 
@@ -19,16 +23,22 @@ from hflow.catalog.database import (
     users_query,
 )
 from hflow.catalog.definition import Definition
+from hflow.catalog.derived import is_large
+from hflow.catalog.derived_rows import DerivedRows
+from hflow.catalog.episodes_view import EpisodeColumns
 from hflow.catalog.log import Snapshot
 from hflow.catalog.messages.definitions import MENTION, SPANS, MessageViews, created_by
 from hflow.catalog.records import Row
-from hflow.catalog.sql import literal, literals, unpatterned
+from hflow.catalog.sql import View, literal, literals, unpatterned
 from hflow.catalog.syntax import OWN_TABLES, columns_named, is_one_select
 from hflow.catalog.tables import BULKY_TABLES, TABLES
 from hflow.catalog.views import MACROS, Views
 from hflow.errors import QueryError
 from hflow.progress import OnProgress
 from hflow.store import Store
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 WORD = re.compile(r"(?:stored\.)?\w+")
 LOOKS_AT_DUCKDB = re.compile(
@@ -37,7 +47,7 @@ LOOKS_AT_DUCKDB = re.compile(
 )
 """In a query that may need views which it does not name, or see what else is in its DuckDB."""
 MOST_SPELLED_OUT = 32
-KEPT = {"stored.statuses", *(f"stored.{table}" for table in TABLES if table not in BULKY_TABLES)}
+KEPT = {"stored.judgements", *(f"stored.{table}" for table in TABLES if table not in BULKY_TABLES)}
 MOST_ROWS_KEPT = 20_000
 """Planning a query on a catalog this small costs more than running it. So the rows of the `KEPT`
 views stay in memory, for all the readers of the process."""
@@ -52,15 +62,47 @@ class Reader:
         snapshot: Snapshot,
         pipeline: Definition | None,
         only: Collection[str] | None = None,
+        *,
+        is_whole: bool = True,
     ) -> None:
+        """`only` hides all other episodes. A snapshot that is not whole lacks some files."""
         self.store, self.snapshot, self.pipeline = store, snapshot.copy(), pipeline
-        self._views = Views(store, self.snapshot, pipeline, store.cached, only)
+        self._only = None if only is None else frozenset(only)
+        self._narrowed: Reader | None = None
         self._is_private = self._is_confined = False
         self._is_small = sum(file.rows for file in snapshot.files.values()) <= MOST_ROWS_KEPT
         self.unread_episodes: set[str] | None = None
         """Those that SQL on messages leaves out. By default, all that are revoked by now."""
-        self._scopes: dict[str, object] = {}
+        self._given: dict[str, pa.Table] = {}
         self._use(shared_connection())
+        self._derived: DerivedRows | None = None
+        if only is None and is_whole and is_large(snapshot):
+            read_log = partial(read_episodes, store, pipeline)
+            self._derived = DerivedRows(store, self.snapshot, pipeline, read_log)
+        condition = None if only is None else self.among("episode_id", only)
+        rows_of = self._derived.rows_of if self._derived else EpisodeColumns.from_log
+        self._views = Views(store, self.snapshot, pipeline, store.cached, condition, rows_of)
+
+    def only(self, episodes: Collection[str]) -> "Reader":
+        """The views of these episodes alone, on just the files that may hold them."""
+        snapshot = self._derived.snapshot_of(episodes) if self._derived else self.snapshot
+        return Reader(self.store, snapshot, self.pipeline, episodes)
+
+    def about(self, episodes: Collection[str] | None) -> "Reader":
+        """The quickest reader for a question about these episodes. It may hide the others."""
+        if episodes is None or self._derived is None:
+            return self
+        last = self._narrowed
+        if not (last and last._only is not None and last._only.issuperset(episodes)):
+            last = self._narrowed = self.only(episodes)
+        return last
+
+    def since(self, commit: int) -> "Reader":
+        """On just the files that may hold rows of this commit or a later one."""
+        files = {key: file for key, file in self.snapshot.files.items() if file.commit >= commit}
+        return Reader(
+            self.store, replace(self.snapshot, files=files), self.pipeline, is_whole=False
+        )
 
     def fetch(self, query: str, *parameters: object) -> list[Row]:
         """The rows of a query of our own."""
@@ -101,6 +143,23 @@ class Reader:
             raise QueryError("the SQL gives no rows; end it with a SELECT")
         return relation
 
+    def episode_columns(self) -> list[str]:
+        """Those of the view `episodes`."""
+        return self._views.columns.shown
+
+    def episode_rows(self, names: Sequence[str]) -> duckdb.DuckDBPyRelation:
+        """`episode_id` and these `EpisodeColumns`."""
+        with catalog_query():
+            view = self._views.rows_of(names)
+            self._set_up(view, None)
+            return self._connection.sql(view.sql)
+
+    def matching(
+        self, rows: duckdb.DuckDBPyRelation, values: "pa.Table"
+    ) -> duckdb.DuckDBPyRelation:
+        """Those of this reader's rows that have one of the values, in the column of that name."""
+        return rows.join(self._connection.from_arrow(values), values.column_names[0], "semi")
+
     def confine(self, folders: Collection[Path], memory_bytes: int) -> None:
         """For good: no file outside the folders, no extension, and no change of settings."""
         if self._is_confined:
@@ -111,17 +170,20 @@ class Reader:
         self._connection.execute(f"""
             SET allowed_directories = [{", ".join(map(literal, inside))}];
             SET memory_limit = '{memory_bytes}B';
+            SET temp_directory = '';
             SET autoload_known_extensions = false;
             SET enable_external_access = false;
             SET lock_configuration = true""")
 
     def settle_statuses(self) -> None:
         """Judge the gates now and keep the outcome, for a caller with several queries to ask."""
+        if self._derived and self._derived.held(["status"]):
+            return
         with catalog_query():
-            self._create(["stored.statuses"], None)
+            self._create(["stored.judgements"], None)
             self._connection.execute("""
-                CREATE TABLE IF NOT EXISTS stored.settled_statuses AS FROM stored.statuses;
-                CREATE OR REPLACE VIEW stored.statuses AS FROM stored.settled_statuses""")
+                CREATE TABLE IF NOT EXISTS stored.settled AS FROM stored.judgements;
+                CREATE OR REPLACE VIEW stored.judgements AS FROM stored.settled""")
 
     def has_rows_in(self, table: str) -> bool:
         """The log tells, so a question about an empty table need not be asked."""
@@ -135,10 +197,16 @@ class Reader:
             return f"{column} IN {literals(values)}" if values else "false"
         import pyarrow as pa
 
-        name = f"scope_{len(self._scopes)}"
-        self._scopes[name] = pa.table({"value": pa.array(values, pa.utf8())})
-        self._connection.from_arrow(self._scopes[name]).create(name)
+        # Kept rows go by their SQL, so that must tell the values.
+        name = f"stored.scope_{hashlib.sha256(repr(values).encode()).hexdigest()[:32]}"
+        self._give({name: pa.table({"value": pa.array(values, pa.utf8())})})
         return f"{column} IN (FROM {name})"
+
+    def _give(self, tables: Mapping[str, "pa.Table"]) -> None:
+        """Create those that are new."""
+        for name in tables.keys() - self._given.keys():
+            self._given[name] = tables[name]
+            self._connection.from_arrow(tables[name]).create(name)
 
     def _messages_for(self, query: str, on_progress: OnProgress | None) -> MessageViews:
         if not MENTION.search(query):
@@ -173,7 +241,7 @@ class Reader:
         self._connection, self._created = connection, set[str]()
         setting_up = f"CREATE SCHEMA stored; {MACROS} SELECT current_database()"
         ((self._database,),) = connection.execute(setting_up).fetchall()
-        for name, values in self._scopes.items():
+        for name, values in self._given.items():
             connection.from_arrow(values).create(name)
 
     def _move_to_private_instance(self) -> None:
@@ -212,8 +280,24 @@ class Reader:
     def _definition(self, name: str, columns: set[str] | None) -> str:
         """With the views that it reads set up."""
         view = self._views.view(name, columns)
-        self._create(view.reads, columns)
+        self._set_up(view, columns)
         return view.sql
+
+    def _set_up(self, view: View, columns: set[str] | None) -> None:
+        self._create(view.reads, columns)
+        self._give(self._derived.changed_rows if self._derived else {})
+
+
+def read_episodes(
+    store: Store,
+    pipeline: Definition | None,
+    snapshot: Snapshot,
+    episodes: Collection[str],
+    names: Sequence[str],
+) -> "pa.Table":
+    """`episode_id` and some `EpisodeColumns` of these episodes, from the log alone."""
+    with catalog_query():
+        return Reader(store, snapshot, pipeline, episodes).episode_rows(names).to_arrow_table()
 
 
 def as_plain_sql(store: Store, snapshot: Snapshot) -> str:

@@ -90,6 +90,7 @@ def namings(
     """Of the current metadata, and of the text that steps have measured."""
     measured = {name for names in reader.snapshot.measurements.values() for name in names}
     fields, names = (literals(filter(is_wanted, own)) for own in (reader.snapshot.fields, measured))
+    reader = reader.about(among)
     scope = reader.among("episode_id", among)
     rows = reader.stream(f"""
         SELECT key AS field, value, list(DISTINCT episode_id) AS episodes FROM (
@@ -171,6 +172,7 @@ def _fields_after(
         new_labels[label.episode_id][label.field] = label.value
     if not (episodes := {*own, *outside, *new_labels}):
         return
+    reader = reader.about(episodes)
     rows = reader.stream(f"FROM stored.last_ingests WHERE {reader.among('episode_id', episodes)}")
     own = {row["episode_id"]: row["metadata"] for row in rows} | own
     outside = queries.registrations(reader, episodes) | outside

@@ -19,6 +19,11 @@ SELF_CONTAINED_TABLES = {"unnest", "range", "generate_series", "repeat", "json_e
 OWN_TABLES = {"messages", "spans"}
 """Table functions that read nothing but the workspace."""
 BY_CHANCE = {"random", "uuid", "uuidv4", "uuidv7", "gen_random_uuid", "reservoir_quantile"}
+BY_THE_CLOCK = {
+    *("now", "today", "ago", "transaction_timestamp", "localtime", "localtimestamp"),
+    *("current_date", "current_time", "current_timestamp", "current_localtimestamp"),
+    *("current_localtime", "get_current_time", "get_current_timestamp"),
+}
 
 
 def is_one_select(sql: str) -> bool:
@@ -107,6 +112,13 @@ def names_in(expression: str) -> tuple[str, ...]:
         raise QueryError("it may look at one episode only, with no subquery or window")
     references = (node["column_names"] for node in nodes if node.get("class") == "COLUMN_REF")
     return tuple(dict.fromkeys(".".join(parts).lower() for parts in references))
+
+
+def is_repeatable(expression: str) -> bool:
+    """False if any of its words may read the clock or go by chance. So does `age` of one time."""
+    return {*BY_CHANCE, *BY_THE_CLOCK, "age"}.isdisjoint(
+        re.findall(r"(\w+)\"?\s*\(", expression.lower())
+    )
 
 
 @cache

@@ -1,14 +1,15 @@
 """Episodes in which the checks had no state, or no picture from a camera, to look at."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
-from hflow.catalog.columns import ANY_NUMBER, columns_of
+from hflow.catalog.columns import columns_of
 from hflow.catalog.reader import Reader
-from hflow.catalog.sql import literals
+from hflow.catalog.sql import identifier
 from hflow.units import plural, some
 
+NO_STATE, NO_CAMERA = "state_missing", "unusable_cameras"
 CAMERA_GATE = 'pipeline.gate("unusable_camera", "unusable_cameras = 0")'
 NAMING_ROLES = 'hflow.Pipeline(NAME, state="TOPIC:FIELD")'
 
@@ -36,22 +37,25 @@ class Unchecked:
             )
 
 
-def unchecked_among(reader: Reader, is_wanted: Callable[[str], bool]) -> Unchecked:
-    """By the measurements of the built-in checks, under whatever prefix they were added."""
+def unchecked_among(reader: Reader, episodes: Collection[str]) -> Unchecked:
+    reader = reader.about(episodes)
+    return Unchecked(*(_found_by(reader, name, episodes) for name in (NO_STATE, NO_CAMERA)))
+
+
+def with_unusable_camera(reader: Reader) -> dict[str, str]:
+    """In the whole workspace."""
+    return _found_by(reader, NO_CAMERA, None)
+
+
+def _found_by(reader: Reader, name: str, episodes: Collection[str] | None) -> dict[str, str]:
+    """By a measurement of the built-in checks, under whatever prefixes they were added."""
     built_in = [c.name for c in columns_of(reader.snapshot, reader.pipeline) if c.step.is_built_in]
-    if not (names := [n for n in built_in if n.endswith(("state_missing", "unusable_cameras"))]):
-        return Unchecked()
+    if not (values := [f"{identifier(each)}::DOUBLE" for each in built_in if each.endswith(name)]):
+        return {}
     rows = reader.stream(f"""
-        SELECT episode_id, concat_ws('#', source_uri, source_part) AS source, is_state FROM (
-            SELECT episode_id, ends_with(name, 'state_missing') AS is_state
-            FROM stored.current_measurements WHERE name IN {literals(names)}
-            GROUP BY ALL HAVING min({ANY_NUMBER}) > 0
-        ) JOIN stored.episodes USING (episode_id)""")
-    found = Unchecked()
-    for row in (row for row in rows if is_wanted(row["episode_id"])):
-        own = found.without_state if row["is_state"] else found.with_unusable_camera
-        own[row["episode_id"]] = row["source"]
-    return found
+        SELECT episode_id, concat_ws('#', source_uri, source_part) AS source FROM episodes
+        WHERE least({", ".join(values)}) > 0 AND {reader.among("episode_id", episodes)}""")
+    return {row["episode_id"]: row["source"] for row in rows}
 
 
 def _counted(episodes: dict[str, str]) -> str:

@@ -28,10 +28,11 @@ def undeclared_field_warnings(
     """One for each transform and field, about these episodes."""
     if not (reader.pipeline and reader.pipeline.transforms and episodes):
         return []
-    declared = reader.pipeline.declared_fields
+    declared, ingest = reader.pipeline.declared_fields, reader.pipeline.ingest
+    reader = reader.about(episodes)
     query = LATEST_ATTEMPTS.format(scope=reader.among("episode_id", episodes.keys()))
     missed: dict[tuple[str, str], dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
-    for row in reader.stream(query, reader.pipeline.ingest.key):
+    for row in reader.stream(query, ingest.key):
         episode, labelled = episodes[row["episode_id"]], labels.get(row["episode_id"], {})
         outside = {**episode.metadata, **labelled}
         merged = merged_fields(row["metadata"] or {}, episode.metadata, labelled)

@@ -6,8 +6,9 @@ belongs to the active pipeline.
 
 import hashlib
 import json
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cached_property, partial
 from graphlib import TopologicalSorter
 
@@ -16,12 +17,13 @@ from hflow.catalog.columns import ANY_NUMBER, columns_by_name, renamed
 from hflow.catalog.corrections import outdated_view
 from hflow.catalog.dataset_faults import dataset_faults_view
 from hflow.catalog.definition import Definition
-from hflow.catalog.episodes_view import episodes_view
+from hflow.catalog.episodes_view import EpisodeColumns, episodes_view, files_view
 from hflow.catalog.gates import BoundGate, bound_gates, objections_view
 from hflow.catalog.log import Snapshot
 from hflow.catalog.outliers import outliers_view
 from hflow.catalog.sql import View, identifier, latest, literal, literals, rows_of_files
 from hflow.catalog.statuses import OWN_DECISIONS, REVOCATIONS, statuses_view, verdicts_view
+from hflow.catalog.syntax import is_repeatable
 from hflow.catalog.tables import EVIDENCE_TABLES, TABLES
 from hflow.store import DiskLocation, Store
 
@@ -58,10 +60,14 @@ class Views:
         snapshot: Snapshot,
         pipeline: Definition | None,
         place_of: Callable[[str], object],
-        only: Collection[str] | None = None,
+        only: str | None = None,
+        rows_of: Callable[[EpisodeColumns, Sequence[str]], View] = EpisodeColumns.from_log,
     ) -> None:
-        """`place_of` says where DuckDB is to read a file, and `only` hides all other episodes."""
-        self._only = only
+        """`place_of` says where DuckDB is to read a file, and the condition `only` hides episodes.
+
+        `rows_of` may have a quicker way to the episodes' columns than the log.
+        """
+        self._only, self._rows_of = only, rows_of
         self._snapshot, self._pipeline, self._place_of = snapshot, pipeline, place_of
         self._view_keys: dict[str, str] = {}
         self._tables = snapshot.tables()
@@ -77,7 +83,9 @@ class Views:
             "duplicate_pairs": View(duplicates.VIEWS["duplicate_pairs"], ("fingerprints",)),
             "duplicates": View(duplicates.VIEWS["duplicates"], ("duplicate_pairs",)),
             "stored.objections": lambda: objections_view(self._gates),
-            "stored.statuses": lambda: statuses_view(pipeline, self._gates, snapshot.fields),
+            "stored.judgements": lambda: statuses_view(pipeline, self._gates, snapshot.fields),
+            "stored.statuses": lambda: self.rows_of(["reasons", "status"]),
+            "stored.files": lambda: files_view(self.rows_of),
             "verdicts": lambda: verdicts_view(self._gates),
             "steps": self._steps,
             "outliers": lambda: outliers_view(self._episodes({"task"})),
@@ -103,6 +111,10 @@ class Views:
             found = self._views[name] = found()
         return found
 
+    def rows_of(self, names: Sequence[str]) -> View:
+        """A query for `episode_id` and these `EpisodeColumns`."""
+        return self._rows_of(self.columns, names)
+
     def in_order(self) -> Iterator[tuple[str, str]]:
         """All names and definitions, each after the views that it reads."""
         order = TopologicalSorter({name: self.view(name).reads for name in list(self)})
@@ -111,20 +123,24 @@ class Views:
     def key_of(self, name: str) -> str:
         """Files never change, so the same key means the same rows."""
         if name not in self._view_keys:
-            sql, reads = self.view(name)
-            text = " ".join([sql, *map(self.key_of, reads)])
-            self._view_keys[name] = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[
-                :32
-            ]
+            self._view_keys[name] = self.key_for(self.view(name))
         return self._view_keys[name]
+
+    def key_for(self, view: View) -> str:
+        text = " ".join([view.sql, *map(self.key_of, view.reads)])
+        return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
+
+    @cached_property
+    def columns(self) -> EpisodeColumns:
+        measurements = columns_by_name(self._snapshot, self._pipeline)
+        return EpisodeColumns(self._keys, self._snapshot.fields, measurements)
 
     @cached_property
     def _gates(self) -> list[BoundGate]:
         return bound_gates(self._snapshot, self._pipeline)
 
     def _episodes(self, wanted: set[str] | None) -> View:
-        measurements = columns_by_name(self._snapshot, self._pipeline)
-        return episodes_view(self._root, self._keys, self._snapshot.fields, measurements, wanted)
+        return episodes_view(self._root, self.columns, self.rows_of, wanted)
 
     def _table(self, table: str) -> View:
         """With the columns that this release knows, whichever release wrote its files."""
@@ -139,7 +155,7 @@ class Views:
         known = f"SELECT {', '.join(columns)} FROM ({empty} UNION ALL BY NAME {rows})"
         if self._only is None or "episode_id" not in TABLES[table]:
             return View(known)
-        return View(f"{known} WHERE episode_id IN {literals(self._only)}")
+        return View(f"{known} WHERE {self._only}")
 
     def _live(self, table: str, condition: str, columns: str = "*") -> View:
         """The rows of results that have not been retracted."""
@@ -153,6 +169,7 @@ class Views:
 
     def _workings(self) -> dict[str, View]:
         is_active = f"step_key IN {self._keys}"
+        is_ingest = f"step_key = {literal(self._pipeline.ingest.key if self._pipeline else '')}"
         new_names = "".join(
             f"WHEN step_key = '{key}' AND name = '{name}' THEN '{new}' "
             for (key, name), new in renamed(self._snapshot, self._pipeline).items()
@@ -165,7 +182,7 @@ class Views:
             ),
             # While a changed ingest is awaited, an episode keeps what its last one found.
             "stored.last_ingests": View(
-                latest("stored.ingests", f'"commit" + if({is_active}, 1e12, 0)'),
+                latest("stored.ingests", f'"commit" + if({is_ingest}, 1e12, 0)'),
                 ("stored.ingests",),
             ),
             "stored.labelled": View(
@@ -175,6 +192,9 @@ class Views:
             ),
             "stored.live_results": self._live("results", "error IS NULL"),
             **{f"stored.current_{each}": self._live(each, is_active) for each in EVIDENCE_TABLES},
+            # These two do not depend on which other steps there are, so their column keys last.
+            "stored.current_ingests": self._live("ingests", is_ingest),
+            "stored.live_measurements": self._live("measurements", "true", measured),
             "stored.current_measurements": self._live("measurements", is_active, measured),
         }
 
@@ -323,3 +343,22 @@ class Views:
         names = "step, kind, version, parameters, step_key, code_hash, code, pipeline, active"
         values = ", ".join(rows.values()) or "('', '', '', '', '', '', '', '', false, '')"
         return View(f"SELECT * FROM (VALUES {values}) AS steps({names}, model) WHERE step <> ''")
+
+
+def column_keys(
+    store: Store,
+    snapshot: Snapshot,
+    pipeline: Definition | None,
+    names: Iterable[str] | None = None,
+) -> dict[str, str]:
+    """For these `EpisodeColumns` or all, a hash of the SQL that defines each, whatever the files.
+
+    A status that a gate takes from the clock or from chance has none.
+    """
+    views = Views(store, replace(snapshot, files={}), pipeline, str)
+    gates = pipeline.gates if pipeline else ()
+    return {
+        name: f"c{views.key_for(views.columns.from_log([name]))}"
+        for name in (views.columns.names if names is None else names)
+        if name not in ("status", "reasons") or all(is_repeatable(g.condition) for g in gates)
+    }

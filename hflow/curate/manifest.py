@@ -4,11 +4,11 @@ import hashlib
 import io
 import os
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -46,6 +46,8 @@ COLUMNS = pa.schema(
     }
 )
 """Every manifest's first columns. The query's own follow."""
+ROWS_PER_GROUP = 1 << 20
+"""As in every manifest so far. With another number, a rebuild would give other bytes."""
 
 
 class HashedFile(NamedTuple):
@@ -58,11 +60,19 @@ class Draft:
     """What a recipe gives, before it is pinned."""
 
     rows: pa.Table
+    """In order. Their widest columns may be NULL as yet."""
     left_out: pa.Table
     warnings: list[str]
+    complete: Callable[[pa.Table], pa.Table] = lambda rows: rows
+    """Fills those columns in, for some consecutive rows."""
+
+    def row_groups(self) -> Iterator[pa.Table]:
+        """The complete rows, a part at a time, so that they need not all be in memory."""
+        for start in range(0, len(self.rows) or 1, ROWS_PER_GROUP):
+            yield self.complete(self.rows.slice(start, ROWS_PER_GROUP))
 
     def files(self) -> dict[str, bytes]:
-        return {ROWS: _to_parquet(self.rows), LEFT_OUT: _to_parquet(self.left_out)}
+        return {ROWS: to_parquet(self.row_groups()), LEFT_OUT: to_parquet([self.left_out])}
 
 
 @dataclass(frozen=True)
@@ -219,13 +229,24 @@ def from_parquet(data: bytes) -> pa.Table:
     return pq.ParquetFile(pa.BufferReader(copy.getvalue())).read()
 
 
-def _to_parquet(table: pa.Table) -> bytes:
-    """In one piece, since the bytes would otherwise depend on how the rows were batched."""
-    buffer = io.BytesIO()
-    try:
-        pq.write_table(table.combine_chunks(), buffer, compression="zstd")
-    except pa.ArrowNotImplementedError as error:
-        raise QueryError(
-            f"Parquet cannot hold a column of the query ({error}); cast it to a number or text"
-        ) from None
+def to_parquet(tables: Iterable[pa.Table]) -> bytes:
+    write_parquet(tables, buffer := io.BytesIO())
     return buffer.getvalue()
+
+
+def write_parquet(tables: Iterable[pa.Table], file: BinaryIO) -> None:
+    """Each in one piece, since the bytes would otherwise depend on how its rows were batched."""
+    with ExitStack() as stack:
+        writer = None
+        for table in tables:
+            try:
+                writer = writer or stack.enter_context(
+                    pq.ParquetWriter(file, table.schema, compression="zstd")
+                )
+                writer.write_table(table.combine_chunks(), ROWS_PER_GROUP)
+            except pa.ArrowNotImplementedError as error:
+                raise QueryError(
+                    f"Parquet cannot hold a column of the query ({error}); "
+                    "cast it to a number or text"
+                ) from None
+            del table  # before the next is made

@@ -7,6 +7,7 @@ afterwards, and a version that was never completed is passed over.
 import json
 import re
 from dataclasses import asdict, replace
+from pathlib import Path
 
 from hflow.catalog.layout import require_format
 from hflow.catalog.records import from_stored
@@ -63,11 +64,12 @@ class ManifestStore:
     def all(self) -> list[Manifest]:
         return [manifest for name in self._names() for manifest in self.history(name)]
 
-    def add(self, name: str, description: Description, files: dict[str, bytes]) -> Manifest:
+    def add(self, name: str, description: Description, rows: Path, left_out: bytes) -> Manifest:
+        """`rows` is a scratch file of the store."""
         version = max(self._versions(name), default=0) + 1
-        while not self._store.create(key_of(name, version, ROWS), files[ROWS]):
+        while not (self._store / key_of(name, version, ROWS)).publish(rows):
             version += 1
-        self._store.create(key_of(name, version, LEFT_OUT), files[LEFT_OUT])
+        self._store.create(key_of(name, version, LEFT_OUT), left_out)
         facts = {"name": name, "version": version, **asdict(description)}
         facts["recipe"] = recipe_to_json(description.recipe)
         text = json.dumps(facts, indent=2, ensure_ascii=False) + "\n"

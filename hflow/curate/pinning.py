@@ -4,20 +4,33 @@ import json
 from dataclasses import replace
 from typing import Any
 
-from hflow.catalog import extracts, queries
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hflow.catalog import queries
 from hflow.catalog.catalog import Catalog
 from hflow.catalog.definition import Definition, numbers_in
-from hflow.catalog.outdated import by_cause, examined, outdated_results
 from hflow.catalog.records import now_as_text
-from hflow.catalog.unchecked import unchecked_among
-from hflow.curate.manifest import ROWS, Description, Draft, Manifest, checksum
+from hflow.catalog.unchecked import Unchecked, with_unusable_camera
+from hflow.curate.manifest import (
+    LEFT_OUT,
+    ROWS,
+    Description,
+    Draft,
+    Manifest,
+    checksum,
+    to_parquet,
+    write_parquet,
+)
 from hflow.curate.manifest_store import ManifestStore, require_name
 from hflow.curate.merging import merge
+from hflow.curate.pinned_files import PinnedFiles
 from hflow.curate.recipe import SPLITS, Merger, Recipe, Selection
 from hflow.curate.scratch_database import ScratchDatabase
 from hflow.curate.selection import select
 from hflow.progress import OnProgress
-from hflow.units import plural, some
+from hflow.store import sha256_of
+from hflow.units import some
 from hflow.version import __version__
 
 
@@ -39,55 +52,63 @@ def pin(
     if isinstance(recipe, Selection) and recipe.split:
         recipe, warnings = _continuing(recipe, manifests.history(name))
     draft = follow(catalog, recipe, on_progress)
-    files, scratch = draft.files(), ScratchDatabase()
     pipeline = _describe(catalog.snapshot.pipeline)
     if isinstance(recipe, Merger):
         newest = max(map(manifests.open, recipe.merges), key=lambda part: part.commit)
         pipeline = newest.pipeline  # a revocation can make a merge later than all its parts
-    latest = manifests.latest(name) if if_changed else None
-    if (
-        latest
-        and latest.pipeline.get("roles") == pipeline.get("roles")
-        and _is_same(latest, recipe, files)
-    ):
-        return latest
+    files, left_out = PinnedFiles(catalog.reader()), to_parquet([draft.left_out])
+    with catalog.store.scratch() as rows:
+        with rows.open("wb") as file:
+            write_parquet(files.watch(draft.row_groups()), file)
+        checksums = {ROWS: sha256_of(rows), LEFT_OUT: checksum(left_out)}
+        latest = manifests.latest(name) if if_changed else None
+        if latest and _is_same(latest, recipe, pipeline, checksums):
+            return latest
+        warnings += [*draft.warnings, *files.warnings_of_lost_files(name)]
+        warnings += [*_unusable_cameras(catalog, draft), *files.warnings_of_outdated_results()]
+        warnings += _earlier_checks(catalog)
+        description = Description(
+            created_at=now_as_text(),
+            hflow_version=__version__,
+            commit=catalog.snapshot.commit,
+            recipe=recipe,
+            **_sizes(draft),
+            warnings=[*([] if len(draft.rows) else ["it is empty"]), *warnings],
+            checksums=checksums,
+            encoders=sorted(files.encoders),
+            pipeline=pipeline,
+        )
+        return manifests.add(name, description, rows, left_out)
+
+
+def _sizes(draft: Draft) -> dict[str, Any]:
+    scratch = ScratchDatabase()
     scratch.add("rows", draft.rows)
     scratch.add("left_out", draft.left_out)
-    size = "count(DISTINCT episode_id), coalesce(sum(duration_s), 0) / 3600"
+    size = "count(*) FILTER (coalesce(clip, 0) = 0), coalesce(sum(duration_s), 0) / 3600"
     ((episodes, hours, clips),) = scratch.rows(f"SELECT {size}, count(clip) FROM rows")
     splits = scratch.rows(f"""
         SELECT split, {size} FROM rows WHERE split NOTNULL
         GROUP BY split ORDER BY list_position({list(SPLITS)}, split), split""")
-    left_out = scratch.rows(
-        "SELECT why, count(*) AS n FROM left_out GROUP BY why ORDER BY n DESC, why"
-    )
-    warnings += [*draft.warnings, *_lost_files(catalog, name, draft)]
-    warnings += [*_unusable_cameras(catalog, draft), *_outdated(catalog, draft)]
-    warnings += _earlier_checks(catalog)
-    description = Description(
-        created_at=now_as_text(),
-        hflow_version=__version__,
-        commit=catalog.snapshot.commit,
-        recipe=recipe,
-        episodes=episodes,
-        clips=clips,
-        hours=hours,
-        splits={split: {"episodes": count, "hours": length} for split, count, length in splits},
-        left_out=dict(left_out),
-        warnings=[*([] if episodes else ["it is empty"]), *warnings],
-        checksums={file: checksum(data) for file, data in files.items()},
-        encoders=_encoders(catalog, scratch),
-        pipeline=pipeline,
-    )
-    return manifests.add(name, description, files)
+    left_out = "SELECT why, count(*) AS n FROM left_out GROUP BY why ORDER BY n DESC, why"
+    return {
+        "episodes": episodes,
+        "clips": clips,
+        "hours": hours,
+        "splits": {split: {"episodes": count, "hours": length} for split, count, length in splits},
+        "left_out": dict(scratch.rows(left_out)),
+    }
 
 
-def _is_same(manifest: Manifest, recipe: Recipe, files: dict[str, bytes]) -> bool:
+def _is_same(
+    manifest: Manifest, recipe: Recipe, pipeline: dict[str, Any], checksums: dict[str, str]
+) -> bool:
     if isinstance(recipe, Selection) and isinstance(manifest.recipe, Selection):
         recipe = replace(recipe, continues=manifest.recipe.continues)
     orders = [json.dumps(getattr(each, "features", None)) for each in (manifest.recipe, recipe)]
     has_same_recipe = manifest.recipe == recipe and orders[0] == orders[1]
-    return has_same_recipe and manifest.checksums[ROWS] == checksum(files[ROWS])
+    has_same_roles = manifest.pipeline.get("roles") == pipeline.get("roles")
+    return has_same_recipe and has_same_roles and manifest.checksums[ROWS] == checksums[ROWS]
 
 
 def _continuing(recipe: Selection, history: list[Manifest]) -> tuple[Selection, list[str]]:
@@ -101,28 +122,10 @@ def _continuing(recipe: Selection, history: list[Manifest]) -> tuple[Selection, 
 
 
 def _unusable_cameras(catalog: Catalog, draft: Draft) -> list[str]:
-    pinned = set(draft.rows["episode_id"].to_pylist())
-    return list(unchecked_among(catalog.reader(), pinned.__contains__).about_cameras())
-
-
-def _lost_files(catalog: Catalog, name: str, draft: Draft) -> list[str]:
-    """Their rows are pinned all the same, so that a rebuild selects what this does."""
-    lost = catalog.store.missing(draft.rows["path"].unique().to_pylist())
-    return [
-        f"the workspace has lost the canonical file of {plural(len(lost), 'episode')}, such as "
-        f"{catalog.store / example}. Restore what is lost, or run `hflow rebuild {name}`."
-        for example in lost[:1]
-    ]
-
-
-def _outdated(catalog: Catalog, draft: Draft) -> list[str]:
-    results = outdated_results(catalog.reader(), None)
-    pinned = set(draft.rows["sha256"].to_pylist()) if results else set()
-    own, _ = examined(catalog.store, [each for each in results if each.sha256 in pinned])
-    return [
-        f"an earlier release made {each}. `hflow run --refresh` redoes that; then curate again."
-        for each in by_cause(own)
-    ]
+    sources = with_unusable_camera(catalog.reader())
+    ids = pa.array(sources, pa.utf8())
+    pinned = draft.rows["episode_id"].filter(pc.is_in(draft.rows["episode_id"], ids)).to_pylist()
+    return list(Unchecked(with_unusable_camera={e: sources[e] for e in pinned}).about_cameras())
 
 
 def _earlier_checks(catalog: Catalog) -> list[str]:
@@ -141,14 +144,6 @@ def _earlier_checks(catalog: Catalog) -> list[str]:
         f"hflow {release} made the last run, and this release has improved {some(names, 3)}. "
         "`hflow run` checks the episodes again; then curate again."
     ] * bool(names)
-
-
-def _encoders(catalog: Catalog, scratch: ScratchDatabase) -> list[str]:
-    scratch.fetch("written", catalog.reader(), extracts.ENCODERS)
-    builds = scratch.rows("""
-        SELECT DISTINCT encoder FROM written SEMI JOIN rows USING (path)
-        WHERE encoder NOTNULL ORDER BY encoder""")
-    return [build for (build,) in builds]
 
 
 def _describe(pipeline: Definition | None) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from hflow.catalog.database import users_query
 from hflow.catalog.reader import Reader
 from hflow.catalog.syntax import (
     BY_CHANCE,
+    BY_THE_CLOCK,
     OWN_TABLES,
     SELF_CONTAINED_TABLES,
     Node,
@@ -18,11 +19,6 @@ from hflow.catalog.syntax import (
 from hflow.errors import QueryError
 from hflow.progress import OnProgress
 
-BY_THE_CLOCK = {
-    *("now", "today", "ago", "transaction_timestamp", "localtime", "localtimestamp"),
-    *("current_date", "current_time", "current_timestamp", "current_localtimestamp"),
-    *("current_localtime", "get_current_time", "get_current_timestamp"),
-}
 RANKINGS = {"WINDOW_ROW_NUMBER", "WINDOW_NTILE"}
 ORDERINGS = ("COMPARE_LESSTHAN", "COMPARE_GREATERTHAN", "COMPARE_BETWEEN")
 MINDFUL_OF_NULL = (

@@ -2,12 +2,15 @@
 
 from typing import Any
 
+import duckdb
 import pyarrow as pa
 
-from hflow.catalog.database import shared_connection
+from hflow.catalog.database import catalog_query, discard, shared_connection
 from hflow.catalog.reader import Reader
 from hflow.catalog.sql import literal
 from hflow.units import plural
+
+BATCH_ROWS = 250_000
 
 
 class ScratchDatabase:
@@ -23,6 +26,18 @@ class ScratchDatabase:
     def fetch(self, name: str, reader: Reader, query: str) -> None:
         """Add what a query of ours finds in the catalog."""
         self.add(name, reader.select(query).to_arrow_table())
+
+    def create(self, name: str, rows: duckdb.DuckDBPyRelation) -> None:
+        """Make a table that can be changed, of rows from another database, a batch at a time."""
+        with catalog_query():
+            batches = rows.to_arrow_reader(BATCH_ROWS)
+            self._connection.from_arrow(batches.schema.empty_table()).create(name)
+            for batch in batches:
+                self._connection.from_arrow(batch).insert_into(name)
+
+    def close(self) -> None:
+        """Free its tables now."""
+        discard(self._connection)
 
     def run(self, statements: str) -> None:
         self._connection.execute(statements)

@@ -7,7 +7,9 @@ import pyarrow.compute as pc
 
 from hflow.catalog import extracts
 from hflow.catalog.catalog import Catalog
+from hflow.catalog.database import catalog_query
 from hflow.catalog.definition import REVOKED
+from hflow.catalog.episodes_view import FILE_TIMES
 from hflow.catalog.reader import Reader
 from hflow.catalog.revocations import revoked_among
 from hflow.catalog.sql import identifier, literal, literals
@@ -25,6 +27,9 @@ from hflow.units import plural
 FROM_THE_CATALOG = ("uri", "sha256", "status", "reasons", "duration_s", "metadata")
 """Columns of `episodes` that a manifest has anyway, and so does not take from the query."""
 NEVER_NULL = {"episode_id", "status", "reasons"}
+FACTS = ("status", "reasons", "#size_bytes", "#duration_s", "#start_ns")
+ADDED_LAST = {"path": "#path", "sha256": "sha256", "metadata": "metadata"}
+"""Columns of a manifest, with the `EpisodeColumns` that they are."""
 
 
 def select(catalog: Catalog, recipe: Selection, on_progress: OnProgress | None) -> Draft:
@@ -34,17 +39,13 @@ def select(catalog: Catalog, recipe: Selection, on_progress: OnProgress | None) 
         ManifestStore(catalog.store),
     )
     candidates.reader.settle_statuses()
-    known = {name.lower() for name in candidates.reader.select("FROM episodes").columns}
+    known = {name.lower() for name in candidates.reader.episode_columns()}
     given = query.run(candidates.reader, on_progress)
     selected = _with_own_names(given, keeps_split=not recipe.split)
     candidates.warnings += [*query.warnings(), *_unused_spans(given, recipe)]
+    _admit(candidates, spans.with_bounds(selected, given) if recipe.spans else selected, recipe)
     at_risk = sorted(query.columns_at_risk() & known - NEVER_NULL)
-    _admit(
-        candidates,
-        spans.with_bounds(selected, given) if recipe.spans else selected,
-        recipe,
-        at_risk,
-    )
+    candidates.warnings += _nulls_in(candidates.reader, recipe, at_risk)
     for reference in recipe.exclude:
         _exclude(candidates, reference, manifests.open(reference).table().select(["episode_id"]))
     if recipe.clips:
@@ -76,10 +77,11 @@ def select(catalog: Catalog, recipe: Selection, on_progress: OnProgress | None) 
         rows = balancing.with_weights(candidates, recipe.weight_by, rows)
     rows = ranking.with_scores(candidates, rows) if recipe.best else rows
     left_out = candidates.table("FROM left_out ORDER BY episode_id")
-    rows = timed_evidence.with_series(candidates, _with_metadata(rows, candidates.reader))
+    rows = timed_evidence.with_series(candidates, rows)
     if recipe.subtasks:
         rows = timed_evidence.with_subtasks(candidates, rows, recipe.subtasks)
-    return Draft(rows, left_out, candidates.warnings)
+    candidates.close()
+    return Draft(rows, left_out, candidates.warnings, partial(_with_files, candidates.reader))
 
 
 def _with_own_names(selected: pa.Table, keeps_split: bool) -> pa.Table:
@@ -108,59 +110,65 @@ def _unused_spans(given: pa.Table, recipe: Selection) -> list[str]:
     ]
 
 
-def _admit(
-    candidates: Candidates, selected: pa.Table, recipe: Selection, at_risk: list[str]
-) -> None:
+def _admit(candidates: Candidates, selected: pa.Table, recipe: Selection) -> None:
     """Create `selected`, a row for each episode or span, and keep those of an allowed status."""
-    allowed = f"status IN {literals(['ok', *recipe.include])}"
-    lacks = "".join(f", {identifier(name)} IS NULL AS lacks_{n}" for n, name in enumerate(at_risk))
-    facts = f"SELECT episode_id, status, reasons{lacks} FROM episodes"
-    candidates.fetch("facts", candidates.reader, facts)
-    candidates.fetch("files", candidates.reader, extracts.FILES)
-    _add_selected(candidates, selected, bool(recipe.spans))
-    candidates.run("""
-        CREATE TABLE kept AS SELECT episode_id, status, reasons, files.* EXCLUDE (episode_id)
-        FROM facts SEMI JOIN selected USING (episode_id) LEFT JOIN files USING (episode_id)""")
+    candidates.add("given", selected)
+    candidates.run(
+        "CREATE VIEW typed AS SELECT * REPLACE (episode_id::VARCHAR AS episode_id) FROM given"
+    )
+    reader, ids = candidates.reader, candidates.table("SELECT episode_id FROM typed")
+    facts = reader.matching(reader.episode_rows(FACTS), ids).select(
+        f'episode_id, status, reasons, "#size_bytes" AS size_bytes, {FILE_TIMES}'
+    )
+    candidates.create("kept", facts)
+    _add_selected(candidates, len(selected) - candidates.count("kept"), bool(recipe.spans))
     if revoked := sorted(revoked_among(candidates.reader, None)):
         candidates.add("revoked", pa.table({"episode_id": revoked}))
         candidates.leave_out(
             f"SELECT episode_id, '{REVOKED}' FROM kept SEMI JOIN revoked USING (episode_id)"
         )
+    allowed = _has_allowed_status(recipe)
     candidates.leave_out(f"""
         SELECT episode_id, standing(status, reasons) || if({allowed}, ', with no file', '')
-        FROM kept WHERE NOT {allowed} OR path IS NULL""")
-    counts = "".join(f", count(*) FILTER (lacks_{n})" for n in range(len(at_risk)))
-    ((total, *lacking),) = candidates.rows(
-        f"SELECT count(*){counts} FROM facts SEMI JOIN files USING (episode_id) WHERE {allowed}"
-    )
-    candidates.warnings += [
-        f"{name} is NULL for {count:,} of {plural(total, 'candidate episode')}, "
-        "which any condition on it would drop"
-        for name, count in zip(at_risk, lacking, strict=True)
-        if count
-    ]
+        FROM kept WHERE NOT {allowed} OR (size_bytes > 0) IS NOT TRUE""")
 
 
-def _add_selected(candidates: Candidates, selected: pa.Table, has_spans: bool) -> None:
-    candidates.add("given", selected)
-    candidates.run(
-        "CREATE VIEW typed AS SELECT * REPLACE (episode_id::VARCHAR AS episode_id) FROM given"
-    )
-    for (stray,) in candidates.rows(
-        "SELECT episode_id FROM typed ANTI JOIN facts USING (episode_id) LIMIT 1"
-    ):
+def _has_allowed_status(recipe: Selection) -> str:
+    return f"status IN {literals(['ok', *recipe.include])}"
+
+
+def _add_selected(candidates: Candidates, surplus: int, has_spans: bool) -> None:
+    """The `surplus` of rows over kept episodes is made up of strays and repeats."""
+    strays = "SELECT episode_id FROM typed ANTI JOIN kept USING (episode_id) LIMIT 1"
+    for (stray,) in candidates.rows(strays) if surplus else ():
         raise QueryError(f"the query gives the episode_id {stray!r}, which is no episode's")
     if has_spans:
         spans.number_rows(candidates)
-    elif repeats := len(selected) - candidates.count("(SELECT DISTINCT episode_id FROM typed)"):
+    elif surplus:
         candidates.warnings.append(
-            f"the query gives {plural(repeats, 'row')} too many; one is kept for each episode"
+            f"the query gives {plural(surplus, 'row')} too many; one is kept for each episode"
         )
         candidates.run(
             "CREATE TABLE selected AS SELECT DISTINCT ON (episode_id) * FROM typed ORDER BY ALL"
         )
     else:
         candidates.run("CREATE VIEW selected AS FROM typed")
+
+
+def _nulls_in(reader: Reader, recipe: Selection, at_risk: list[str]) -> list[str]:
+    """A warning for each of these columns that some candidates lack."""
+    if not at_risk:
+        return []
+    counts = "".join(f", count({identifier(name)}) AS n{n}" for n, name in enumerate(at_risk))
+    query = f"SELECT count(*){counts} FROM episodes WHERE {_has_allowed_status(recipe)}"
+    has_file = " AND sha256 NOTNULL" * bool(recipe.include)  # every ok episode has one
+    total, *having = reader.fetch(query + has_file)[0].values()
+    return [
+        f"{name} is NULL for {total - count:,} of {plural(total, 'candidate episode')}, "
+        "which any condition on it would drop"
+        for name, count in zip(at_risk, having, strict=True)
+        if count < total
+    ]
 
 
 def _exclude(candidates: Candidates, reference: str, episodes: pa.Table) -> None:
@@ -265,7 +273,7 @@ def _rows_sql(recipe: Selection, selected: pa.Schema, root: str) -> str:
         "clip": "clips.clip" if recipe.is_cut else "NULL::BIGINT",
         **{name: f"{span}.{name}" for name in ("start_ns", "end_ns", "duration_s")},
         "split": "splits.split" if recipe.split else f"{split}::VARCHAR",
-        "metadata": "NULL",
+        **dict.fromkeys(ADDED_LAST, "NULL"),
     }
     prefix = literal(f"{root}/")
     for column in selected:
@@ -279,8 +287,20 @@ def _rows_sql(recipe: Selection, selected: pa.Schema, root: str) -> str:
         ORDER BY kept.episode_id, {values["clip"]}"""
 
 
-def _with_metadata(rows: pa.Table, reader: Reader) -> pa.Table:
-    """DuckDB is slow to merge, join and sort maps, so they come last."""
-    found = extracts.metadata_of(reader, rows["episode_id"].to_pylist())
-    metadata = found["metadata"].take(pc.index_in(rows["episode_id"], found["episode_id"]))
-    return rows.set_column(COLUMNS.get_field_index("metadata"), "metadata", metadata)
+def _with_files(reader: Reader, rows: pa.Table) -> pa.Table:
+    """The rows, which are in order, with their canonical files and metadata.
+
+    These are most of a manifest's bytes, and DuckDB is slow to join and sort maps. So they come
+    last, for a part of the rows at a time. Files are sorted by id, so each part reads its share.
+    """
+    ids = rows["episode_id"]
+    first, last = (literal(ids[at].as_py() if len(ids) else "") for at in (0, -1))
+    with catalog_query():
+        share = reader.episode_rows(list(ADDED_LAST.values()))
+        share = share.filter(f"episode_id BETWEEN {first} AND {last}")
+        found = reader.matching(share, rows.select(["episode_id"])).to_arrow_table()
+    places = pc.index_in(ids, found["episode_id"])
+    for name, own in ADDED_LAST.items():
+        rows = rows.set_column(COLUMNS.get_field_index(name), name, found[own].take(places))
+        found = found.drop_columns(own)
+    return rows

@@ -79,7 +79,7 @@ def run(store: Store, request: Request, execution: Execution) -> RunReport:
     failures = [failure_of(result, intake) for result in done.failures]
     report = RunReport(run_id, 0, 0, len(done.episodes), failures=failures)
     report.seconds, report.warnings = time.monotonic() - start, [*plan.losses, *plan.warnings]
-    return report_on(catalog, plan.definition, report, intake, assigned)
+    return report_on(catalog, plan.definition, report, intake, assigned, execution.on_progress)
 
 
 def new_run(definition: Definition, task: Task | None = None, planned_by: str | None = None) -> Run:

@@ -15,7 +15,9 @@ from hflow.catalog.records import Result
 from hflow.catalog.unchecked import Unchecked, unchecked_among
 from hflow.catalog.undeclared_fields import undeclared_field_warnings
 from hflow.episode.endings import ENDING_CUT, cut_short
+from hflow.errors import StoreError
 from hflow.importers.writer import WARNINGS
+from hflow.progress import OnProgress
 from hflow.run.sources.intake import Intake
 from hflow.units import format_bytes, format_duration, format_hours, plural, some
 
@@ -146,10 +148,22 @@ def failure_of(result: Result, intake: Intake) -> Failure:
 
 
 def report_on(
-    catalog: Catalog, ran: Definition, report: RunReport, intake: Intake, assigned: Container[str]
+    catalog: Catalog,
+    ran: Definition,
+    report: RunReport,
+    intake: Intake,
+    assigned: Container[str],
+    on_progress: OnProgress = lambda progress: None,
 ) -> RunReport:
-    """The report, filled in with how its episodes stand in the catalog, whoever wrote last."""
+    """The report, filled in with how its episodes stand in the catalog, whoever wrote last.
+
+    The derived table is first brought up to date, so that this and later queries are quick.
+    """
     catalog.catch_up()
+    try:
+        catalog.update_derived_table(on_progress)
+    except (StoreError, OSError) as error:
+        report.warnings.append(f"queries stay slower until a run can store their table: {error}")
     active, report.commit = catalog.snapshot.pipeline or ran, catalog.snapshot.commit
     reader = catalog.reader(ran if ran == active else active)
     if not ran.same_choices(active):
@@ -158,9 +172,8 @@ def report_on(
             "These statuses are those of the active one."
         )
     ok = set()
-    for each in queries.standings(reader, intake.scope, or_pending=True):
+    for each in queries.standings(reader, intake.scope):
         if not (episode := intake.episodes.get(episode_id := each.episode_id)):
-            report.pending_elsewhere += each.status == "pending"
             continue
         report.statuses[each.status] += 1
         if each.status == "ok":
@@ -175,8 +188,9 @@ def report_on(
             report.episodes.append(
                 EpisodeStatus(episode_id, episode.name, each.status, each.reasons)
             )
+    report.pending_elsewhere = queries.count_of_pending(reader) - report.statuses["pending"]
     if ok:
-        report._unchecked = unchecked_among(reader, ok.__contains__)
+        report._unchecked = unchecked_among(reader, ok)
     report.deferred, report.errors = dict(intake.deferred), list(intake.errors)
     report.outdated = by_cause(outdated_results(reader, None))
     if report.run_id and report.processed:

@@ -1,0 +1,203 @@
+"""Bring the derived table up to date, at a cost that follows what has changed.
+
+A changed episode gets a new row in a new part, and its old row is listed as superseded. An old part
+is written again only to merge it with other small ones, to drop rows once most are superseded, or
+because a column's definition has changed. A version's description is stored last, so a writer that
+is killed leaves only files that nothing names.
+"""
+
+import math
+import time
+import uuid
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from hflow.catalog import derived
+from hflow.catalog.compaction import FAN_IN
+from hflow.catalog.database import Connection, catalog_query, shared_connection
+from hflow.catalog.derived import DerivedTable, Part
+from hflow.catalog.log import DataFile, Snapshot, to_json
+from hflow.catalog.reader import read_episodes
+from hflow.catalog.sql import rows_of_files
+from hflow.catalog.views import column_keys
+from hflow.progress import OnProgress, Progress
+from hflow.store import Store, sha256_of
+
+STAGE = "derived table"
+PART_ROWS, PART_CELLS = 100_000, 15_000_000
+"""A part is made in memory, so a pipeline with very many measurements has shorter ones."""
+ROWS_PER_GROUP, DICTIONARY_BYTES = 25_000, 32_000
+OWN_COLUMNS = ["episode_id", "commits"]
+
+Numbers = NDArray[np.int64]
+
+
+class _DamagedPartError(Exception):
+    pass
+
+
+def update_derived_table(store: Store, snapshot: Snapshot, on_progress: OnProgress) -> None:
+    """Does nothing where no row and no column has changed."""
+    keys = column_keys(store, snapshot, snapshot.pipeline)
+    if old := derived.latest_table(store, snapshot):
+        if old.log_rows == derived.log_rows(snapshot) and {*old.columns} == {*keys.values()}:
+            return
+        with suppress(_DamagedPartError):
+            _Update(store, snapshot, keys, old).run(on_progress)
+            return
+    _Update(store, snapshot, keys, DerivedTable()).run(on_progress)
+
+
+class _Update:
+    def __init__(
+        self, store: Store, snapshot: Snapshot, keys: Mapping[str, str], old: DerivedTable
+    ) -> None:
+        self._store, self._snapshot, self._keys, self._old = store, snapshot, keys, old
+        self._part_rows = min(PART_ROWS, math.ceil(PART_CELLS / len(keys)))
+        self._next_row = max((part.first_row + part.rows for part in old.parts), default=0)
+        self._first_commits = _first_commits(store, snapshot, old.first_commits)
+
+    def run(self, on_progress: OnProgress) -> None:
+        with catalog_query(), closing(shared_connection()) as connection:
+            batches, superseded = self._find_changes(connection)
+            groups = list(self._groups_to_rewrite(superseded))
+            rewritten = {part for group in groups for part in group}
+            parts = [part for part in self._old.parts if part not in rewritten]
+            total = len(groups) + batches
+            for done in range(total):
+                on_progress(Progress(STAGE, done, total, done, total))
+                if done < len(groups):
+                    rows = self._standing_rows(groups[done], superseded)
+                else:
+                    rows = _batch(connection, done - len(groups))
+                if len(rows) and len(rows := self._completed(rows)):
+                    parts.append(self._write_part(rows))
+        self._describe(parts, np.concatenate([_within(superseded, part) for part in parts]))
+        on_progress(Progress(STAGE, total, total, total, total))
+
+    def _find_changes(self, connection: Connection) -> tuple[int, Numbers]:
+        """Create `batches`. Gives their count, and the numbers of all superseded rows, in order.
+
+        A batch has episodes that arrived together, since few of the log's files hold those.
+        """
+        connection.execute("""
+            CREATE TABLE changes (episode_id VARCHAR, "commit" BIGINT);
+            CREATE TABLE outdated (episode_id VARCHAR, number BIGINT, commits BIGINT[])""")
+        for query in derived.changes_after(self._store, self._snapshot, self._old.commit):
+            connection.execute(f"INSERT INTO changes {query}")
+        if self._old.parts:
+            rows = self._old.rows(self._store, {"number": "number", "commits": "commits"})
+            connection.execute(f"""
+                INSERT INTO outdated FROM ({rows}) SEMI JOIN changes USING (episode_id);
+                INSERT INTO changes SELECT episode_id, unnest(commits) FROM outdated""")
+        connection.execute(f"""
+            CREATE TABLE batches AS FROM changes JOIN (
+                SELECT episode_id,
+                    (row_number() OVER (ORDER BY min("commit")) - 1) // {self._part_rows} AS batch
+                FROM changes GROUP BY episode_id
+            ) USING (episode_id) ORDER BY batch;
+            DROP TABLE changes""")
+        ((count,),) = connection.sql("SELECT coalesce(max(batch) + 1, 0) FROM batches").fetchall()
+        lists = [connection.sql("SELECT number FROM outdated").to_arrow_table()]
+        lists += [self._read(self._old.superseded, ["number"])] if self._old.superseded else []
+        return count, np.sort(pa.concat_tables(lists)["number"].to_numpy())
+
+    def _groups_to_rewrite(self, superseded: Numbers) -> Iterator[list[Part]]:
+        has_other_columns = {*self._old.columns} != {*self._keys.values()}
+        tiers = defaultdict(list)
+        for part in self._old.parts:
+            standing = part.rows - len(_within(superseded, part))
+            if has_other_columns or standing < part.rows / 2:
+                yield [part]
+            elif part.rows <= self._part_rows / 4:
+                tiers[int(math.log(part.rows, FAN_IN))].append(part)
+        yield from (parts[:FAN_IN] for parts in tiers.values() if len(parts) >= FAN_IN)
+
+    def _standing_rows(self, parts: Sequence[Part], superseded: Numbers) -> pa.Table:
+        """With those of their columns that still hold."""
+        held = sorted({*self._old.columns} & {*self._keys.values()})
+        rows = pa.concat_tables(self._read(part, [*OWN_COLUMNS, "number", *held]) for part in parts)
+        stands = ~np.isin(rows["number"].to_numpy(), superseded)
+        return rows.filter(stands).drop_columns("number")
+
+    def _completed(self, rows: pa.Table) -> pa.Table:
+        """With the columns that they lack, from the log."""
+        if missing := [name for name, key in self._keys.items() if key not in rows.column_names]:
+            commits = pc.unique(pc.list_flatten(rows["commits"])).to_pylist()
+            snapshot = derived.with_files_of(commits, self._snapshot, self._first_commits)
+            episodes = rows["episode_id"].to_pylist()
+            found = read_episodes(self._store, snapshot.pipeline, snapshot, episodes, missing)
+            rows = rows.take(pc.index_in(found["episode_id"], rows["episode_id"]))
+            for name in missing:
+                rows = rows.append_column(self._keys[name], found[name])
+        return rows.select([*OWN_COLUMNS, *self._keys.values()])
+
+    def _write_part(self, rows: pa.Table) -> Part:
+        first, self._next_row = self._next_row, self._next_row + len(rows)
+        numbers = pa.array(np.arange(first, self._next_row))
+        return self._write(rows.sort_by("episode_id").append_column("number", numbers), first)
+
+    def _write(self, rows: pa.Table, first_row: int) -> Part:
+        """Only ids have statistics, as those of numbers would pass over NaN."""
+        key = f"{derived.PARTS}/{uuid.uuid4().hex}.parquet"
+        with self._store.scratch() as scratch:
+            pq.write_table(
+                rows,
+                scratch,
+                ROWS_PER_GROUP,
+                compression="snappy",
+                dictionary_pagesize_limit=DICTIONARY_BYTES,
+                write_statistics=["episode_id"],
+            )
+            (self._store / key).publish(scratch)
+            return Part(key, sha256_of(scratch), first_row, len(rows))
+
+    def _read(self, part: Part, columns: list[str]) -> pa.Table:
+        """It is hashed, so that no damage is written on as fact."""
+        if sha256_of(path := self._store.cached(part.key)) != part.sha256:
+            raise _DamagedPartError
+        return pq.ParquetFile(path).read(columns)
+
+    def _describe(self, parts: list[Part], superseded: Numbers) -> None:
+        commit = self._snapshot.commit
+        table = DerivedTable(
+            commit,
+            derived.entry_hash(self._store, commit),
+            derived.log_rows(self._snapshot),
+            list(self._keys.values()),
+            parts,
+            self._write(pa.table({"number": superseded}), 0) if len(superseded) else None,
+            self._first_commits,
+        )
+        self._store.create(
+            f"{derived.VERSIONS}/{commit:012d}-{time.time_ns()}.json", to_json(table)
+        )
+
+
+def _first_commits(store: Store, snapshot: Snapshot, known: Mapping[str, int]) -> dict[str, int]:
+    def first_in(file: DataFile) -> int:
+        rows = rows_of_files([(str(store.cached(file.key)), file.commit)])
+        return int(connection.sql(f'SELECT min("commit") FROM ({rows})').fetchall()[0][0])
+
+    with catalog_query(), closing(shared_connection()) as connection:
+        files = (file for file in snapshot.files.values() if file.table in derived.INDEXED)
+        return {file.key: known.get(file.key) or first_in(file) for file in files}
+
+
+def _batch(connection: Connection, number: int) -> pa.Table:
+    return connection.sql(f"""
+        SELECT episode_id, list(DISTINCT "commit") AS commits FROM batches
+        WHERE batch = {number} GROUP BY episode_id""").to_arrow_table()
+
+
+def _within(numbers: Numbers, part: Part) -> Numbers:
+    """They are in order."""
+    start, end = np.searchsorted(numbers, [part.first_row, part.first_row + part.rows])
+    return numbers[start:end]
