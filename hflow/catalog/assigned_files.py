@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from datetime import timedelta
 
+from hflow.catalog.derived import is_large
 from hflow.catalog.reader import Reader
 from hflow.catalog.records import AssignedFile, FileOutcome, from_stored, now
 from hflow.catalog.sql import literal
@@ -26,6 +27,9 @@ def file_outcomes(reader: Reader, run_id: str | None) -> dict[str, FileOutcome]:
 
 def not_ingested(reader: Reader, uris: Iterable[str], most: int) -> list[str]:
     """The sources, in these files or folders, of episodes that the pipeline has yet to ingest."""
+    if is_large(reader.snapshot):
+        lacking = "SELECT episode_id FROM episodes WHERE status <> 'ok' AND sha256 ISNULL"
+        reader = reader.only([row["episode_id"] for row in reader.stream(lacking)])
     rows = reader.stream(f"""
         SELECT DISTINCT source_uri FROM stored.episodes
         ANTI JOIN stored.current_ingests USING (episode_id)

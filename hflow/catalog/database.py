@@ -23,7 +23,7 @@ Connection = duckdb.DuckDBPyConnection
 DATABASES_PER_INSTANCE = 500
 """An instance remembers Parquet footers and kept rows, so it is replaced now and then."""
 CATALOG_FILE = re.compile(r"/[0-9a-f]{32}\.parquet")
-DERIVED_FILE = re.compile(r"""["'](/[^"']*/catalog/derived)/parts/""")
+DERIVED_FILE = re.compile(r"""["'](/.*?/catalog/derived)/parts/""")
 CACHED_FILE = re.compile(r"""["'](/[^"']*/messages)(/[0-9a-f]{32}){4}\.\d+\.parquet""")
 
 

@@ -67,6 +67,8 @@ class DerivedTable:
     """It lists the `number` of each row whose episode has a later one."""
     first_commits: Mapping[str, int] = field(default_factory=dict)
     """Of the rows in each of the log's files, for the tables `INDEXED`."""
+    key: str = ""
+    """Where this description is stored."""
 
     @property
     def files(self) -> list[Part]:
@@ -78,7 +80,7 @@ class DerivedTable:
         rows = f"SELECT episode_id{selected} FROM {_read(store, self.parts)}"
         if self.superseded is None:
             return rows
-        return f"{rows} ANTI JOIN {_read(store, [self.superseded])} USING (number)"
+        return f"{rows} ANTI JOIN {_read(store, [self.superseded])} AS superseded USING (number)"
 
     def files_with(self, store: Store, snapshot: Snapshot, episodes: Collection[str]) -> Snapshot:
         """The snapshot without the files in which none of these episodes can be."""

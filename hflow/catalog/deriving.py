@@ -175,10 +175,9 @@ class _Update:
             parts,
             self._write(pa.table({"number": superseded}), 0) if len(superseded) else None,
             self._first_commits,
+            f"{derived.VERSIONS}/{commit:012d}-{time.time_ns()}.json",
         )
-        self._store.create(
-            f"{derived.VERSIONS}/{commit:012d}-{time.time_ns()}.json", to_json(table)
-        )
+        self._store.create(table.key, to_json(table))
 
 
 def _first_commits(store: Store, snapshot: Snapshot, known: Mapping[str, int]) -> dict[str, int]:

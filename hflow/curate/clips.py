@@ -88,7 +88,7 @@ def _leave_out_unlocated(candidates: Candidates) -> None:
 def _leave_out_unchecked(candidates: Candidates, pipeline: Definition) -> None:
     """Quarantine hides that a check has crashed or not yet run, and so has marked nothing."""
     checks = {pipeline.ingest.key, *(step.key for step in pipeline.steps if step.kind == "check")}
-    candidates.fetch("checked", candidates.reader, with_results_of(checks))
+    candidates.fetch_for_kept("checked", with_results_of(checks))
     candidates.leave_out("""
         SELECT episode_id, 'not yet through every check'
         FROM kept ANTI JOIN checked USING (episode_id)""")

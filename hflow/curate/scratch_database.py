@@ -6,6 +6,7 @@ import duckdb
 import pyarrow as pa
 
 from hflow.catalog.database import catalog_query, discard, shared_connection
+from hflow.catalog.duplicate_groups import duplicate_groups
 from hflow.catalog.reader import Reader
 from hflow.catalog.sql import literal
 from hflow.units import plural
@@ -25,7 +26,8 @@ class ScratchDatabase:
 
     def fetch(self, name: str, reader: Reader, query: str) -> None:
         """Add what a query of ours finds in the catalog."""
-        self.add(name, reader.select(query).to_arrow_table())
+        with catalog_query():
+            self.add(name, reader.select(query).to_arrow_table())
 
     def create(self, name: str, rows: duckdb.DuckDBPyRelation) -> None:
         """Make a table that can be changed, of rows from another database, a batch at a time."""
@@ -66,6 +68,12 @@ class Candidates(ScratchDatabase):
         self._knows_duplicates = False
         self.run("CREATE TABLE left_out (episode_id VARCHAR, why VARCHAR)")
 
+    def fetch_for_kept(self, name: str, query: str) -> None:
+        """Add what a query of ours finds in the catalog about the episodes that are kept."""
+        kept = self.table("SELECT episode_id FROM kept")
+        with catalog_query():
+            self.add(name, self.reader.matching(self.reader.select(query), kept).to_arrow_table())
+
     def leave_out(self, query: str) -> None:
         """The query gives an episode_id and a reason, at most once for each kept episode."""
         self.run(f"""
@@ -82,12 +90,13 @@ class Candidates(ScratchDatabase):
             WHERE episode_id = id""")
 
     def fetch_duplicates(self) -> None:
-        """Add `duplicates`, of the whole corpus."""
+        """Add `duplicates`: the groups that kept episodes are in, with all of their members."""
         if self._knows_duplicates:
             return
         self._knows_duplicates = True
-        self.fetch("duplicates", self.reader, "SELECT episode_id, duplicate_group FROM duplicates")
-        self.fetch("fingerprinted", self.reader, "SELECT DISTINCT episode_id FROM fingerprints")
+        kept = self.table("SELECT episode_id FROM kept")["episode_id"]
+        self.add("duplicates", duplicate_groups(self.reader, kept))
+        self.fetch_for_kept("fingerprinted", "SELECT DISTINCT episode_id FROM fingerprints")
         if count := self.count("kept ANTI JOIN fingerprinted USING (episode_id)"):
             self.warnings.append(
                 f"duplicates cannot be found for {plural(count, 'episode')} with no fingerprint; "

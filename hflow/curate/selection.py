@@ -205,7 +205,7 @@ def _drop_duplicates(candidates: Candidates, by_quality: bool) -> None:
     """The best of a group is ok, then the best scored, the longest, and the first catalogued."""
     scores = "LEFT JOIN scores USING (episode_id)" * by_quality
     candidates.fetch_duplicates()
-    candidates.fetch("arrivals", candidates.reader, extracts.ARRIVALS)
+    candidates.fetch_for_kept("arrivals", extracts.ARRIVALS)
     candidates.leave_out(f"""
         SELECT episode_id, 'duplicating a kept episode'
         FROM kept JOIN duplicates USING (episode_id) JOIN arrivals USING (episode_id) {scores}
@@ -245,9 +245,7 @@ def _values_of(
     if column in own:
         value = f"selected.{value}"
     elif column in known:
-        candidates.fetch(
-            "facet", candidates.reader, f"SELECT episode_id, {value} AS value FROM episodes"
-        )
+        candidates.fetch_for_kept("facet", f"SELECT episode_id, {value} AS value FROM episodes")
         value, source = "facet.value", "facet"
     else:
         raise UsageError(

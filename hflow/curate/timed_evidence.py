@@ -17,8 +17,7 @@ def with_series(candidates: Candidates, rows: pa.Table) -> pa.Table:
     if not candidates.reader.has_rows_in("series"):
         return rows
     _add_places(candidates, rows)
-    candidates.fetch("all_series", candidates.reader, extracts.SERIES)
-    candidates.run("CREATE VIEW series AS FROM all_series SEMI JOIN pinned USING (episode_id)")
+    candidates.fetch_for_kept("series", extracts.SERIES)
     for topic, first, second in candidates.rows("""
         SELECT topic, min(step), max(step) FROM series
         GROUP BY episode_id, topic HAVING count(*) > 1 LIMIT 1"""):

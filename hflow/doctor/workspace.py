@@ -4,6 +4,7 @@ import time
 from collections.abc import Container, Iterator
 from contextlib import suppress
 
+from hflow.catalog import derived
 from hflow.catalog.layout import require_workspace
 from hflow.catalog.log import ENTRIES, RECEIPTS, RESTORE, Log
 from hflow.catalog.tables import TABLES
@@ -11,7 +12,7 @@ from hflow.doctor.catalog import History, examine_catalog
 from hflow.doctor.diagnosis import Diagnosis, Leftover
 from hflow.doctor.objects import Claims, examine_objects
 from hflow.errors import Problem
-from hflow.store import DiskLocation, Location, Stat, Store
+from hflow.store import DiskLocation, Location, Stat, Store, sha256_of
 from hflow.store.scratch import writer_is_alive
 from hflow.units import DAY, SECOND, plural
 
@@ -37,6 +38,10 @@ def examine_workspace(store: Store, *, quick: bool = False, clean: bool = False)
         else:
             since_ns = _receipts_begin_ns(store)
             abandoned += [(f, s) for f, s in unnamed if _is_old(s) and s.modified_ns > since_ns]
+    if history.can_be_read:
+        table = derived.latest_table(store, history.snapshot)
+        history.problems += _damaged_parts(store, table) if table and not quick else []
+        abandoned += [(f, s) for f, s in _unused_derived_files(store, table) if _is_old(s)]
     if clean:
         for location, _ in abandoned:
             location.delete()
@@ -78,6 +83,27 @@ def _unnamed_catalog_files(
             elif location.name.endswith(".parquet"):
                 unnamed.append((location, stat))
     return unnamed, last_named_ns
+
+
+def _damaged_parts(store: Store, table: derived.DerivedTable) -> list[Problem]:
+    """Of a bucket, the copies in the cache are examined, as those are what queries read."""
+    folders = dict.fromkeys([str(store / derived.FOLDER), str(store.cache_of(derived.FOLDER))])
+    remedy = f"Delete the folder {' and the folder '.join(folders)}: the log holds all that it did."
+    return [
+        Problem((store / part.key).uri, "this file of the derived table is damaged", remedy)
+        for part in table.files
+        if sha256_of(store.cached(part.key)) != part.sha256
+    ]
+
+
+def _unused_derived_files(
+    store: Store, table: derived.DerivedTable | None
+) -> Iterator[tuple[Location, Stat]]:
+    used = {table.key, *(part.key for part in table.files)} if table else set()
+    for folder in (derived.VERSIONS, derived.PARTS):
+        yield from (
+            (f, s) for f, s in _files_in(store / folder) if f"{folder}/{f.name}" not in used
+        )
 
 
 def _lost_end(

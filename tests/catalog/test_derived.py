@@ -1,0 +1,262 @@
+"""The derived table gives the log's answers, whatever happens to either."""
+
+import json
+import math
+import random
+import shutil
+from contextlib import suppress
+
+import pytest
+from support import record, rows
+
+import hflow
+from hflow.catalog import compaction, derived, derived_rows, deriving
+from hflow.catalog.catalog import Catalog
+from hflow.errors import UsageError, WorkspaceError
+from hflow.store import DiskLocation, Store, locate
+
+pytestmark = pytest.mark.slow
+
+QUERIES = (
+    "FROM episodes",
+    "SELECT episode_id FROM episodes",
+    "SELECT episode_id, effort, uri FROM episodes WHERE status = 'ok' AND effort > 1",
+    "SELECT episode_id, reasons, task FROM episodes WHERE status <> 'ok'",
+)
+GATES = ("effort < 3", "effort < 5", "effort > 1 AND NOT odd")
+ACTIONS = 24
+
+
+def build(version=1, gate=GATES[0], graded=False):
+    pipeline = hflow.Pipeline("test", defaults=False)
+
+    @pipeline.check(version=version, measures=["effort", "odd"])
+    def weigh(episode):
+        if episode.metadata["task"] == "crash":
+            raise RuntimeError("it crashed")
+        effort = round(episode.duration_s) * version + (episode.metadata["task"] == "wipe")
+        return {"effort": effort, "odd": effort % 2 == 1}
+
+    if graded:
+
+        @pipeline.label(version=1, uses=["weigh"])
+        def grade(episode, weigh):
+            return hflow.Evidence(reach=math.inf if weigh["odd"] else 0.5).tag("graded")
+
+    pipeline.gate("heavy", gate)
+    return pipeline
+
+
+@pytest.fixture(scope="module")
+def takes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("takes")
+    for n in range(12):
+        fields = {"task": "fold"}
+        record(folder / f"{n}.mcap", seed=n, duration_s=1 + n % 3, cameras=(), metadata=fields)
+    return sorted(folder.iterdir())
+
+
+@pytest.fixture(autouse=True)
+def in_miniature(monkeypatch):
+    """So that a dozen episodes have a table, with parts that merge, on files that are compacted."""
+    monkeypatch.setattr(derived, "FEWEST_EPISODES", 1)
+    monkeypatch.setattr(derived_rows, "MOST_GROWTH", 4)
+    monkeypatch.setattr(deriving, "PART_ROWS", 4)
+    monkeypatch.setattr(deriving, "FAN_IN", 2)
+    monkeypatch.setattr(compaction, "FAN_IN", 3)
+    monkeypatch.setattr(compaction, "TIER_ROWS", (4, 12))
+
+
+@pytest.fixture
+def workspace(takes, tmp_path):
+    workspace = hflow.Workspace(tmp_path / "it's [here]")
+    workspace.run(takes[:4], build(), workers=0)
+    return workspace
+
+
+@pytest.fixture
+def folder(workspace, tmp_path):
+    return tmp_path / "it's [here]" / "catalog/derived"
+
+
+def answers(workspace, episode, as_of=None):
+    found = [workspace.sql(query, as_of=as_of) for query in QUERIES]
+    shown = workspace.show(episode)
+    return (
+        [(each.columns, each.types, sorted(each.fetchall(), key=str)) for each in found],
+        (shown.status, shown.measurements, shown.step_runs, shown.labels, shown.decisions),
+    )
+
+
+def of_the_log(ask, *arguments):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(derived, "FEWEST_EPISODES", math.inf)
+        return ask(*arguments)
+
+
+def reads_derived(workspace, column):
+    snapshot = Catalog(store := Store(locate(workspace.uri))).snapshot
+    return bool(derived_rows.DerivedRows(store, snapshot, snapshot.pipeline, None).held([column]))
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.mark.durability
+@pytest.mark.parametrize("seed", range(3))
+def test_it_equals_the_log_through_commits_gates_kills_and_deletions(
+    workspace, folder, takes, monkeypatch, seed
+):
+    chance, known, choices = random.Random(seed), takes[:4], {}
+    publish = DiskLocation.publish
+
+    def run(sources=None):
+        workspace.run(sources, build(**choices), workers=0)
+
+    def add():
+        known.extend(new := takes[len(known) : len(known) + chance.randint(1, 2)])
+        run(new)
+
+    def change(name, values):
+        choices[name] = chance.choice(values)
+        run(chance.choice([None, known[:1]]))
+
+    def killed():
+        writes_left = iter(range(chance.randint(0, 2)))
+
+        def until_killed(location, finished):
+            if "/derived/" in location.uri and next(writes_left, None) is None:
+                raise Killed
+            return publish(location, finished)
+
+        with monkeypatch.context() as patch, suppress(Killed):
+            patch.setattr(DiskLocation, "publish", until_killed)
+            add()
+
+    def delete():
+        files = sorted(path for path in folder.rglob("*") if path.is_file())
+        for path in chance.sample(files, min(len(files), chance.choice([1, 3, 1000]))):
+            path.unlink()
+
+    def release():
+        with suppress(UsageError):  # it is not quarantined
+            workspace.release(chance.choice(known), why="it is fine")
+
+    actions = [
+        *(add, add, run, killed, delete, release),
+        lambda: change("gate", GATES),
+        lambda: change("version", (1, 2)),
+        lambda: change("graded", (True, False)),
+        lambda: workspace.label(chance.choice(known), {"task": chance.choice(["wipe", "crash"])}),
+        lambda: workspace.label(chance.choice(known), {"discarded": chance.random() < 0.5}),
+        lambda: workspace.reject(chance.choice(known), why="it is bad"),
+    ]
+    used = 0
+    for action in chance.sample(actions * (ACTIONS // len(actions)), ACTIONS):
+        action()
+        episode = chance.choice(known)
+        assert answers(workspace, episode) == of_the_log(answers, workspace, episode)
+        used += reads_derived(workspace, "status")
+    assert used > ACTIONS / 3
+    ((last,),) = workspace.sql("SELECT max(commit) FROM runs").fetchall()
+    for commit in chance.sample(range(last), 4):
+        arguments = workspace, known[0], commit
+        assert answers(*arguments) == of_the_log(answers, *arguments)
+    run()
+    assert reads_derived(workspace, "status")
+    assert workspace.doctor().succeeded
+
+
+def test_a_changed_gate_costs_only_the_status_its_place_in_the_table(workspace, monkeypatch):
+    monkeypatch.setattr(deriving, "update_derived_table", lambda *arguments: None)
+    workspace.run(None, build(gate="effort < 2"), workers=0)
+    assert reads_derived(workspace, "effort")
+    assert not reads_derived(workspace, "status")
+    statuses = {(row["effort"] < 2, row["status"]) for row in rows(workspace, "FROM episodes")}
+    assert statuses == {(True, "ok"), (False, "quarantined")}
+
+
+def test_a_gate_that_reads_the_clock_is_judged_by_each_query(workspace):
+    workspace.run(None, build(gate="effort < year(now())"), workers=0)
+    assert reads_derived(workspace, "effort")
+    assert not reads_derived(workspace, "status")
+
+
+def test_a_run_keeps_the_parts_that_nothing_has_touched(workspace, folder, takes):
+    def parts():
+        latest = json.loads(max((folder / "versions").iterdir()).read_text())
+        return {part["key"]: part["rows"] for part in latest["parts"]}
+
+    before = parts()
+    workspace.label(takes[0], {"task": "wipe"})
+    workspace.run(takes[:6], build(), workers=0)
+    assert [rows for key, rows in parts().items() if key not in before] == [3]
+    assert parts().keys() > before.keys()
+    stored = set(folder.rglob("*"))
+    workspace.run(takes[:6], build(), workers=0)
+    assert set(folder.rglob("*")) == stored
+
+
+def test_the_table_of_another_history_is_not_used(workspace, folder, takes, tmp_path):
+    other = hflow.Workspace(tmp_path / "other")
+    other.run(takes[4:8], build(), workers=0)
+    expected = answers(workspace, takes[0])
+    shutil.rmtree(folder)
+    shutil.copytree(tmp_path / "other/catalog/derived", folder)
+    assert answers(workspace, takes[0]) == expected
+
+
+def test_a_manifest_has_the_same_bytes_with_the_table_and_without(workspace, folder, takes):
+    workspace.label(takes[1], {"note": "seen"})
+    query = "SELECT episode_id, effort FROM episodes"
+    manifest = workspace.curate("all", query, include=["quarantined"], split=(0.5, 0.25, 0.25))
+    assert manifest.episodes == 4
+    shutil.rmtree(folder)
+    again = workspace.curate("again", query, include=["quarantined"], split=(0.5, 0.25, 0.25))
+    assert (again.checksums, again.warnings) == (manifest.checksums, manifest.warnings)
+
+
+def test_a_damaged_part_is_named_with_the_remedy(workspace, folder):
+    (part,) = (folder / "parts").iterdir()
+    part.write_bytes(part.read_bytes()[:-20])
+    with pytest.raises(WorkspaceError, match=r"derived table cannot be read.*Delete the folder"):
+        rows(workspace, "SELECT status FROM episodes")
+    (problem,) = workspace.doctor().problems
+    assert (problem.uri, problem.remedy[:17]) == (str(part), "Delete the folder")
+    shutil.rmtree(folder)
+    assert len(rows(workspace, "SELECT status FROM episodes")) == 4
+
+
+def test_doctor_removes_only_what_the_latest_version_has_replaced(workspace, folder, monkeypatch):
+    replaced = {str(path) for path in folder.rglob("*") if path.is_file()}
+    workspace.run(None, build(gate=GATES[1]), workers=0)
+    assert not workspace.doctor().leftovers
+    monkeypatch.setattr("hflow.doctor.workspace.ABANDONED_AFTER_NS", 0)
+    assert {each.uri for each in workspace.doctor(clean=True).leftovers} == replaced
+    assert reads_derived(workspace, "status")
+
+
+def test_a_run_succeeds_where_the_table_cannot_be_stored(workspace, folder, takes):
+    shutil.rmtree(folder)
+    folder.touch()
+    report = workspace.run(takes[:5], build(), workers=0)
+    assert report.succeeded
+    assert report.statuses.total() == 5
+    assert "queries stay slower" in report.warnings[0]
+
+
+def test_a_selection_finds_the_duplicates_that_a_chain_of_others_leads_to(takes, tmp_path):
+    pipeline = hflow.Pipeline("test", defaults=False)
+
+    @pipeline.check(version=1)
+    def chained(episode):
+        n = int(episode.metadata["n"])
+        return hflow.Evidence().add_fingerprint("messages", [n, n + 1] if n < 8 else [100 + n])
+
+    workspace = hflow.Workspace(tmp_path / "workspace")
+    sources = shutil.copytree(takes[0].parent, tmp_path / "takes")
+    workspace.run(sources, pipeline, path_pattern="{n}.mcap", workers=0)
+    for chosen, kept in (("'0', '7', '9'", 2), ("'2', '3', '4', '5', '9'", 2), ("'8', '9'", 2)):
+        query = f"SELECT episode_id FROM episodes WHERE n IN ({chosen})"
+        assert workspace.curate("set", query, drop_duplicates=True).episodes == kept
