@@ -33,7 +33,7 @@ from hflow.store import Store, sha256_of
 STAGE = "derived table"
 PART_ROWS, PART_CELLS = 100_000, 15_000_000
 """A part is made in memory, so a pipeline with very many measurements has shorter ones."""
-ROWS_PER_GROUP, DICTIONARY_BYTES = 25_000, 32_000
+ROWS_PER_GROUP, DICTIONARY_BYTES = 12_500, 32_000
 OWN_COLUMNS = ["episode_id", "commits"]
 
 Numbers = NDArray[np.int64]

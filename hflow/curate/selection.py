@@ -30,6 +30,7 @@ NEVER_NULL = {"episode_id", "status", "reasons"}
 FACTS = ("status", "reasons", "#size_bytes", "#duration_s", "#start_ns")
 ADDED_LAST = {"path": "#path", "sha256": "sha256", "metadata": "metadata"}
 """Columns of a manifest, with the `EpisodeColumns` that they are."""
+MOST_SORTED_AT_ONCE = 250_000
 
 
 def select(catalog: Catalog, recipe: Selection, on_progress: OnProgress | None) -> Draft:
@@ -71,7 +72,7 @@ def select(catalog: Catalog, recipe: Selection, on_progress: OnProgress | None) 
     elif "split" in selected.column_names:
         dealt = "selected SEMI JOIN kept USING (episode_id)"
         candidates.warnings += splits.leaks(candidates, candidates.reader, dealt)
-    rows = candidates.table(_rows_sql(recipe, selected.schema, catalog.store.root.uri))
+    rows = _in_order(candidates, _rows_sql(recipe, selected.schema, catalog.store.root.uri))
     if recipe.weight_by:
         candidates.add("row_values", values(recipe.weight_by, "weight by"))
         rows = balancing.with_weights(candidates, recipe.weight_by, rows)
@@ -281,8 +282,22 @@ def _rows_sql(recipe: Selection, selected: pa.Schema, root: str) -> str:
         values.setdefault(column.name, value)
     return f"""
         SELECT {", ".join(f"{value} AS {identifier(name)}" for name, value in values.items())}
-        FROM {_rows_with(recipe, "splits" if recipe.split else "")}
-        ORDER BY kept.episode_id, {values["clip"]}"""
+        FROM {_rows_with(recipe, "splits" if recipe.split else "")}"""
+
+
+def _in_order(candidates: Candidates, rows: str) -> pa.Table:
+    """Many rows are joined and sorted by their ids' first character, to take less memory."""
+    starts = [""]
+    if candidates.count("kept") > MOST_SORTED_AT_ONCE:
+        starts = [
+            s for (s,) in candidates.rows("SELECT DISTINCT episode_id[1] FROM kept ORDER BY 1")
+        ]
+    return pa.concat_tables(
+        candidates.table(f"""
+            FROM ({rows}) WHERE starts_with(episode_id, {literal(start)})
+            ORDER BY episode_id, clip""")
+        for start in starts
+    )
 
 
 def _with_files(reader: Reader, rows: pa.Table) -> pa.Table:
