@@ -5,12 +5,13 @@ also send to every other port of the machine. A file's key opens that one file a
 """
 
 import hmac
+import html
 import re
 import secrets
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
-from starlette.responses import JSONResponse
+from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 LOOPBACK_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
@@ -39,6 +40,17 @@ FOR_FOXGLOVE = {
     "Access-Control-Allow-Private-Network": "true",
     "Access-Control-Expose-Headers": "Accept-Ranges, Content-Length, Content-Range, ETag",
 }
+REFUSAL_PAGE = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>hflow</title>
+<link rel="icon" href="/static/logo.svg">
+<link rel="stylesheet" href="/static/styles/theme.css">
+<link rel="stylesheet" href="/static/styles/parts.css">
+<main><div class="empty"><h2>This address does not work</h2><p class="muted">{why}</p></div></main>
+</html>
+"""
 
 
 class Keys:
@@ -70,19 +82,26 @@ class Guard:
                     given.setdefault(name, value)
             await send(message)
 
-        objection = self._objection(Request(scope))
-        answer = JSONResponse({"error": objection}, 403) if objection else self._app
+        objection = self._objection(request := Request(scope))
+        answer = _refusal(request, objection) if objection else self._app
         await answer(scope, receive, send_with_headers)
 
     def _objection(self, request: Request) -> str | None:
         host, path = request.headers.get("host", ""), request.scope["path"]
         if not LOOPBACK_HOST.fullmatch(host):
-            return "this page answers only to 127.0.0.1 and localhost"
+            return "This page answers only to 127.0.0.1 and localhost."
         origins = [None, f"http://{host}", *[FOXGLOVE] * path.startswith(SHARED)]
         if request.headers.get("origin") not in origins:
-            return "this page answers no other site"
+            return "This page answers no other site."
         bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
         token = bearer or request.query_params.get("token", "")
         if not (path.startswith((ASSETS, SHARED)) or matches(token, self._keys.token)):
-            return "open the address that `hflow ui` printed; its token changes at each start"
+            return "Open the address that hflow ui printed. It changes each time hflow ui starts."
         return None
+
+
+def _refusal(request: Request, why: str) -> Response:
+    """A page for a person, as when an old tab is reloaded, and JSON for a program."""
+    if "text/html" in request.headers.get("accept", ""):
+        return HTMLResponse(REFUSAL_PAGE.format(why=html.escape(why)), 403)
+    return JSONResponse({"error": why}, 403)

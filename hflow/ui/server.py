@@ -49,7 +49,7 @@ class Server:
     def __init__(self, state: ServerState, port: int | None, setup: Setup | None) -> None:
         self._state, listener = state, _listen(port)
         try:
-            state.station = Station(state.store.root.uri, setup) if setup else None
+            state.station = Station(state.store.root.uri, setup, state.author) if setup else None
         except BaseException:
             listener.close()
             raise

@@ -14,6 +14,7 @@ from support import ROOT, command, record, rows, write_pipeline
 from ui.visiting import SCRIPT, Visitor
 
 import hflow
+from hflow.ui.collect.session import TOO_SOON_S
 
 pytestmark = pytest.mark.slow
 
@@ -49,10 +50,18 @@ class Operator(Visitor):
         self.until(lambda state: state["script"]["is_ready"])
         times = {"length_s": 600, "rest_s": 600}
         self.tell("collect/begin", dataset="kitchen", task=task, episodes=episodes, **times)
-        self.tell("collect/session/advance")
+        self.skip("countdown")
+
+    def skip(self, phase):
+        def is_time(state):
+            return state["session"]["phase"] != phase or state["session"]["elapsed_s"] > TOO_SOON_S
+
+        if (session := self.until(is_time)["session"])["phase"] == phase:
+            self.tell("collect/session/advance", phase_number=session["phase_number"])
 
     def into_a_take(self, task):
         self.begin(task)
+        self.until(lambda state: state["session"]["phase"] == "recording")
         self.until(lambda state: state["session"]["elapsed_s"] > 1)
 
     def latest(self, standing):
@@ -185,11 +194,10 @@ def test_takes_wait_for_a_broken_pipeline_to_be_mended(script, tmp_path):
         operator.begin("rollout", episodes=2)
         operator.latest("unchecked")
         write_pipeline(pipeline, "")
-        operator.until(lambda state: state["session"]["elapsed_s"] > 1)
-        for _ in "rest", "countdown":
-            operator.tell("collect/session/advance")
+        operator.skip("rest")
+        operator.skip("countdown")
         operator.until(lambda s: [t["standing"] for t in s["session"]["takes"]] == ["ok", "ok"])
-        assert operator.ask("collect")["pipeline_trouble"] is None
+        operator.until(lambda state: state["pipeline_trouble"] is None)
 
 
 @pytest.mark.ui
@@ -207,7 +215,7 @@ def test_a_server_that_ends_in_a_take_leaves_it_whole_and_discarded(script, tmp_
         state = operator.until(lambda state: state["script"]["is_ready"])
         assert (state["settings"]["dataset"], state["settings"]["task"]) == ("kitchen", "fold")
         state = operator.tell("collect/begin", **state["settings"])
-        assert (state["session"]["done"], state["session"]["discarded"]) == (0, 1)
+        assert (state["session"]["done"], state["session"]["standings"]) == (0, {"discarded": 1})
         operator.tell("collect/takes/1/keep")
         operator.until(lambda state: state["session"]["takes"][0]["standing"] == "ok")
 

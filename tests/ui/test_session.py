@@ -1,6 +1,7 @@
 """The course of a recording session, under a clock that the test moves."""
 
 import json
+import shutil
 
 import pytest
 from support import ROOT
@@ -9,8 +10,10 @@ import hflow
 from hflow.record.flag import Flag
 from hflow.record.take import SIDECAR, Take, new_folder
 from hflow.store import locate
+from hflow.ui.collect.attempts import as_spelled_in, attempts_at, earlier_takes
+from hflow.ui.collect.catalog_entries import CatalogEntry
 from hflow.ui.collect.plan import Settings, read_plan, trials_of
-from hflow.ui.collect.session import Session, earlier_attempts
+from hflow.ui.collect.session import Session
 
 
 class Bench:
@@ -21,8 +24,9 @@ class Bench:
         settings = Settings(**given | settings, follows_plan=bool(plan))
         self.folder, self.now_s, self.fault, self.judged = folder, 0, None, []
         self._has_stopped = False
-        trials = trials_of(settings, plan)
-        earlier = earlier_attempts(folder, settings.dataset, trials)
+        takes = earlier_takes(folder, settings.dataset)
+        trials = trials_of(settings := as_spelled_in(takes, settings), plan)
+        earlier = list(attempts_at(trials, takes))
         self.session = Session(settings, trials, earlier, self, self.judged.append, self._clock)
 
     def _clock(self):
@@ -74,8 +78,9 @@ def bench(tmp_path):
     return Bench(tmp_path)
 
 
-def quarantine(attempt):
-    attempt.verdict = {"episode_id": "a", "status": "quarantined", "reasons": ["frozen_video"]}
+def judged(attempt, *reasons):
+    status = "quarantined" if reasons else "ok"
+    attempt.entry = CatalogEntry("a", status, reasons, None, None, {}, [])
 
 
 def test_it_runs_to_its_end_with_no_key_and_no_outcome(bench):
@@ -92,11 +97,22 @@ def test_it_runs_to_its_end_with_no_key_and_no_outcome(bench):
 
 def test_the_right_arrow_ends_a_take_and_skips_the_rest_but_not_by_a_slip(bench):
     bench.wait(3)
-    for phase, after in ("recording", "rest"), ("rest", "countdown"):
+    for phase, after in ("recording", "rest"), ("rest", "countdown"), ("countdown", "recording"):
         bench.session.advance()
         assert bench.wait(1) == phase
         bench.session.advance()
         assert bench.wait() == after
+
+
+def test_a_key_that_is_held_up_acts_on_what_the_page_showed(bench):
+    bench.record()
+    phase_number, take = bench.session.phase_number, bench.session.current_number
+    bench.into_a_take()
+    bench.session.advance(phase_number)
+    bench.session.set_outcome(False, take)
+    bench.session.rerecord(take)
+    assert bench.wait() == "recording"
+    assert bench.on_disk("success", "discarded") == [(False, True)]
 
 
 def test_the_left_arrow_discards_a_take_and_its_trial_comes_again(bench):
@@ -116,7 +132,8 @@ def test_the_last_take_can_be_redone_and_a_second_press_harms_no_other(bench):
     last = bench.record()
     assert bench.wait() == "done"
     bench.session.rerecord()
-    bench.session.rerecord()
+    with pytest.raises(hflow.HflowError, match="Take 2 is discarded"):
+        bench.session.rerecord()
     assert bench.wait() == "rest"
     assert bench.on_disk("discarded") == [(None,), (True,)]
     bench.session.keep(last)
@@ -138,12 +155,13 @@ def test_an_outcome_goes_to_the_take_that_was_meant(bench):
     first = bench.record()
     bench.session.set_outcome(True)
     bench.into_a_take()
-    bench.session.set_outcome(False)
+    with pytest.raises(hflow.HflowError, match="End the take"):
+        bench.session.set_outcome(False)
     bench.session.advance()
     bench.session.set_outcome(False)  # while it is being saved
     bench.wait()
     assert bench.on_disk("success") == [(True,), (False,)]
-    bench.session.set_outcome(None, first)
+    bench.session.set_outcome(None, 1)
     assert bench.on_disk("success") == [(None,), (False,)]
     assert bench.judged[-1] is first
 
@@ -152,9 +170,9 @@ def test_a_late_verdict_is_offered_and_its_redo_waits_for_the_running_take(tmp_p
     bench = Bench(tmp_path, episodes=3)
     first = bench.record()
     bench.into_a_take()
-    quarantine(first)
-    bench.session.discard(bench.session.offer)
-    assert (bench.wait(1), bench.session.offer) == ("recording", None)
+    judged(first, "frozen_video")
+    bench.session.discard(*bench.session.offers)
+    assert (bench.wait(1), bench.session.offers) == ("recording", [])
     for _ in range(3):
         bench.record()
     assert bench.on_disk("trial", "discarded") == [(1, True), (2, None), (1, None), (3, None)]
@@ -162,11 +180,34 @@ def test_a_late_verdict_is_offered_and_its_redo_waits_for_the_running_take(tmp_p
 
 def test_a_take_that_passes_in_spite_of_an_alert_is_doubtful_and_on_offer(bench):
     take = bench.record()
-    take.verdict = {"episode_id": "a", "status": "ok", "reasons": []}
+    judged(take)
     take.take.describe(recorder_alerts="disk_low")
-    assert (take.standing, bench.session.offer) == ("ok", None)
+    assert (take.standing, bench.session.offers) == ("ok", [])
     take.take.describe(recorder_alerts="stalled /camera/wrist, disk_low")
-    assert (take.standing, bench.session.offer) == ("doubtful", take)
+    bench.record()
+    assert (take.standing, bench.session.offers) == ("doubtful", [take])
+
+
+def test_a_take_is_not_kept_while_its_trial_is_being_recorded_again(bench):
+    bench.session.discard(first := bench.record())
+    bench.into_a_take()
+    with pytest.raises(hflow.HflowError, match="being recorded again"):
+        bench.session.keep(first)
+    assert bench.on_disk("discarded") == [(True,)]
+
+
+def test_a_lower_count_is_met_by_takes_of_any_trial(tmp_path):
+    bench = Bench(tmp_path, episodes=3)
+    first, *_ = [bench.record() for _ in range(3)]
+    bench.session.discard(first)
+    assert Bench(tmp_path, episodes=2).session.phase == "done"
+    assert [trial.number for trial in Bench(tmp_path, episodes=4).session.remaining()] == [1, 4]
+
+
+def test_a_take_whose_folder_is_gone_is_refused_in_words(bench):
+    shutil.rmtree(bench.record().take.path.parent)
+    with pytest.raises(hflow.HflowError, match="The recording of take 1 is gone"):
+        bench.session.set_outcome(True)
 
 
 def test_sidecars_that_people_edited_count_as_the_catalog_counts_them(bench, tmp_path):
@@ -203,7 +244,7 @@ def test_a_shuffled_plan_goes_on_the_next_day_where_the_power_failed(tmp_path):
     plan = read_plan(locate(ROOT / "quickstart/hiveboard.csv"))
     first = Bench(tmp_path, plan, shuffles=True, operator="op-1")
     trials = first.session.trials
-    assert len({trial.key for trial in trials}) == 65
+    assert len(set(trials)) == 65
     assert len({trial.condition for trial in trials[:5]}) > 1
     first.record()
     first.record()
@@ -226,6 +267,21 @@ def test_a_plan_may_be_as_a_spreadsheet_saved_it(tmp_path):
 
 
 @pytest.mark.parametrize(
+    "lines",
+    [
+        "fold,2 | wipe,3 | Total trials:,5",
+        "fold,2 | wipe,3 | Gesamt,5",
+        "fold,2 | wipe,3 | TOTAL (May),5",
+        "Total,5 | fold,2 | wipe,3",
+        "fold,2 | Subtotal,2 | wipe,3 | Subtotal,3 | Grand total,5",
+    ],
+)
+def test_a_plans_totals_are_no_conditions(tmp_path, lines):
+    (tmp_path / "plan.csv").write_text("task,trials\n" + lines.replace(" | ", "\n"))
+    assert [each.name for each in read_plan(locate(tmp_path / "plan.csv"))] == ["fold", "wipe"]
+
+
+@pytest.mark.parametrize(
     ("text", "words"),
     [
         ("task,trials\nfold,many", "line 2: trials is 'many'"),
@@ -233,6 +289,8 @@ def test_a_plan_may_be_as_a_spreadsheet_saved_it(tmp_path):
         ("task,trials\nfold,1\nfold,2", "line 3: 'fold' is there twice"),
         ("task,trials,length_s\nfold,1,1:30", "line 2: length_s is '1:30'"),
         ("task,trials,success\nfold,1,yes", "sets success itself"),
+        ("task,trials\nfold,2\nwipe,3\nTotal,4", "line 4: 'Total' looks like a total"),
+        ("task,trials\nfold,2\ntotal the bill,2", "line 3: 'total the bill' looks like a total"),
         ("task,trials\n,3", "names no condition"),
         ("task,trials\n", "has no trials"),
         ("name,count\nfold,1", "a column called condition or task"),

@@ -22,6 +22,7 @@ def main(location: str, pipeline: str | None = None) -> None:
 
 def _judge(location: str, pipeline: str | None, paths: list[str]) -> LinkMessage:
     """With no paths, it only loads the pipeline, so that trouble shows before the first take."""
+    from hflow.catalog import queries
     from hflow.catalog.catalog import Catalog
     from hflow.store import Store, locate
     from hflow.workspace import Workspace
@@ -30,18 +31,14 @@ def _judge(location: str, pipeline: str | None, paths: list[str]) -> LinkMessage
     try:
         if not (present := {locate(path).uri: path for path in paths if Path(path).is_file()}):
             workspace.plan([], pipeline)
-            return {"verdicts": {}, "trouble": None}
+            return {"catalogued": [], "trouble": None}
         report = workspace.run(present, pipeline, workers=1)
-        reader = Catalog(Store(locate(location))).reader()
-        verdicts = reader.fetch(f"""
-            SELECT episode_id, uri, status, reasons FROM sources
-            JOIN (SELECT episode_id, status, reasons FROM episodes) USING (episode_id)
-            WHERE {reader.among("uri", present)} ORDER BY "commit" """)
+        sightings = queries.sightings_at(Catalog(Store(locate(location))).reader(), present)
     except (HflowError, OSError) as error:
-        return {"verdicts": {}, "trouble": str(error)}
+        return {"catalogued": [], "trouble": str(error)}
     failures = [f"step {failure.step} failed: {failure.error}" for failure in report.failures]
     return {
-        "verdicts": {present[verdict["uri"]]: verdict for verdict in verdicts},
+        "catalogued": [present[each.uri] for each in sightings],
         "trouble": next(iter([*failures, *report.errors, *report.deferred.values()]), None),
     }
 

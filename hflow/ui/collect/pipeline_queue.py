@@ -3,12 +3,12 @@
 import signal
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from hflow.errors import UsageError
+from hflow.ui.collect.attempts import Attempt
 from hflow.ui.collect.processes import ChildProcess, LinkMessage, how_it_ended
-from hflow.ui.collect.session import Attempt
 
 STANDARD_ERROR = 2
 
@@ -41,9 +41,10 @@ class PipelineQueue:
         """How many takes the catalog does not have as they now are."""
         return len({*self._waiting, *self._in_hand, *self._unjudged})
 
-    def submit(self, attempt: Attempt) -> None:
-        for each in attempt, *self._unjudged:
-            each.is_being_judged, self._waiting[each] = True, None
+    def submit(self, *attempts: Attempt) -> None:
+        """Those that the pipeline failed on go with them."""
+        for each in *attempts, *self._unjudged:
+            each.is_being_judged, each.is_catalogued, self._waiting[each] = True, False, None
         self._unjudged = []
 
     def hand_over(self) -> None:
@@ -60,7 +61,7 @@ class PipelineQueue:
         self._is_free = message["kind"] == "judged"
         if self._is_free:
             self.trouble = message["trouble"]
-            self._hand_back(message["verdicts"])
+            self._hand_back(set(message["catalogued"]))
         else:
             self._do_without(f"its process {how_it_ended(message['code'])}")
 
@@ -71,13 +72,15 @@ class PipelineQueue:
     def _do_without(self, why: str) -> None:
         self.trouble, self.child = why, None
         self._in_hand, self._waiting = [*self._in_hand, *self._waiting], {}
-        self._hand_back({})
+        self._hand_back(())
 
-    def _hand_back(self, verdicts: dict[str, LinkMessage]) -> None:
+    def _hand_back(self, catalogued: Collection[str]) -> None:
         for attempt in self._in_hand:
-            attempt.verdict = verdicts.get(str(attempt.take.path))
-            attempt.is_being_judged = attempt in self._waiting
-        self._unjudged += [each for each in self._in_hand if not each.verdict]
+            if attempt not in self._waiting:
+                attempt.is_being_judged = False
+                attempt.is_catalogued = str(attempt.take.path) in catalogued
+                if not attempt.is_catalogued and attempt.take.path.is_file():
+                    self._unjudged.append(attempt)
         self._in_hand = []
 
     def _start(self) -> ChildProcess:

@@ -4,20 +4,33 @@ import random
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import BaseModel, Field, StringConstraints
+from pydantic import BaseModel, Field, StringConstraints, ValidationError
 
 from hflow.errors import UsageError
 from hflow.spreadsheet import SheetRow, read_table
 from hflow.store import Location
 
-MOST_TRIALS, LONGEST_S = 10_000, 86_400
+MOST_TRIALS, LONGEST_S, LONGEST_TEXT = 10_000, 86_400, 2000
 NAMING = ("condition", "task")
-TOTAL = re.compile(r"(?i)(grand )?(totals?|sum):?")
+TOTAL = re.compile(
+    r"(?i)\W*(grand |sub\W?)?(totals?|totale|totaal|sum|summe|somme|suma|(ins)?gesamt|overall"
+    r"|合計|合计|总计|итого)(( number)?( of)? (trials|episodes|takes))?\W*"
+)
+MENTIONS_TOTAL = re.compile(r"(?i)\b(sub)?totals?\b")
 OF_THE_SESSION = {"dataset", "session", "operator", "trial", "success", "discarded", "interrupted"}
 
-Text = Annotated[str, StringConstraints(strip_whitespace=True, max_length=2000)]
+Text = Annotated[str, StringConstraints(strip_whitespace=True, max_length=LONGEST_TEXT)]
+ADVICE = {
+    "episodes": f"Give a whole number of episodes, from 1 to {MOST_TRIALS:,}.",
+    "length_s": f"Give the episode length in seconds, from 1 to {LONGEST_S:,}.",
+    "rest_s": f"Give the rest in seconds, from 0 to {LONGEST_S:,}.",
+    **{
+        name: f"Give the {name} as text of at most {LONGEST_TEXT:,} characters."
+        for name in ("dataset", "operator", "task", "instruction")
+    },
+}
 
 
 class Settings(BaseModel):
@@ -33,6 +46,15 @@ class Settings(BaseModel):
     length_s: float = Field(default=60, ge=1, le=LONGEST_S)
     rest_s: float = Field(default=15, ge=0, le=LONGEST_S)
 
+    @classmethod
+    def from_form(cls, values: Mapping[str, object]) -> Self:
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            names = (str(each["loc"][0]) for each in error.errors())
+            advice = (ADVICE.get(name, f"Give {name} as true or false.") for name in names)
+            raise UsageError(" ".join(advice)) from None
+
 
 @dataclass(frozen=True)
 class PlannedCondition:
@@ -47,15 +69,6 @@ class PlannedCondition:
 class PlannedTrial:
     condition: PlannedCondition
     number: int
-
-    @property
-    def key(self) -> tuple[str, str]:
-        return self.condition.name, str(self.number)
-
-
-def key_of(metadata: Mapping[str, object]) -> tuple[str, str]:
-    """The trial that a take was an attempt at."""
-    return str(metadata.get("condition", metadata.get("task"))), str(metadata.get("trial"))
 
 
 def trials_of(settings: Settings, plan: Sequence[PlannedCondition]) -> list[PlannedTrial]:
@@ -78,28 +91,58 @@ def trials_of(settings: Settings, plan: Sequence[PlannedCondition]) -> list[Plan
 
 def read_plan(file: Location, encoding: str | None = None) -> list[PlannedCondition]:
     conditions: dict[str, PlannedCondition] = {}
-    for line in read_table(file, NAMING, encoding=encoding):
+    for line in _without_totals(read_table(file, NAMING, encoding=encoding), file):
         for problem in _problems(line):
             raise UsageError(f"{file}, line {line.number}: {problem}")
         fields = dict(line.cells)
-        name = fields.get("condition") or fields["task"]
+        name = _name(line)
         if name in conditions:
             raise UsageError(
                 f"{file}, line {line.number}: {name!r} is there twice. "
                 "Give each line a name of its own in the column `condition`."
             )
         trials, length_s = _number(fields.pop("trials")), _number(fields.pop("length_s", ""))
-        if not (TOTAL.fullmatch(name) and trials == sum(c.trials for c in conditions.values())):
-            fields = {"task": name} | fields
-            conditions[name] = PlannedCondition(name, int(trials), fields, length_s or None)
+        fields = {"task": name} | fields
+        conditions[name] = PlannedCondition(name, int(trials), fields, length_s or None)
     if not any(each.trials for each in conditions.values()):
         raise UsageError(f"{file}: the plan has no trials. Add a line for each condition.")
     return list(conditions.values())
 
 
+def _without_totals(lines: Sequence[SheetRow], file: Location) -> Iterator[SheetRow]:
+    """A total is that of the whole plan, or of the lines since the last total.
+
+    A line that is named like one and does not add up could be either, so it is refused.
+    """
+
+    def is_total(line: SheetRow) -> bool:
+        return bool(TOTAL.fullmatch(_name(line)) or MENTIONS_TOTAL.search(_name(line)))
+
+    def trials(line: SheetRow) -> float:
+        return _number(line.cells.get("trials", ""))
+
+    whole, group = [trials(line) for line in lines if not is_total(line)], []
+    for line in lines:
+        if not is_total(line):
+            group.append(trials(line))
+            yield line
+            continue
+        fewest = 1 if TOTAL.fullmatch(_name(line)) else 2  # one line may match by chance
+        if trials(line) not in (sum(each) for each in (group, whole) if len(each) >= fewest):
+            raise UsageError(
+                f"{file}, line {line.number}: {_name(line)!r} looks like a total, but is not the "
+                "sum of other lines. Remove it, or give it another name if it is a condition."
+            )
+        group = []
+
+
+def _name(line: SheetRow) -> str:
+    return line.cells.get("condition") or line.cells.get("task", "")
+
+
 def _problems(line: SheetRow) -> Iterator[str]:
     cells = line.cells
-    if not any(map(cells.get, NAMING)):
+    if not _name(line):
         yield "it names no condition or task"
     if not (trials := cells.get("trials")):
         yield "it has no number in a column called trials"

@@ -1,14 +1,18 @@
 """The Collect page. Each act answers with the whole state, as does the page's polling."""
 
-from typing import Annotated, Literal
+import time
+from collections import Counter
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Response
 from pydantic import BaseModel
 
 from hflow.catalog.records import Row
 from hflow.errors import NotFoundError
+from hflow.ui.collect.attempts import Attempt
 from hflow.ui.collect.plan import PlannedTrial, Settings
-from hflow.ui.collect.session import Attempt, Session
+from hflow.ui.collect.session import Session
 from hflow.ui.collect.station import Station
 from hflow.ui.responses import as_json
 from hflow.ui.server_state import State
@@ -18,9 +22,15 @@ MOST_LISTED = 100
 router = APIRouter(prefix="/api/collect")
 
 
-class OutcomeBody(BaseModel):
-    success: bool | None
+class Shown(BaseModel):
+    """What the page showed when a key was pressed, since the session may have moved on by now."""
+
     take: int | None = None
+    phase_number: int | None = None
+
+
+class OutcomeBody(Shown):
+    success: bool | None
 
 
 def _station_of(state: State) -> Station:
@@ -45,8 +55,8 @@ def preview(station: TheStation, topic: str) -> Response:
 
 
 @router.post("/begin")
-def begin(station: TheStation, settings: Settings) -> Response:
-    station.begin(settings)
+def begin(station: TheStation, form: dict[str, Any]) -> Response:
+    station.begin(Settings.from_form(form))
     return _state(station)
 
 
@@ -62,18 +72,30 @@ def restart(station: TheStation) -> Response:
     return _state(station)
 
 
+@router.post("/retry")
+def retry(station: TheStation) -> Response:
+    station.retry_pipeline()
+    return _state(station)
+
+
 @router.post("/outcome")
 def outcome(station: TheStation, given: OutcomeBody) -> Response:
     with station.in_session() as session:
-        named = None if given.take is None else session.numbered(given.take)
-        session.set_outcome(given.success, named)
+        session.set_outcome(given.success, given.take)
     return _state(station)
 
 
 @router.post("/session/{act}")
-def steer(station: TheStation, act: Literal["advance", "rerecord", "stop", "resume"]) -> Response:
+def steer(
+    station: TheStation, act: Literal["advance", "rerecord", "stop", "resume"], shown: Shown
+) -> Response:
     with station.in_session() as session:
-        getattr(session, act)()
+        if act == "advance":
+            session.advance(shown.phase_number)
+        elif act == "rerecord":
+            session.rerecord(shown.take)
+        else:
+            getattr(session, act)()
     return _state(station)
 
 
@@ -89,6 +111,7 @@ def _state(station: Station) -> Response:
         script = station.script
         return as_json(
             {
+                "at_s": time.monotonic(),
                 "script": {
                     "name": script.name,
                     "is_ready": script.is_ready(),
@@ -98,6 +121,7 @@ def _state(station: Station) -> Response:
                 "streams": script.diagnostics["streams"],
                 "alerts": script.diagnostics["alerts"],
                 "pipeline_trouble": station.verdicts.trouble,
+                "catalog_trouble": station.catalog_trouble,
                 "settings": station.settings.model_dump(),
                 "plan": [{"name": each.name, "trials": each.trials} for each in station.plan],
                 "session": station.session and _session(station.session),
@@ -107,12 +131,16 @@ def _state(station: Station) -> Response:
 
 def _session(session: Session) -> Row:
     def take(attempt: Attempt | None) -> Row | None:
-        return _take(attempt, numbers[attempt]) if attempt else None
+        return _take(attempt, numbers, by_trial) if attempt else None
 
-    numbers = {attempt: at + 1 for at, attempt in enumerate(session.attempts)}
-    kept = [each for each in session.attempts if not each.is_discarded]
+    attempts, offers = session.attempts, session.offers
+    numbers = {attempt: at + 1 for at, attempt in enumerate(attempts)}
+    kept = [each for each in attempts if each.counts]
+    by_trial = {each.trial: each for each in kept}
     return {
         "phase": session.phase.value,
+        "phase_number": session.phase_number,
+        "is_running": session.is_running,
         "elapsed_s": session.elapsed_s,
         "limit_s": session.limit_s,
         "obstacle": session.obstacle,
@@ -120,13 +148,17 @@ def _session(session: Session) -> Row:
         "trial": session.trial and _trial(session.trial),
         "total": len(session.trials),
         "done": len(session.trials) - len(session.remaining()),
-        "quarantined": sum(bool(each.faults) for each in kept),
-        "doubtful": sum(each.standing == "doubtful" for each in kept),
-        "without_outcome": sum("success" not in each.take.metadata for each in kept),
-        "discarded": len(session.attempts) - len(kept),
+        "kept": len(kept),
+        "recorded": len(attempts),
+        "standings": dict(Counter(each.standing for each in attempts)),
+        "without_outcome": sum(each.outcome is None for each in kept),
+        "uncatalogued": sum(not (each.is_catalogued or each.is_missing) for each in attempts),
+        "missing": [numbers[a] for a in attempts if a.standing == "missing" and a.entry],
+        "current": session.current_number,
         "latest": take(session.latest),
-        "offer": take(session.offer),
-        "takes": [take(each) for each in reversed(session.attempts[-MOST_LISTED:])],
+        "offer": take(next(iter(offers), None)),
+        "offers": [numbers[each] for each in offers],
+        "takes": [take(each) for each in reversed(attempts[-MOST_LISTED:])],
     }
 
 
@@ -140,14 +172,19 @@ def _trial(trial: PlannedTrial) -> Row:
     }
 
 
-def _take(attempt: Attempt, number: int) -> Row:
+def _take(
+    attempt: Attempt, numbers: Mapping[Attempt, int], kept: Mapping[PlannedTrial, Attempt]
+) -> Row:
+    redo = kept.get(attempt.trial) if attempt.is_discarded else None
     return {
-        "number": number,
+        "number": numbers[attempt],
         "trial": _trial(attempt.trial),
-        "success": attempt.take.metadata.get("success"),
+        "success": attempt.outcome,
         "alerts": ", ".join(attempt.alerts) or None,
         "is_discarded": attempt.is_discarded,
+        "is_missing": attempt.is_missing,
+        "redone_as": redo and numbers[redo],
         "standing": attempt.standing,
         "faults": attempt.faults,
-        "episode_id": attempt.verdict and attempt.verdict["episode_id"],
+        "episode_id": attempt.entry and attempt.entry.episode_id,
     }

@@ -11,7 +11,8 @@ async function ask(path, options = {}) {
   });
   if (answer.ok) return answer;
   const { error } = await answer.json().catch(() => ({}));
-  throw new Error(error ?? "The server failed. Its terminal says why.");
+  const message = error ?? "The server failed. Its terminal says why.";
+  throw Object.assign(new Error(message), { status: answer.status });
 }
 
 const send = (path, body) => ask(path, { method: "POST", body: JSON.stringify(body) });
@@ -24,6 +25,9 @@ export async function get(path, params = {}, signal = null) {
   await recorded;
   return (await ask(path + queryOf(params), { signal })).json();
 }
+
+/** For what must stay current while annotations are being stored. */
+export const getAtOnce = async (path, signal = null) => (await ask(path, { signal })).json();
 
 export const post = async (path, body) => (await send(path, body)).json();
 

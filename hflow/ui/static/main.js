@@ -2,6 +2,7 @@
 
 import { get } from "./api.js";
 import { h } from "./dom.js";
+import { frameSession } from "./pages/collect/frame.js";
 import { PAGES } from "./pages/index.js";
 import { toast } from "./parts/dialogs.js";
 import { empty } from "./parts/blocks.js";
@@ -16,6 +17,14 @@ let visit = new AbortController();
 let shown = {};
 /** How far down the list was when an episode was opened from it. */
 let left = {};
+/** That of a running session, which the browser's tab shows whatever the page is. */
+let phase = null;
+
+function entitle() {
+  const heading = main.querySelector("h1, h2")?.textContent;
+  const title = [...new Set([phase, heading, "hflow"])].filter(Boolean).join(" · ");
+  if (document.title !== title) document.title = title;
+}
 
 /** The page that is showing stays until the next is ready, unless the path has changed. */
 async function show() {
@@ -39,7 +48,7 @@ async function show() {
   if (name && !shown.name) left = { hash: shown.hash, scrollY };
   main.replaceChildren(content);
   main.ariaBusy = null;
-  document.title = `${main.querySelector("h1, h2")?.textContent} · hflow`;
+  entitle();
   if (!isSamePage) scrollTo(0, shown.name && left.hash === location.hash ? left.scrollY : 0);
   shown = { place, name, hash: location.hash };
   if (focused.name) main.querySelector(`[name="${CSS.escape(focused.name)}"]`)?.focus();
@@ -47,6 +56,10 @@ async function show() {
 
 document.querySelector("nav").append(...tabs);
 themeButton(document.getElementById("theme"));
+frameSession(document.querySelector(".bar"), (title) => {
+  phase = title;
+  queueMicrotask(entitle); // once the page has drawn its own heading
+});
 addEventListener("hashchange", show);
 addEventListener("unhandledrejection", (event) => {
   event.preventDefault();

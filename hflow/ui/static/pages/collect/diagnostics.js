@@ -4,6 +4,7 @@ import { apiUrl } from "../../api.js";
 import { fill, h } from "../../dom.js";
 import { count, NONE } from "../../format.js";
 import { button, card, table } from "../../parts/blocks.js";
+import { discard, restartScript, retryPipeline } from "./acts.js";
 import { region } from "./region.js";
 
 const MOST_ALERTS = 2;
@@ -21,7 +22,7 @@ export function alertsOf({ alerts, streams, session, script }) {
     .sort((a, b) => isMild(a) - isMild(b));
 }
 
-export function troubles(act) {
+export function troubles() {
   const inBrief = ({ topic, code, message }) =>
     topic ? `${topic} ${WORDS[code] ?? `is ${code}`}` : message;
   const pick = (state) => ({
@@ -31,9 +32,11 @@ export function troubles(act) {
   });
   const alarm = (...content) => h(".alarm", { role: "alert" }, content);
 
-  function restart({ target }) {
+  async function restart({ target }) {
+    const { textContent } = target;
     Object.assign(target, { disabled: true, textContent: "Restarting…" });
-    act("restart");
+    await restartScript();
+    Object.assign(target, { disabled: false, textContent });
   }
 
   return region(pick, (state) => {
@@ -49,12 +52,32 @@ export function troubles(act) {
   });
 }
 
-export const pipeline = () =>
-  region(
-    (state) => state.pipeline_trouble,
-    ({ pipeline_trouble: why }) =>
-      why && h(".banner", h("strong", "Takes are kept, but the pipeline fails: "), why),
-  );
+/** Trouble that does not stop the recording. */
+export function banners() {
+  const banner = (lead, why, action) => h(".banner", h("p", h("strong", lead), " ", why), action);
+  const pick = ({ pipeline_trouble, catalog_trouble, session }) => ({
+    pipeline: pipeline_trouble,
+    catalog: catalog_trouble,
+    canRetry: Boolean(pipeline_trouble && session?.uncatalogued),
+    missing: session?.missing ?? [],
+  });
+  const gone = (take) =>
+    banner(
+      `The folder of take ${take} is gone, so it does not count.`,
+      "The catalog has a copy, which can go into manifests until you discard it.",
+      button("Discard", () => discard(take)),
+    );
+
+  return region(pick, (state) => {
+    const { pipeline, catalog, canRetry, missing } = pick(state);
+    const retry = canRetry && button("Try again", retryPipeline);
+    return [
+      pipeline && banner("Takes are kept, but the pipeline fails:", pipeline, retry),
+      catalog && banner("Verdicts may be out of date, as the catalog cannot be read:", catalog),
+      missing.slice(0, MOST_ALERTS).map(gone),
+    ];
+  });
+}
 
 export function cameras() {
   const element = h(".monitors");

@@ -3,25 +3,38 @@
 import { h } from "../../dom.js";
 import { count, plural } from "../../format.js";
 import { card, segments, table } from "../../parts/blocks.js";
+import { send } from "./live.js";
 import { region } from "./region.js";
 
 const KINDS = [[true, "The plan"], [false, "One task"]];
 
-export function form(act) {
+export function form() {
+  const problem = h("p.problem", { role: "alert" });
   const [advice, start] = [h("span.muted"), h("button.primary", "Start")];
   const sheet = region(
     ({ session, settings }) => !session && settings,
-    (state) => !state.session && blank(state, h("footer", advice, start), act),
+    (state) => !state.session && blank(state, [problem, h("footer", advice, start)], begin),
   );
-  let isTypedIn = false;
-  sheet.element.oninput = () => (isTypedIn = true);
+  let [isTypedIn, isStarting] = [false, false];
+  sheet.element.oninput = () => {
+    isTypedIn = true;
+    problem.textContent = "";
+  };
+
+  /** The server checks the values, and says in words what is wrong. */
+  async function begin(values) {
+    start.disabled = isStarting = true;
+    problem.textContent = "";
+    await send("begin", values).catch((error) => (problem.textContent = error.message));
+    start.disabled = isStarting = false;
+  }
 
   /** The last session's settings come once the script is up, and must not replace what is typed. */
   function update(state) {
     const { name, folder, is_ready } = state.script;
     isTypedIn &&= !state.session;
     if (!isTypedIn) sheet.update(state);
-    start.disabled = !is_ready;
+    start.disabled = !is_ready || isStarting;
     const text = is_ready
       ? `Takes go to ${folder}. A dataset goes on from its earlier takes.`
       : `Waiting for ${name} to attach its recorder…`;
@@ -31,7 +44,7 @@ export function form(act) {
   return { element: sheet.element, update };
 }
 
-function blank({ settings, plan }, footer, act) {
+function blank({ settings, plan }, footer, begin) {
   const values = { ...settings };
 
   function field(label, name, more = {}) {
@@ -70,15 +83,14 @@ function blank({ settings, plan }, footer, act) {
 
   function onsubmit(event) {
     event.preventDefault();
-    document.activeElement.blur();
     const task = values.follows_plan ? { episodes: settings.episodes } : { shuffles: false };
-    act("begin", { ...values, ...task });
+    begin({ ...values, ...task });
   }
 
   choose(values.follows_plan);
   const body = h(
     "form",
-    { onsubmit },
+    { onsubmit, noValidate: true },
     h(
       "fieldset",
       field("Dataset", "dataset", { required: true, placeholder: "e.g. kitchen" }),

@@ -1,8 +1,9 @@
 // Finished takes: the verdict on the last one and its outcome, an offer to redo, and the list.
 
 import { h } from "../../dom.js";
-import { NONE, outcome } from "../../format.js";
+import { count, NONE, outcome } from "../../format.js";
 import { badge, button, card, episodeHref, segments, table } from "../../parts/blocks.js";
+import { discard, keep, redo, setOutcome } from "./acts.js";
 import { region } from "./region.js";
 import { keyed } from "./stage.js";
 
@@ -10,12 +11,16 @@ const TONES = {
   ok: "good",
   quarantined: "bad",
   doubtful: "warn",
+  missing: "warn",
   pending: "warn",
   unchecked: "warn",
 };
 
+const counts = (take) => !take.is_discarded && !take.is_missing;
+
 function verdict(take, ...actions) {
-  const why = take.faults.join(", ") || (take.alerts && `Alerts: ${take.alerts}`);
+  const faults = take.faults.join(", ") || (take.alerts && `Alerts: ${take.alerts}`);
+  const why = take.is_missing ? "Its folder is gone" : faults;
   const word = take.standing === "checking" ? "checking…" : take.standing;
   return h(
     `.card.verdict.${TONES[take.standing] ?? ""}`,
@@ -24,21 +29,21 @@ function verdict(take, ...actions) {
   );
 }
 
-export function lastTake(act) {
+export function lastTake() {
   function draw({ session }) {
     if (!session) return null;
     const { latest, offer } = session;
-    const redo = offer && keyed("r", "Redo", () => act(`takes/${offer.number}/discard`), "primary");
+    const again = offer && keyed("r", "Redo", redo, "primary");
     const isOffered = offer && offer.number === latest?.number;
     const choice = (key, success) => {
-      const choose = () => act("outcome", { success, take: latest.number });
+      const choose = () => setOutcome(success, latest.number);
       const made = keyed(key, success ? "Success" : "Failure", choose, success ? "good" : "bad");
       return Object.assign(made, { ariaPressed: String(latest.success === success) });
     };
-    const asks = latest && !latest.is_discarded && session.phase !== "recording";
+    const asks = latest && counts(latest) && session.phase !== "recording";
     return [
-      latest && verdict(latest, asks && [choice("s", true), choice("f", false)], isOffered && redo),
-      offer && !isOffered && verdict(offer, redo),
+      latest && verdict(latest, asks && [choice("s", true), choice("f", false)], isOffered && again),
+      offer && !isOffered && verdict(offer, again),
     ];
   }
 
@@ -46,20 +51,25 @@ export function lastTake(act) {
   return region(shown, draw);
 }
 
-export function takes(act) {
+export function takes() {
   const outcomes = [true, false].map((success) => [success, outcome(success)]);
   const name = ({ number, episode_id }) =>
     episode_id
       ? h("a", { href: episodeHref(episode_id), target: "_blank" }, `Take ${number}`)
       : `Take ${number}`;
-  const choice = ({ number, success }) =>
-    segments(outcomes, success, (chosen) =>
-      act("outcome", { take: number, success: chosen === success ? null : chosen }),
-    );
-  const change = ({ number, is_discarded }) =>
-    button(is_discarded ? "Keep" : "Redo", () =>
-      act(`takes/${number}/${is_discarded ? "keep" : "discard"}`),
-    );
+  const choice = ({ number, success, ...take }) =>
+    counts(take)
+      ? segments(outcomes, success, (chosen) =>
+          setOutcome(chosen === success ? null : chosen, number),
+        )
+      : h("span.muted", outcome(success));
+
+  function change({ number, is_discarded, is_missing, redone_as, episode_id }) {
+    if (is_missing) return !is_discarded && episode_id && button("Discard", () => discard(number));
+    if (!is_discarded) return button("Redo", () => discard(number));
+    return button(redone_as ? `Keep instead of take ${redone_as}` : "Keep", () => keep(number));
+  }
+
   const columns = [
     ["Take", name],
     ["Condition", (take) => take.trial.condition, "text"],
@@ -69,8 +79,15 @@ export function takes(act) {
     ["Outcome", choice, "narrow"],
     ["", change, "narrow"],
   ];
-  return region(
-    ({ session }) => session?.takes,
-    ({ session }) => session?.takes.length > 0 && card("Takes", table(columns, session.takes)),
-  );
+
+  function draw({ session }) {
+    if (!session?.recorded) return null;
+    const { takes, recorded } = session;
+    const part = takes.length < recorded && `The latest ${takes.length} of ${count(recorded)}`;
+    const list = card("Takes", table(columns, takes), part && h("span.muted", part));
+    list.classList.add("takes");
+    return list;
+  }
+
+  return region(({ session }) => session?.takes, draw);
 }
