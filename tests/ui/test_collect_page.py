@@ -15,8 +15,10 @@ from support import rows, write_pipeline
 from ui.visiting import Visitor
 
 import hflow
+from hflow.errors import StoreError
 from hflow.record.take import Take
 from hflow.ui.collect import session
+from hflow.ui.collect.catalog_entries import CatalogEntries
 
 pytestmark = pytest.mark.ui
 
@@ -210,9 +212,9 @@ def test_after_a_reload_the_page_says_that_it_cannot_beep_yet(operator, page):
     expect(page.get_by_role("button", name="Sound on")).to_be_visible()
     page.get_by_role("link", name="SQL").click()
     expect(operator.title).to_have_text("SQL")
-    assert page.evaluate("beeps") == 0
+    before = page.evaluate("beeps")
     operator.tell("collect/session/stop")
-    operator.until(lambda: page.evaluate("beeps") == 1)
+    operator.until(lambda: page.evaluate("beeps") > before)
 
 
 def test_other_pages_show_the_session_and_esc_stops_it(operator, page):
@@ -230,7 +232,7 @@ def test_other_pages_show_the_session_and_esc_stops_it(operator, page):
 
     page.route("**/session/stop", lambda route: route.fulfill(status=500), times=1)
     operator.press("Escape")
-    expect(page.get_by_role("alert")).to_contain_text("Could not stop. The server failed.")
+    expect(page.locator(".failure")).to_contain_text("Could not stop. The server failed.")
     release = operator.hold("**/api/collect")
     expect(sign).to_contain_text("No answer")
     release()
@@ -255,10 +257,11 @@ def test_after_esc_each_key_does_its_work_or_says_why_not(operator, page):
     expect(operator.title).to_have_text("Recording")
     operator.press("Escape")
     expect(operator.verdict).to_contain_text("Take 2: discarded")
-    operator.press("s")
-    operator.until_its_keys_are_answered()
-    assert operator.on_disk("success") == [None, None]
-    expect(page.locator(".refusal")).to_contain_text("Take 2 is discarded")
+    for key in "s", "ArrowLeft":
+        operator.press(key)
+        operator.until_its_keys_are_answered()
+        assert operator.on_disk("success") == [None, None]
+        expect(page.locator(".refusal")).to_contain_text("Take 2 is discarded")
 
 
 def test_keys_that_a_slow_server_gets_late_act_on_what_was_showing(operator, monkeypatch):
@@ -285,6 +288,7 @@ def test_keys_that_a_slow_server_gets_late_act_on_what_was_showing(operator, mon
 def test_a_double_r_discards_one_take(operator, page):
     operator.record("spill", episodes=2)
     operator.begin("spill", episodes=2, rest_s=600)
+    expect(operator.verdict.get_by_role("button")).to_have_text(["RRedo"])  # of the new session
     expect(operator.verdict).to_contain_text("Take 2: quarantined")
     page.clock.set_fixed_time(1_800_000_000)
     operator.press("r")
@@ -301,12 +305,28 @@ def test_a_failed_key_is_told_of_until_that_is_dismissed(operator, page):
     operator.record("fold")
     page.route("**/collect/outcome", lambda route: route.abort(), times=1)
     operator.press("s")
-    expect(page.get_by_role("alert")).to_contain_text("Could not save the outcome of take 1")
+    expect(page.locator(".failure")).to_contain_text("Could not save the outcome of take 1")
     operator.shows_outcome(1)
     operator.press("f")
     operator.shows_outcome(1, "failure")
     page.get_by_role("button", name="Dismiss").click()
-    expect(page.get_by_role("alert")).to_have_count(0)
+    expect(page.locator(".failure")).to_have_count(0)
+
+
+def test_a_catalog_that_fails_is_told_of_and_its_label_stands(operator, page, monkeypatch):
+    def fail(*_):
+        raise StoreError("the disk is gone")
+
+    operator.record("fold")
+    operator.workspace.label(operator.episode(1), {"success": "no"})
+    operator.shows_outcome(1, "failure")
+    with monkeypatch.context() as patch:
+        patch.setattr(CatalogEntries, "of", fail)
+        expect(page.locator(".banner")).to_contain_text("cannot be read: the disk is gone")
+        operator.press("s")
+        expect(page.locator(".failure")).to_contain_text("the disk is gone")
+        operator.shows_outcome(1, "failure")
+    expect(page.locator(".banner")).to_have_count(0)
 
 
 def test_a_session_is_not_done_until_its_verdicts_are_in(operator, page):

@@ -58,6 +58,7 @@ class Session:
         self.phase_number = 0
         """It tells a key that was pressed in this phase from one that was held up on its way."""
         self._trial: PlannedTrial | None = None
+        self._next: PlannedTrial | None = None
         self._path: Path | None = None
         self._ending: LinkMessage = {}
         self._then_stops = False

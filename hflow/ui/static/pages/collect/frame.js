@@ -37,10 +37,10 @@ const remarks = () =>
       ),
   );
 
-/** In a dialog, Esc only closes that. */
+/** In a dialog, or while a region is being drawn, Esc only ends that. */
 function stopOnEscape(event) {
-  if (event.key !== "Escape" || event.repeat || document.querySelector("dialog")) return;
-  if (current()?.session) stop();
+  if (event.key !== "Escape" || event.repeat) return;
+  if (current()?.session && !document.querySelector("dialog, .drawing")) stop();
 }
 
 /** `onphase` is given the title of a running session's phase, or else null. */

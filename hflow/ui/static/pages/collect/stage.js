@@ -65,8 +65,9 @@ function tally(session) {
     standings.missing && `${plural(standings.missing, "take")} missing`,
     standings.discarded && `${plural(standings.discarded, "take")} discarded`,
   ];
+  const unbroken = notes.filter(Boolean).map((note) => note.replaceAll(" ", "\u00a0"));
   const figure = `${count(kept)} of ${plural(total, "episode")}`;
-  return [h("p.order", figure), h("p.aside", notes.filter(Boolean).join(" · "))];
+  return [h("p.order", figure), h("p.aside", unbroken.join("\u00a0· "))];
 }
 
 function brief({ phase, trial, obstacle, total }) {

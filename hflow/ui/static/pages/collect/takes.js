@@ -1,7 +1,7 @@
 // Finished takes: the verdict on the last one and its outcome, an offer to redo, and the list.
 
 import { h } from "../../dom.js";
-import { count, NONE, outcome } from "../../format.js";
+import { count, outcome } from "../../format.js";
 import { badge, button, card, episodeHref, segments, table } from "../../parts/blocks.js";
 import { discard, keep, redo, setOutcome } from "./acts.js";
 import { region } from "./region.js";
@@ -62,7 +62,7 @@ export function takes() {
       ? segments(outcomes, success, (chosen) =>
           setOutcome(chosen === success ? null : chosen, number),
         )
-      : h("span.muted", outcome(success));
+      : success !== null && h("span.muted", outcome(success));
 
   function change({ number, is_discarded, is_missing, redone_as, episode_id }) {
     if (is_missing) return !is_discarded && episode_id && button("Discard", () => discard(number));
@@ -70,12 +70,12 @@ export function takes() {
     return button(redone_as ? `Keep instead of take ${redone_as}` : "Keep", () => keep(number));
   }
 
+  const alerts = (take) => take.alerts && h("span.muted", `Alerts: ${take.alerts}`);
   const columns = [
     ["Take", name],
     ["Condition", (take) => take.trial.condition, "text"],
     ["Trial", (take) => take.trial.number],
-    ["Verdict", (take) => h(".row", [take.standing, ...take.faults].map(badge))],
-    ["Alerts", (take) => take.alerts ?? NONE, "text"],
+    ["Verdict", (take) => h(".row", [take.standing, ...take.faults].map(badge), alerts(take))],
     ["Outcome", choice, "narrow"],
     ["", change, "narrow"],
   ];
