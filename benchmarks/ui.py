@@ -1,9 +1,10 @@
 """How quickly the review page's server answers on a large catalog.
 
-    python benchmarks/ui.py [--episodes 100000] [--keep FOLDER]
+    python benchmarks/ui.py [--episodes 1000000] [--keep FOLDER]
 
 The catalog is that of benchmarks/catalog.py. The server is a process of its own, and is asked over
 HTTP. The first request is sent as soon as the address is printed. The run adds a few labels.
+Each search and each sample differs from the last, since the server keeps those.
 """
 
 import argparse
@@ -19,14 +20,17 @@ from pathlib import Path
 
 import psutil
 
-REPEATS = 5
+REPEATS = 3
 LISTS = {
     "the list": "",
+    "its middle page": "page={middle}",
     "its last page": "page=1000000",
     "filtered and sorted": "status=ok&reviewed=no&sort=source_uri&order=asc",
-    "searched": "search=777",
-    "a random sample": "sample=50&seed=1",
+    "searched": "search=77{n}",
+    "a random sample": "sample=50&seed={n}",
     "sorted by a measurement": "column=sharpness&sort=value",
+    "filtered by a measurement": "column=sharpness&sort=value&least=0.{n}",
+    "its middle page, too": "column=sharpness&sort=value&page={middle}",
 }
 
 
@@ -44,15 +48,18 @@ class Client:
 
     def measure(self, title: str, path: str, before=None, repeats: int = REPEATS) -> None:
         walls, cpus = [], []
-        for _ in range(repeats):
+        for number in range(repeats):
             if before:
                 before()
             start, cpu_s = time.perf_counter(), self._cpu_s()
-            self.ask(path)
+            self.ask(path.replace("{n}", str(number)))
             walls.append(time.perf_counter() - start)
             cpus.append(self._cpu_s() - cpu_s)
         median, worst = statistics.median(walls), max(walls)
-        print(f"  {title:28} median {median:.2f} s, worst {worst:.2f} s and {max(cpus):.2f} CPU s")
+        print(
+            f"  {title:28} median {median:.2f} s, worst {worst:.2f} s and {max(cpus):.2f} CPU s",
+            flush=True,
+        )
 
     def _cpu_s(self) -> float:
         return sum(self._server.cpu_times()[:2])
@@ -67,17 +74,18 @@ def measure(workspace: Path) -> None:
             client = Client(server)
             print(f"  {'start-up':28} {time.perf_counter() - start:.2f} s")
             client.measure("the first list", "episodes", repeats=1)
-            for title, query in LISTS.items():
-                client.measure(title, f"episodes?{query}")
+            client.measure("a measurement's first use", "episodes?column=sharpness", repeats=1)
             listed = client.ask("episodes")
-            episode = listed["queue"][0]
+            episode, middle = listed["rows"][0]["episode_id"], str(listed["pages"] // 2 + 1)
+            for title, query in LISTS.items():
+                client.measure(title, f"episodes?{query.replace('{middle}', middle)}")
 
             def label() -> None:
                 words = ["label", episode, f"note={uuid.uuid4().hex}", "-w", workspace]
                 subprocess.run([*hflow, *words], check=True, stdout=subprocess.DEVNULL)
 
-            client.measure("the list after a new label", "episodes", label)
-            client.measure("the filters' choices", "choices")
+            client.measure("the list after a new label", "episodes?column=sharpness", label)
+            client.measure("the filters' choices", "choices", repeats=1)
             client.measure("the overview", "overview")
             client.measure("recent runs", "overview/runs")
             client.measure("one episode's evidence", f"episodes/{episode}")
@@ -90,7 +98,7 @@ def measure(workspace: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--episodes", type=int, default=100_000)
+    parser.add_argument("--episodes", type=int, default=1_000_000)
     parser.add_argument("--keep", type=Path, help="build here, or use what is here already")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

@@ -10,8 +10,9 @@ import math
 import re
 import signal
 import sys
+from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 
@@ -31,8 +32,12 @@ from hflow.catalog.syntax import (
 from hflow.errors import HflowError, QueryError, UsageError
 from hflow.message_tables.cache import folder_of
 from hflow.store import Store, locate
+from hflow.ui.sandbox_pivots import with_values_listed
 
-MOST_ROWS, LONGEST_CELL = 500, 1000
+if TYPE_CHECKING:
+    from hflow.curate.recipe import Selection
+
+MOST_ROWS, LONGEST_CELL, MOST_PREVIEWED = 500, 1000, 6
 NOT_THE_CATALOG = re.compile(
     r"^(duckdb|pg|pragma|sqlite)_|^(current_setting|write_log|json_serialize_plan)$|[./\\]"
 )
@@ -51,7 +56,7 @@ class ConfinedCatalog(Catalog):
 
 
 def require_plain_select(sql: str) -> None:
-    if not is_one_select(sql):
+    if not (is_one_select(sql) or _parses_as_one_select(sql := with_values_listed(sql))):
         raise QueryError("give one SELECT; this page's SQL can only read the catalog")
     for node in syntax_of(sql):
         if (name := function_of(node)) == "spans":
@@ -72,25 +77,55 @@ def table(catalog: Catalog, sql: str) -> dict[str, Any]:
     warnings: list[str] = []
     relation = catalog.reader().select(_without_semicolons(sql), on_warning=warnings.append)
     rows = relation.limit(MOST_ROWS + 1).fetchall()
-    shown = [[_shown(plain(value)) for value in row] for row in rows[:MOST_ROWS]]
+    shown = [[_shown(_exact(value)) for value in row] for row in rows[:MOST_ROWS]]
     more = len(rows) > MOST_ROWS
     return {"columns": relation.columns, "rows": shown, "more": more, "warnings": warnings}
 
 
-def csv(catalog: Catalog, sql: str) -> str:
-    relation, text = catalog.reader().select(sql), io.StringIO()
-    write_csv(text, relation.columns, (list(map(plain, row)) for row in relation.iter_rows()))
-    return text.getvalue()
+def csv(catalog: Catalog, sql: str) -> dict[str, Any]:
+    warnings: list[str] = []
+    relation, text = catalog.reader().select(sql, on_warning=warnings.append), io.StringIO()
+    write_csv(text, relation.columns, (list(map(_exact, row)) for row in relation.iter_rows()))
+    return {"text": text.getvalue(), "warnings": warnings}
 
 
-def manifest(catalog: Catalog, sql: str, name: str, include: list[str], distinct: bool) -> str:
+def manifest(catalog: Catalog, sql: str, name: str, **options: Any) -> str:
     from hflow.curate.pinning import pin
-    from hflow.curate.recipe import Selection
+
+    return pin(catalog, name, _recipe(catalog, sql, **options)).reference
+
+
+def preview(catalog: Catalog, sql: str, **options: Any) -> dict[str, Any]:
+    from hflow.curate.pinning import follow
+
+    draft = follow(catalog, _recipe(catalog, sql, **options))
+    ids = draft.rows["episode_id"].unique()
+    return {
+        "episodes": len(ids),
+        "spans": len(draft.rows) - draft.rows["clip"].null_count,
+        "hours": sum(draft.rows["duration_s"].drop_null().to_pylist()) / 3600,
+        "first": [{"episode_id": each} for each in ids[:MOST_PREVIEWED].to_pylist()],
+        "left_out": Counter(draft.left_out["why"].to_pylist()).most_common(),
+        "warnings": draft.warnings,
+    }
+
+
+def _recipe(
+    catalog: Catalog, sql: str, include: list[str], distinct: bool, spans: bool
+) -> "Selection":
+    from hflow.curate.recipe import Selection, Spans
 
     if not catalog.snapshot.commit:
         raise UsageError("this workspace has no episodes yet")
-    recipe = Selection(sql, include, [], drop_duplicates=distinct, clips=None, split=None)
-    return pin(catalog, name, recipe).reference
+    cut = Spans(padding_s=0.0, shortest_s=0.0) if spans else None
+    return Selection(sql, include, [], drop_duplicates=distinct, clips=None, split=None, spans=cut)
+
+
+def _parses_as_one_select(sql: str) -> bool:
+    try:
+        return is_one_select(sql)
+    except QueryError:
+        return False
 
 
 def _without_semicolons(sql: str) -> str:
@@ -102,15 +137,33 @@ def _without_semicolons(sql: str) -> str:
     return f"{text.decode()}\n"
 
 
+def _exact(value: Any) -> Any:
+    """As `plain` gives it, except that NaN and infinity stay what they are."""
+    match value:
+        case float():
+            return value
+        case list() | tuple():
+            return list(map(_exact, value))
+        case dict():
+            return {str(key): _exact(item) for key, item in value.items()}
+    return plain(value)
+
+
 def _shown(value: Any) -> Any:
-    """JavaScript would round a log time."""
-    if isinstance(value, list | dict) or (isinstance(value, int) and abs(value) >= 2**53):
+    """JavaScript would round a log time, and JSON has no NaN or infinity. So those are text."""
+    if (
+        isinstance(value, list | dict)
+        or (isinstance(value, int) and abs(value) >= 2**53)
+        or (isinstance(value, float) and not math.isfinite(value))
+    ):
         value = json.dumps(value, ensure_ascii=False)
     is_long = isinstance(value, str) and len(value) > LONGEST_CELL
     return f"{value[:LONGEST_CELL]}…" if is_long else value
 
 
-JOBS: dict[str, Callable[..., object]] = {"table": table, "csv": csv, "manifest": manifest}
+JOBS: dict[str, Callable[..., object]] = {
+    job.__name__: job for job in (table, csv, manifest, preview)
+}
 
 
 def main() -> None:

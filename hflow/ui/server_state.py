@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Annotated
 
 from fastapi import Depends, Request
@@ -19,9 +20,13 @@ from hflow.labelling import as_labels
 from hflow.store import Store, locate
 from hflow.ui.collect.station import Station
 from hflow.ui.episode_list import EpisodeList
+from hflow.ui.episode_query import EpisodeFilter
 from hflow.ui.guard import Keys
 from hflow.ui.media import Media
+from hflow.ui.quality_scores import QualityScores
 from hflow.ui.sandbox import Sandbox
+
+MOST_SAMPLES_KEPT = 32
 
 
 class ServerState:
@@ -44,10 +49,14 @@ class ServerState:
         self.keys, self.media, self.sandbox = Keys(), Media(), Sandbox(self.store.root.uri)
         self.station: Station | None = None
         self._revoked: tuple[int, set[str]] = -1, set()
+        self.quality = QualityScores()
+        self._drawn = lru_cache(MOST_SAMPLES_KEPT)(self._draw)
 
-    def catalog(self) -> Catalog:
+    def catalog(self, as_of: int | None = None) -> Catalog:
         """For reading, since threads share it. A writer opens its own."""
         known = self._catalog.snapshot.commit
+        if as_of is not None:
+            return Catalog(self.store, as_of)
         if Log(self.store).latest(known) > known:
             self._catalog = Catalog(self.store)
         return self._catalog
@@ -60,18 +69,34 @@ class ServerState:
         return self._revoked[1]
 
     @contextmanager
-    def listing(self) -> Iterator[EpisodeList]:
+    def listing(self, as_of: int | None = None) -> Iterator[EpisodeList]:
+        """That of an earlier commit is read from the catalog for this one use."""
         catalog = self.catalog()
         with self._lock:
             self._listing.catch_up(catalog)
-            yield self._listing
+            if as_of in (None, self._listing.commit):
+                yield self._listing
+                return
+        earlier = EpisodeList()
+        earlier.catch_up(self.catalog(as_of))
+        yield earlier
+
+    def sample(self, asked: EpisodeFilter) -> tuple[int, list[str]]:
+        """The commit as of which it is drawn, and its episodes."""
+        commit = self.catalog().snapshot.commit if asked.drawn_at is None else asked.drawn_at
+        return commit, self._drawn(asked.sample_key(commit))
 
     def episode(self, episode_id: str) -> Row:
         """Its row of the listing."""
         with self.listing() as listing:
-            for row in listing.rows("FROM episodes WHERE episode_id = ?", episode_id):
+            query = f"SELECT {listing.facts} FROM episodes WHERE episode_id = ?"
+            for row in listing.rows(query, episode_id):
                 return row
         raise NotFoundError(f"this workspace has no episode {episode_id}")
+
+    def _draw(self, asked: EpisodeFilter) -> list[str]:
+        with self.listing(asked.drawn_at) as listing:
+            return asked.draw(listing)
 
     def _field(self, name: str) -> str:
         (field,) = as_labels({name: None}, self._catalog)

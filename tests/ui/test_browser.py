@@ -122,7 +122,7 @@ def test_the_list_takes_typed_dates_and_keeps_its_place(page, server, monkeypatc
     page.clock.set_fixed_time("2026-09-24T08:00:00Z")
     page.goto(f"{server.url}#/episodes")
     page.get_by_role("button", name="Next").last.click()
-    expect(page.locator("main")).to_contain_text("Page 2 of 2")
+    expect(page.locator("main")).to_contain_text("3 to 4 of 4")
     assert page.evaluate("scrollY") == 0
     page.get_by_text("blank.mcap").click()
     expect(page.locator("h1")).to_have_text("blank.mcap")

@@ -107,6 +107,12 @@ def test_foxgloves_link_opens_one_file_by_range(onlooker):
         "SET threads = 1",
         "SELECT 1; SELECT 2",
         "CREATE TABLE t AS SELECT 1",
+        "PIVOT read_csv('{private}') ON a",
+        "PIVOT episodes ON task || current_setting('threads')",
+        "PIVOT episodes ON task IN (FROM '{private}')",
+        "PIVOT episodes ON task USING max(current_setting('threads'))",
+        "PIVOT episodes ON task; SET threads = 1",
+        "CREATE TABLE t AS PIVOT episodes ON task",
         "",
     ],
 )
@@ -125,6 +131,9 @@ def test_sql_may_name_nothing_outside_the_catalog(sql, tmp_path):
         "SELECT count(*) FROM logs",
         "DESCRIBE episodes",
         "SHOW TABLES",
+        "PIVOT episodes ON status USING count(*) GROUP BY task;",
+        "PIVOT (SELECT status, 'é, on' AS a, task FROM episodes) ON status, lower(a) -- on",
+        "WITH p AS (pivot episodes on status in ('ok'), task group by operator) FROM p",
     ],
 )
 def test_ordinary_sql_runs_confined(workspace, sql):
@@ -161,7 +170,7 @@ def test_a_greedy_query_is_ended(onlooker, monkeypatch):
 
 def test_text_stays_text_in_a_download(onlooker):
     sql = "SELECT task, operator FROM episodes WHERE operator LIKE '=%'"
-    text = onlooker.post("/api/sql/csv", json={"sql": sql}).content.decode("utf-8-sig")
+    text = onlooker.tell("sql/csv", sql=sql)["text"]
     assert list(csv.reader(io.StringIO(text))) == [["task", "operator"], [SCRIPT, "'=1+1"]]
 
 

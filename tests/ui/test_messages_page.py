@@ -25,10 +25,14 @@ def test_a_query_on_messages_is_run_with_its_warning_and_saved(page, tmp_path, m
         expect(page.locator("tbody tr")).to_contain_text(["strained"])
         expect(page.locator("footer", has_text="1 row")).to_be_visible()
         expect(page.locator(".problem")).to_contain_text("Warning: effort holds NaN")
+        with page.expect_download():
+            page.get_by_role("button", name="Download CSV").click()
+        expect(page.locator(".toast")).to_contain_text("query.csv: effort holds NaN")
+        page.locator(".toast").click()
 
         page.get_by_role("button", name="Save as manifest").click()
         page.get_by_label("Name", exact=True).fill("strains")
         page.keyboard.press("Enter")
         expect(page.locator("h1")).to_have_text("strains@1")
-        expect(page.get_by_text("effort holds NaN")).to_be_visible()
+        expect(page.locator(".banner", has_text="effort holds NaN")).to_be_visible()
     assert workspace.manifest("strains").table()["task"].to_pylist() == ["strained"]

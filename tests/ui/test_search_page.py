@@ -76,6 +76,26 @@ def test_a_result_shows_its_frame_and_opens_the_episode_there(page, searchable):
 
 
 @pytest.mark.ui
+def test_n_goes_through_the_moments_and_they_are_saved_as_spans(page, searchable, tmp_path):
+    page.goto(f"{searchable.url}#/search?text=red&per=moment")
+    page.locator(".tile a").first.click()
+    wait_for_video_at(page, 2)
+    page.keyboard.press("n")
+    expect(page.locator(".heading")).to_contain_text("2 of 9")
+    expect(page.locator("h1")).to_have_text("sunset.mp4")
+    wait_for_video_at(page, 1)
+
+    page.goto(f"{searchable.url}#/search?text=red")
+    page.get_by_role("button", name="Save as manifest").click()
+    page.get_by_label("Include quarantined").check()
+    page.get_by_label("Name", exact=True).fill("reds")
+    page.keyboard.press("Enter")
+    expect(page.locator("h1")).to_have_text("reds@1")
+    saved = hflow.Workspace(tmp_path / "workspace").manifest("reds")
+    assert (saved.clips, set(saved.table()["search_text"].to_pylist())) == (3, {"red"})
+
+
+@pytest.mark.ui
 def test_the_page_says_what_has_not_been_embedded(page, server, searchable, tmp_path):
     page.goto(f"{server.url}#/search")
     expect(page.locator(".empty")).to_contain_text("hflow.models.moments()")

@@ -17,6 +17,10 @@ from hflow import testing
 from hflow.errors import UsageError
 
 
+def sql_of(visitor, **asked):
+    return "".join(visitor.ask("episodes", **asked)["sql"].values())
+
+
 @pytest.mark.parametrize(
     ("asked", "names"),
     [
@@ -32,14 +36,21 @@ from hflow.errors import UsageError
         ({"since": "2026-09-22", "until": "2026-09-22"}, ["dark"]),
         ({"operator": "op-1", "column": "black_share", "sort": "value"}, ["dark", "two"]),
         ({"reviewed": "yes"}, []),
+        ({"column": "black_share", "least": 0.1}, ["dark"]),
+        ({"column": "black_share", "most": 0, "sort": "value"}, ["marked", "two"]),
+        ({"column": "duration_s", "least": 3.5, "most": 1e30}, ["two"]),
+        ({"column": "protocol_version", "equals": "2"}, ["dark"]),
+        ({"column": "task", "equals": "' OR true --"}, []),
+        ({"column": "success", "equals": "maybe"}, []),
+        ({"sort": "quality_score", "search": ".mcap"}, ["blank", "dark", "marked", "two"]),
+        ({"sample": 9, "operator": "op-1"}, ["dark", "two"]),
+        ({"sample": 9, "operator": "nobody"}, []),
     ],
 )
 def test_the_list_is_filtered_and_sorted_and_its_sql_agrees(onlooker, reviewed, asked, names):
     assert onlooker.names(**asked) == names
-    selected = rows(
-        hflow.Workspace(reviewed / "workspace"), onlooker.ask("episodes", **asked)["sql"]
-    )
-    assert {Path(row["source_uri"]).stem for row in selected} == set(names)
+    selected = rows(hflow.Workspace(reviewed / "workspace"), sql_of(onlooker, **asked))
+    assert [Path(row["source_uri"]).stem for row in selected] == names
 
 
 def test_pages_and_samples(onlooker, monkeypatch):
@@ -58,7 +69,8 @@ def test_the_overview(onlooker):
     assert (total["episodes"], total["yield"], total["undated"]) == (4, 0.5, 1)
     assert total["hours"] * 3600 == pytest.approx(10, abs=0.1)
     assert total["per_hour"] == pytest.approx(3 / total["hours"])
-    assert {g["group"]: g["yield"] for g in overview["groups"]} == {"op-1": 0.5, "=1+1": 1, "—": 0}
+    groups = overview["groups"]["rows"]
+    assert {g["group"]: g["yield"] for g in groups} == {"op-1": 0.5, "=1+1": 1, "—": 0}
     assert [(p["time"][:10], p["line"]) for p in overview["points"]] == [
         ("2026-09-21", "op-1"),
         ("2026-09-22", "op-1"),
@@ -171,7 +183,7 @@ def test_a_mark_outlives_reprocessing_and_clips_avoid_it(visitor, workspace, rev
 
 def test_a_selection_becomes_a_manifest_that_can_be_compared(visitor, workspace):
     workspace.curate("mine", "SELECT episode_id FROM episodes WHERE task = 'fold'")
-    sql = visitor.ask("episodes", operator="op-1")["sql"]
+    sql = sql_of(visitor, operator="op-1")
     options = {"include": ["quarantined"], "drop_duplicates": True}
     assert visitor.tell("manifests", name="mine", sql=sql, **options) == {"reference": "mine@2"}
     assert workspace.rebuild("mine@2").succeeded

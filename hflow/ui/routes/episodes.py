@@ -1,70 +1,89 @@
 """The episode list: filtered, sorted and paged here."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
-from pydantic import Field
 
+from hflow.catalog.records import Row
 from hflow.catalog.sql import literals
-from hflow.ui.episode_list import ABSENT, PEOPLE, EpisodeFilter
+from hflow.ui.episode_list import MOST_CHOICES, PEOPLE, EpisodeList
+from hflow.ui.episode_query import EpisodeQuery, among
+from hflow.ui.paging import Page, PageNumber, Position, queue_around
 from hflow.ui.responses import as_json
 from hflow.ui.server_state import State
 
 PAGE_SIZE = 48
-QUEUE_LENGTH = 1000
-"""How far "next" can go from a page's first episode."""
-MOST_CHOICES = 500
 
 router = APIRouter(prefix="/api")
 
 
-class Page(EpisodeFilter):
-    sort: Literal[
-        "recorded_at", "source_uri", "status", "duration_s", "task", "operator", "success", "value"
-    ] = "recorded_at"
-    order: Literal["asc", "desc"] = "desc"
-    column: str = ""
-    """A measurement or field to show as `value`."""
-    page: int = Field(1, ge=1, le=10**9)
+class PageQuery(EpisodeQuery, frozen=True):
+    page: PageNumber = 1
+    around: Position | None = None
+    """A position in the list, whose page is given in place of `page`."""
+    as_of: Position | None = None
+    """A commit. The queue goes on through the list as it was then."""
 
 
 @router.get("/episodes")
-def episodes(state: State, asked: Annotated[Page, Query()]) -> Response:
-    with state.listing() as listing:
-        selected = f"(FROM episodes{asked.clauses(listing)})"
-        (totals,) = listing.rows(f"""
-            SELECT count(*) AS total, coalesce(sum(duration_s), 0) / 3600 AS hours
-            FROM {selected}""")
-        pages = max(-(-totals["total"] // PAGE_SIZE), 1)
-        page = min(asked.page, pages)
-        shown = (
-            f"LEFT JOIN {listing.column(asked.column)} USING (episode_id)"
-            if asked.column
-            else "CROSS JOIN (SELECT NULL AS value)"
+def episodes(state: State, asked: Annotated[PageQuery, Query()]) -> Response:
+    scores = None
+    if asked.shows_quality and not (scores := state.quality.at_hand(state.catalog(asked.as_of))):
+        return as_json({"is_unscored": True})
+    drawn_at, sample = state.sample(asked) if asked.sample else (None, None)
+    with state.listing(asked.as_of) as listing:
+        if scores:
+            listing.use(scores)
+        source = (
+            asked.source(listing) if sample is None else f"(FROM episodes WHERE {among(sample)})"
         )
-        part = "try_cast(source_part AS BIGINT)"
-        order = f"{asked.sort} {asked.order} NULLS LAST, source_uri, {part}, episode_id"
-        queue = listing.values(f"""
-            SELECT episode_id FROM {selected} {shown}
-            ORDER BY {order} LIMIT {QUEUE_LENGTH} OFFSET {(page - 1) * PAGE_SIZE}""")
-        seen = " OR ".join(f"episode_id IN (FROM {view})" for view in PEOPLE)
-        rows = listing.rows(f"""
-            SELECT *, {seen} AS reviewed FROM episodes {shown}
-            WHERE episode_id IN {literals(queue[:PAGE_SIZE])} ORDER BY {order}""")
-        place = {"page": page, "pages": pages, "offset": (page - 1) * PAGE_SIZE}
-        return as_json(totals | place | {"rows": rows, "queue": queue, "sql": asked.sql(listing)})
+        ordering = asked.ordering(listing.column)
+        (size,) = listing.rows(f"""
+            SELECT count(*) AS total, coalesce(sum(duration_s), 0) / 3600 AS hours FROM {source}""")
+        wanted = asked.page if asked.around is None else asked.around // PAGE_SIZE + 1
+        page = Page.of(size["total"], PAGE_SIZE, wanted)
+        part = queue_around(page.offset, PAGE_SIZE)
+        ids = listing.in_order(source, page.total, ordering, part)
+        entries = [{"episode_id": each} for each in ids]
+        return as_json(
+            {
+                **page._asdict(),
+                "hours": size["hours"],
+                "rows": _rows(listing, asked, ids[page.offset - part.start :][:PAGE_SIZE]),
+                "queue": {"entries": entries, "offset": part.start, "total": page.total},
+                "sql": asked.sql(listing, sample),
+                "commit": listing.commit,
+                "drawn_at": drawn_at,
+                "has_old_scores": bool(scores and scores.commit < listing.commit),
+            }
+        )
+
+
+@router.post("/quality")
+def score(state: State) -> Response:
+    """For a workspace so large that the list does not score it unasked."""
+    return as_json({"commit": state.quality.work_out(state.catalog()).commit})
 
 
 @router.get("/choices")
 def choices(state: State) -> Response:
     """What the list can be filtered by, and the columns that it can show."""
     with state.listing() as listing:
-        values = {name: f"coalesce({c}, '{ABSENT}')" for name, c in listing.groupings.items()}
-        commonest = {
-            name: listing.values(f"""
-                SELECT value FROM (SELECT {value} AS value FROM episodes)
-                GROUP BY value ORDER BY count(*) DESC, value LIMIT {MOST_CHOICES}""")
-            for name, value in (values | {"reason": "unnest(reasons)"}).items()
-        }
-        filters = {name: sorted(found) for name, found in commonest.items()}
-        return as_json({"filters": filters, "columns": [*listing.fields, *listing.measurements]})
+        commonest = listing.choices()
+        return as_json(
+            {
+                "filters": {name: sorted(each[:MOST_CHOICES]) for name, each in commonest.items()},
+                "with_more": [name for name, each in commonest.items() if each[MOST_CHOICES:]],
+                "columns": listing.kinds,
+            }
+        )
+
+
+def _rows(listing: EpisodeList, asked: EpisodeQuery, ids: list[str]) -> list[Row]:
+    seen = " OR ".join(f"episode_id IN (FROM {view})" for view in PEOPLE)
+    value = listing.column(asked.column) if asked.column else "NULL"
+    own = f"WHERE episode_id IN {literals(ids)}"
+    query = f"SELECT {listing.facts}, {value} AS value, {seen} AS reviewed FROM episodes {own}"
+    if asked.shows_quality:
+        query = f"FROM ({query}) LEFT JOIN (FROM scores {own}) USING (episode_id)"
+    return sorted(listing.rows(query), key=lambda row: ids.index(row["episode_id"]))

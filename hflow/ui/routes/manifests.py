@@ -5,25 +5,38 @@ from dataclasses import asdict, fields
 from typing import Literal
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from fastapi import APIRouter, Response
 
 from hflow.catalog.records import Row
 from hflow.curate.diff import CHANGES, diff
 from hflow.curate.manifest import Description, Manifest
 from hflow.curate.manifest_store import ManifestStore
+from hflow.ui.paging import Page, PageNumber, Position, queue_of
 from hflow.ui.responses import as_json
 from hflow.ui.routes.sql import SqlBody
 from hflow.ui.server_state import ServerState, State
 
-MOST_ROWS = 200
+ROWS_PER_PAGE = 200
 
 router = APIRouter(prefix="/api")
 
 
-class ManifestBody(SqlBody):
-    name: str
+class RecipeBody(SqlBody):
     include: frozenset[Literal["quarantined", "pending"]] = frozenset()
     drop_duplicates: bool = False
+    spans: bool = False
+
+    def options(self) -> Row:
+        return {
+            "include": sorted(self.include),
+            "distinct": self.drop_duplicates,
+            "spans": self.spans,
+        }
+
+
+class ManifestBody(RecipeBody):
+    name: str
 
 
 @router.get("/manifests")
@@ -36,20 +49,36 @@ def manifests(state: State) -> Response:
 
 @router.post("/manifests")
 def save(state: State, draft: ManifestBody) -> Response:
-    include = sorted(draft.include)
-    options = {"name": draft.name, "include": include, "distinct": draft.drop_duplicates}
-    return as_json({"reference": state.sandbox.run("manifest", draft.sql, **options)})
+    reference = state.sandbox.run("manifest", draft.sql, name=draft.name, **draft.options())
+    return as_json({"reference": reference})
+
+
+@router.post("/manifests/preview")
+def preview(state: State, draft: RecipeBody) -> Response:
+    """What saving would pin."""
+    found = state.sandbox.run("preview", draft.sql, **draft.options())
+    with state.listing() as listing:
+        return as_json(found | {"first": listing.with_sources(found["first"])})
 
 
 @router.get("/manifests/{reference}")
-def manifest(state: State, reference: str) -> Response:
+def manifest(
+    state: State, reference: str, page: PageNumber = 1, around: Position | None = None
+) -> Response:
+    """A clip or span has its start in `at_ns`, as text, since JavaScript would round it."""
     opened = ManifestStore(state.store).open(reference)
-    table = opened.table().select(["episode_id", "clip", "split", "duration_s", "status"])
-    return as_json(_described(opened) | {"uri": opened.uri} | _first_rows(state, table))
+    table = opened.table()
+    shown = table.select(["episode_id", "clip", "split", "duration_s", "status"])
+    if opened.clips:
+        starts = pc.if_else(table["clip"].is_valid(), table["start_ns"], None)
+        shown = shown.append_column("at_ns", starts.cast(pa.utf8()))
+    return as_json(_described(opened) | {"uri": opened.uri} | _page_of(state, shown, page, around))
 
 
 @router.get("/diff")
-def compare(state: State, before: str, after: str) -> Response:
+def compare(
+    state: State, before: str, after: str, page: PageNumber = 1, around: Position | None = None
+) -> Response:
     shelf = ManifestStore(state.store)
     found = diff(state.store, shelf.open(before), shelf.open(after))
     episodes = found.episodes.group_by(["change", "episode_id"]).aggregate([])
@@ -60,7 +89,7 @@ def compare(state: State, before: str, after: str) -> Response:
             "counts": {change: counts[change] for change in CHANGES},
             "reasons": sorted(reasons.to_pylist(), key=lambda row: -row["count_all"]),
             "settings": found.settings,
-            **_first_rows(state, found.episodes),
+            **_page_of(state, found.episodes, page, around),
         }
     )
 
@@ -71,6 +100,8 @@ def _described(manifest: Manifest) -> Row:
     return facts | named | {"recipe": asdict(manifest.recipe)}
 
 
-def _first_rows(state: ServerState, table: pa.Table) -> Row:
+def _page_of(state: ServerState, table: pa.Table, wanted: int, around: int | None) -> Row:
+    page = Page.of(len(table), ROWS_PER_PAGE, wanted)
     with state.listing() as listing:
-        return {"rows": listing.with_sources(table[:MOST_ROWS].to_pylist()), "total": len(table)}
+        rows = listing.with_sources(table.slice(page.offset, ROWS_PER_PAGE).to_pylist())
+    return page._asdict() | {"rows": rows, "queue": queue_of(table, page, ROWS_PER_PAGE, around)}

@@ -12,11 +12,12 @@ from hflow.catalog.sql import literals
 from hflow.catalog.syntax import names_in
 from hflow.errors import UsageError
 from hflow.ui.episode_list import ABSENT, EpisodeList
+from hflow.ui.paging import Page, PageNumber
 from hflow.ui.responses import as_json
 from hflow.ui.server_state import State
 
 NUMERIC = ("DOUBLE", "BIGINT")
-MOST_LINES, MOST_GROUPS, MOST_RUNS, BINS = 8, 200, 8, 30
+MOST_LINES, GROUPS_PER_PAGE, MOST_RUNS, BINS = 8, 200, 8, 30
 LONGEST_RESET_S = 600
 """A longer wait between an operator's episodes is a break, and not counted as time at work."""
 PERIODS = {"hour": timedelta(days=1), "day": timedelta(days=90), "week": timedelta(days=730)}
@@ -44,22 +45,28 @@ Recent = Annotated[str, Depends(_recent)]
 
 @router.get("")
 def overview(
-    state: State, recent: Recent, by: Literal["task", "operator", "robot", "protocol"] = "task"
+    state: State,
+    recent: Recent,
+    by: Literal["task", "operator", "robot", "protocol"] = "task",
+    page: PageNumber = 1,
 ) -> Response:
     pipeline = state.catalog().snapshot.pipeline
     gated = [names_in(gate.condition)[0] for gate in (pipeline.gates if pipeline else ())]
     with state.listing() as listing:
         worked = listing.keep(_worked(listing, recent, listing.groupings.get(by, "NULL")))
+        (total,) = listing.rows(
+            f'SELECT count(DISTINCT "group") AS groups, {FIGURES} FROM {worked}'
+        )
+        shown = Page.of(total["groups"], GROUPS_PER_PAGE, page)
         groups = listing.rows(f"""
-            SELECT "group", grouping("group") AS is_total, {FIGURES} FROM {worked}
-            GROUP BY ROLLUP ("group") ORDER BY is_total DESC, episodes DESC, "group"
-            LIMIT {MOST_GROUPS + 1}""")
+            SELECT "group", {FIGURES} FROM {worked} GROUP BY "group"
+            ORDER BY episodes DESC, "group" LIMIT {GROUPS_PER_PAGE} OFFSET {shown.offset}""")
         numbers = [name for name, kind in listing.measurements.items() if kind in NUMERIC]
         return as_json(
             {
                 "is_empty": not listing.values("SELECT episode_id FROM episodes LIMIT 1"),
-                "total": groups[0],
-                "groups": groups[1:],
+                "total": total,
+                "groups": shown._asdict() | {"rows": groups},
                 **_over_time(listing, worked),
                 "reasons": listing.rows(f"""
                     SELECT reason, count(*) AS episodes
@@ -74,9 +81,11 @@ def overview(
 @router.get("/distribution")
 def distribution(state: State, recent: Recent, name: str) -> Response:
     with state.listing() as listing:
-        values = f"{listing.column(name)} JOIN {recent} USING (episode_id) WHERE value NOTNULL"
-        if name != "duration_s" and listing.measurements.get(name) not in NUMERIC:
+        if listing.kind_of(name) != "number":
             raise UsageError(f"{name} is not a number")
+        values = (
+            f"(SELECT status, {listing.column(name)} AS value FROM {recent}) WHERE value NOTNULL"
+        )
         (spread,) = listing.rows(f"""
             SELECT count(*) AS episodes, min(value)::DOUBLE AS low, max(value)::DOUBLE AS high,
                 median(value) AS median FROM {values}""")

@@ -34,7 +34,7 @@ def matches(state: State, asked: Annotated[Search, Query()]) -> Response:
     """Log times are text, since JavaScript would round them."""
     from hflow.workspace.searching import search
 
-    among = _episodes_where(state, asked.where) if asked.where.strip() else None
+    among, warnings = _episodes_where(state, asked.where) if asked.where.strip() else (None, [])
     with _one_at_a_time:
         found = search(
             state.catalog(), asked.text, among, per=asked.per, limit=PAGE_SIZE, step=asked.step
@@ -43,10 +43,14 @@ def matches(state: State, asked: Annotated[Search, Query()]) -> Response:
     rows = found.rows.project(shown).to_arrow_table().to_pylist()
     with state.listing() as listing:
         rows = listing.with_sources(rows)
-    return as_json({"rows": rows, "model": found.model, "warnings": found.warnings})
+    warnings += found.warnings
+    return as_json(
+        {"rows": rows, "model": found.model, "warnings": warnings, "sql": found.spans_sql}
+    )
 
 
-def _episodes_where(state: ServerState, where: str) -> list[str]:
-    """In the sandbox, as is all SQL from the page."""
-    _, *rows = csv.reader(state.sandbox.run("csv", query_of_condition(where)).splitlines())
-    return [row[0] for row in rows if row]
+def _episodes_where(state: ServerState, where: str) -> tuple[list[str], list[str]]:
+    """Their ids, and any warnings. It runs in the sandbox, as does all SQL from the page."""
+    found = state.sandbox.run("csv", query_of_condition(where))
+    _, *rows = csv.reader(found["text"].splitlines())
+    return [row[0] for row in rows if row], found["warnings"]

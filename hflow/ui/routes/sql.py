@@ -21,9 +21,8 @@ def table(state: State, query: SqlBody) -> Response:
 
 @router.post("/csv")
 def csv(state: State, query: SqlBody) -> Response:
-    """With a byte order mark, without which Excel does not take it for UTF-8."""
-    text = state.sandbox.run("csv", query.sql)
-    return Response(text.encode("utf-8-sig"), media_type="text/csv")
+    """The file's `text`, and the query's `warnings`."""
+    return as_json(state.sandbox.run("csv", query.sql))
 
 
 @router.get("/views")

@@ -4,7 +4,7 @@ import { get } from "../api.js";
 import { h } from "../dom.js";
 import * as format from "../format.js";
 import {
-  badge, card, empty, episodeLink, firstOf, heading, note, select, stat, table,
+  badge, card, empty, episodeLink, heading, note, pager, select, stat, table,
 } from "../parts/blocks.js";
 import { setQueue } from "../parts/queue.js";
 import { go } from "../route.js";
@@ -13,8 +13,10 @@ export async function diff({ params, signal }) {
   const references = (await get("manifests", {}, signal)).map((each) => each.reference);
   const { before = references[1], after = references[0] } = params;
   if (!before) return h(".page", heading("Changes"), empty("It takes two manifests to compare"));
-  const { counts, reasons, settings, rows, total } = await get("diff", { before, after }, signal);
-  setQueue([...new Set(rows.map((row) => row.episode_id))]);
+  const found = await get("diff", { before, after, page: params.rows_page }, signal);
+  const { counts, reasons, settings, rows, total } = found;
+  const turn = (page) => go("diff", { before, after, rows_page: page });
+  setQueue(found.queue, { more: { path: "diff", params: { before, after } } });
 
   const side = (name, chosen) =>
     select(name, references, chosen, (value) => go("diff", { before, after, [name]: value }));
@@ -34,6 +36,6 @@ export async function diff({ params, signal }) {
       card("Reasons", total ? table(tally, reasons) : note("They have the same episodes.")),
       card("Settings", settings.length ? lines : note("They are the same.")),
     ),
-    total > 0 && card("Episodes", table(columns, rows), firstOf({ rows, total })),
+    total > 0 && card("Episodes", table(columns, rows), pager(found, turn)),
   );
 }

@@ -4,7 +4,7 @@
 import { collect } from "./collect/page.js";
 import { diff } from "./diff.js";
 import { episode } from "./episode/page.js";
-import { episodes } from "./episodes.js";
+import { episodes } from "./list/page.js";
 import { manifest, manifests } from "./manifests.js";
 import { overview } from "./overview.js";
 import { search } from "./search.js";

@@ -4,11 +4,11 @@ import { get } from "../api.js";
 import { h } from "../dom.js";
 import * as format from "../format.js";
 import {
-  badge, card, empty, episodeLink, facts, firstOf, heading, note, stat, table,
+  badge, card, empty, episodeLink, facts, heading, note, pager, stat, table,
 } from "../parts/blocks.js";
 import { setQueue } from "../parts/queue.js";
 import { manifestPath } from "../parts/saving.js";
-import { linkTo } from "../route.js";
+import { go, linkTo } from "../route.js";
 
 const manifestLink = (reference) => h("a", { href: linkTo(manifestPath(reference)) }, reference);
 
@@ -38,16 +38,18 @@ export async function manifests({ signal }) {
   );
 }
 
-export async function manifest({ name, signal }) {
-  const found = await get(manifestPath(name), {}, signal);
+export async function manifest({ name, params, signal }) {
+  const found = await get(manifestPath(name), { page: params.rows_page }, signal);
   const { recipe, rows } = found;
-  setQueue([...new Set(rows.map((row) => row.episode_id))], { total: found.episodes });
+  const path = manifestPath(found.reference);
+  const part = recipe.spans ? "span" : "clip";
+  setQueue(found.queue, { more: { path } });
   const leftOut = Object.entries(found.left_out);
   const columns = [
     ["Episode", episodeLink],
     ["Task", (row) => format.value(row.task), "text"],
     ["Status", (row) => badge(row.status)],
-    found.clips && ["Clip", (row) => format.value(row.clip), "number"],
+    found.clips && [format.sentence(part), (row) => format.value(row.clip), "number"],
     rows.some((row) => row.split) && ["Split", (row) => format.value(row.split)],
     ["Length", (row) => format.duration(row.duration_s), "number"],
   ];
@@ -55,7 +57,7 @@ export async function manifest({ name, signal }) {
     ["Why", ([why]) => why, "text"],
     ["Episodes", ([, number]) => format.count(number), "number"],
   ];
-  const clips = found.clips > 0 && format.plural(found.clips, recipe.spans ? "span" : "clip");
+  const clips = found.clips > 0 && format.plural(found.clips, part);
   return h(
     ".page",
     heading(
@@ -79,9 +81,9 @@ export async function manifest({ name, signal }) {
       card("Left out", leftOut.length ? table(reasons, leftOut) : note("Nothing was left out.")),
     ),
     card(
-      "Episodes",
+      found.clips ? `${format.sentence(part)}s` : "Episodes",
       rows.length ? table(columns.filter(Boolean), rows) : note("It is empty."),
-      firstOf(found),
+      pager(found, (page) => go(path, { rows_page: page })),
     ),
   );
 }

@@ -4,7 +4,7 @@ import { get } from "../api.js";
 import { fill, h } from "../dom.js";
 import * as format from "../format.js";
 import {
-  card, episodeHref, heading, later, noEpisodes, note, segments, select, stat, table,
+  card, episodeHref, heading, later, noEpisodes, note, pager, segments, select, stat, table,
 } from "../parts/blocks.js";
 import { STATUS_COLOURS, asText, chart, colour, legend } from "../parts/charts.js";
 import { go, linkTo } from "../route.js";
@@ -17,8 +17,8 @@ const DAY_MS = 864e5;
 const PERIOD_MS = { hour: DAY_MS / 24, day: DAY_MS, week: 7 * DAY_MS, month: 30 * DAY_MS };
 const TICKS = { hour: "%b %-d %H:%M", day: "%b %-d", week: "%b %-d, %Y", month: "%b %Y" };
 
-export async function overview({ params: { by = "task", days = "" }, signal }) {
-  const data = await get("overview", { by, days }, signal);
+export async function overview({ params: { by = "task", days = "", groups_page }, signal }) {
+  const data = await get("overview", { by, days, page: groups_page }, signal);
   if (data.is_empty) return h(".page", heading("Overview"), noEpisodes());
   const since = days && format.daysAgo(days - 1);
   const list = (filters) => linkTo("episodes", { ...filters, since });
@@ -36,7 +36,11 @@ export async function overview({ params: { by = "task", days = "" }, signal }) {
     trends(data, by, signal),
     h(
       ".columns.wide-narrow",
-      card(`By ${title.toLowerCase()}`, groups(data.groups, title, (name) => list({ [by]: name }))),
+      card(
+        `By ${title.toLowerCase()}`,
+        groups(data.groups.rows, title, (name) => list({ [by]: name })),
+        pager(data.groups, (page) => go("", { by, days, groups_page: page })),
+      ),
       card("Reasons for quarantine", reasons(data.reasons, (reason) => list({ reason }))),
     ),
     h(".columns", measured.map((name) => distribution(name, data.measurements, days, signal))),

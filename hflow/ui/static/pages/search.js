@@ -4,12 +4,14 @@ import { get } from "../api.js";
 import { h } from "../dom.js";
 import * as format from "../format.js";
 import {
-  badge, empty, episodeHref, heading, later, note, segments, select, thumbnail,
+  badge, button, empty, episodeHref, heading, later, segments, select, thumbnail,
 } from "../parts/blocks.js";
-import { setQueue } from "../parts/queue.js";
+import { queueOf, setQueue } from "../parts/queue.js";
+import { saveAsManifest } from "../parts/saving.js";
 import { go, linkTo } from "../route.js";
 
 const SUBTITLE = "Describe what a camera sees, and open the episode at that moment.";
+const NEAREST = "These are the nearest, even if none shows what you asked for.";
 const WAITING = "Searching… The first search also loads the model.";
 
 export async function search({ params, signal }) {
@@ -43,16 +45,16 @@ export async function search({ params, signal }) {
     steps.length > 1 && select("step", steps, step, (step) => ask({ step })),
   );
   const problem = (error) => h("pre.problem", error.message);
+  const show = (found) => matches(found, params.text);
   const results = params.text
-    ? later(get("search", { ...params, step }, signal).then(matches, problem), WAITING)
+    ? later(get("search", { ...params, step }, signal).then(show, problem), WAITING)
     : null;
   return h(".page", heading("Search", SUBTITLE), controls, results);
 }
 
-function matches({ rows, model, warnings }) {
-  const bestLast = rows.map((row) => [row.episode_id, { at_ns: row.start_ns }]).reverse();
-  const ids = [...new Set(rows.map((row) => row.episode_id))];
-  setQueue(ids, { params: Object.fromEntries(bestLast) });
+function matches({ rows, model, warnings, sql }, text) {
+  setQueue(queueOf(rows.map((row) => ({ ...row, at_ns: row.start_ns }))));
+  const what = `From the ${format.plural(rows.length, "moment")} found for “${text}”.`;
   const tile = (row) =>
     h(
       "a",
@@ -67,7 +69,11 @@ function matches({ rows, model, warnings }) {
   return h(
     ".stack",
     warnings.map((warning) => h("p.banner", `Warning: ${warning}`)),
+    h(
+      ".row.spread",
+      h("p.muted", `${NEAREST} Scored by ${model}.`),
+      button("Save as manifest", () => saveAsManifest(sql, { what, spans: true })),
+    ),
     h(".tiles", rows.map((row) => h(".card.tile", tile(row)))),
-    note(`These are the nearest, even if none shows what you asked for. Scored by ${model}.`),
   );
 }

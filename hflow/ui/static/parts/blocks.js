@@ -70,9 +70,14 @@ export function table(columns, rows) {
   return h(".scroll", h("table", h("thead", line("th", ([title]) => title)), h("tbody", body)));
 }
 
-/** Says so if these rows are not all that there are. */
-export const firstOf = ({ rows, total }) =>
-  rows.length < total && h("span.muted", `The first ${rows.length} of ${count(total)}`);
+/** Nothing if one page has all the rows. `turn` is called with another page's number. */
+export function pager({ page, pages, offset, rows, total }, turn) {
+  if (pages < 2) return null;
+  const to = (label, number) =>
+    h("button", { disabled: number < 1 || number > pages, onclick: () => turn(number) }, label);
+  const place = `${count(offset + 1)} to ${count(offset + rows.length)} of ${count(total)}`;
+  return h(".row.pager", h("span.muted", place), to("Previous", page - 1), to("Next", page + 1));
+}
 
 /** A `moment` has the `topic` and `at_ns` of the frame to show. */
 export function thumbnail({ sha256, reasons }, moment = null) {
@@ -86,10 +91,11 @@ export function thumbnail({ sha256, reasons }, moment = null) {
 
 export const episodeHref = (id, params) => linkTo(`episodes/${encodeURIComponent(id)}`, params);
 
+/** It opens at the log time `at_ns`, if the row has one. */
 export const episodeLink = (episode) =>
   h(
     "a.episode",
-    { href: episodeHref(episode.episode_id) },
+    { href: episodeHref(episode.episode_id, { at_ns: episode.at_ns }) },
     thumbnail(episode),
     h("span", h("strong", nameOf(episode)), h("code.muted", episode.episode_id.slice(0, 8))),
   );
