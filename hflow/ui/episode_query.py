@@ -66,7 +66,8 @@ class EpisodeFilter(BaseModel, frozen=True):
         """Equal for the requests that have the same sample."""
         own = self.model_dump(include=set(EpisodeFilter.model_fields))
         is_tested = self.equals or (self.least, self.most) != (None, None)
-        return EpisodeFilter(**own | {"drawn_at": commit} | ({} if is_tested else {"column": ""}))
+        own |= {"drawn_at": commit, "column": self.column if is_tested else ""}
+        return EpisodeFilter(**own)
 
     def _conditions(self, listing: EpisodeList, name: Callable[[str], str]) -> list[str]:
         found = [f"status = '{self.status}'"] if self.status else []

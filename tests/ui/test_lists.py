@@ -294,6 +294,18 @@ def test_the_sql_page_pivots_and_tells_nan_from_null(page, server):
     assert downloaded(page) == [{"ok": "2", "a": "nan", "b": "-inf", "c": "[Infinity]", "d": ""}]
 
 
+def test_what_is_cut_short_says_so(page, server, visitor, monkeypatch):
+    monkeypatch.setattr("hflow.ui.routes.episodes.MOST_CHOICES", 2)
+    page.goto(f"{server.url}#/episodes")
+    expect(page.get_by_label("task", exact=True)).to_contain_text("Only the 2 commonest")
+    row = [visitor.story("two")["episode_id"]]
+    first = {"columns": ["episode_id"], "rows": [row], "more": True, "warnings": []}
+    page.route("**/api/sql", lambda route: route.fulfill(json=first))
+    page.goto(f"{server.url}#/sql?query=FROM episodes")
+    page.locator("tbody a").click()
+    expect(page.locator(".toast")).to_contain_text("The query goes on")
+
+
 def test_the_sql_page_keeps_a_query_that_was_not_run(page, server):
     run = []
     page.route("**/api/sql", lambda route: (run.append(route.request.post_data_json), fail(route)))

@@ -77,7 +77,7 @@ export function sql({ params: { query }, signal }) {
   );
   return h(
     ".page",
-    heading("SQL", "One DuckDB SELECT over the catalog's views, or over messages('/topic')."),
+    heading("SQL", "One DuckDB SELECT or PIVOT over the catalog's views, or over messages('/topic')."),
     h(
       ".with-rail",
       h(".stack", h(".card.stack", box, actions), card("Rows", results, outdated)),
@@ -102,7 +102,7 @@ function rows({ columns, rows, more, warnings }) {
   const linked = rows.filter((row) => row[idAt]);
   if (linked.length) {
     const entries = linked.map((row) => ({ episode_id: row[idAt], ...momentOf(row) }));
-    const ending = more && `The query goes on, but only its first ${size} were listed.`;
+    const ending = more && `The query goes on beyond the ${size} that the SQL page showed.`;
     setQueue(queueOf(entries), { ending });
   }
   const link = (row) =>

@@ -33,7 +33,7 @@ export function placeInQueue(id, params = here().params) {
   if (at < 0) return null;
   const { entries, offset, total, more, ending } = queue;
   const isLast = offset + at + 1 === total;
-  if (isLast && ending) toast(ending, "warn");
+  if (isLast && ending) toast(ending, "bad");
   const lacksNeighbour = (at === 0 && offset > 0) || (at === entries.length - 1 && !isLast);
   return lacksNeighbour && more ? placeAfterFetching(queue, at) : placeAt(queue, at);
 }
