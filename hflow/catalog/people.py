@@ -6,8 +6,10 @@ import uuid
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import NamedTuple
 
 from hflow.catalog import queries, revocations
+from hflow.catalog.annotations_view import ANNOTATIONS
 from hflow.catalog.catalog import Catalog
 from hflow.catalog.definition import DISCARDED, REJECTED, REVOKED
 from hflow.catalog.reader import Reader
@@ -19,6 +21,15 @@ from hflow.units import listed, plural
 
 NO_MARKS = (REJECTED, DISCARDED, "faults")
 """Words that mean something else to a curation of clips."""
+
+
+class Annotation(NamedTuple):
+    """A named, half-open span of log time, with its words if it has any."""
+
+    name: str
+    start_ns: int
+    end_ns: int
+    text: str | None
 
 
 @dataclass(frozen=True)
@@ -120,8 +131,7 @@ def mark(
 ) -> None:
     """Name a half-open span of log time, or withdraw the mark of that name and span."""
     name, (start_ns, end_ns) = mark_name(name), map(int, span_ns)
-    if not 0 <= start_ns < end_ns < 2**63:
-        raise UsageError("a mark must end after it starts")
+    _require_length(start_ns, end_ns)
     row = {"episode_id": episode_id, "name": name, "start_ns": start_ns, "end_ns": end_ns}
     reader = catalog.reader_of(episode_id)
     if withdraw:
@@ -131,6 +141,46 @@ def mark(
         _require_overlap(reader, episode_id, start_ns, end_ns)
     new = Mark(episode_id, *_signature(author), name, start_ns, end_ns, note or None, withdraw)
     catalog.commit(_new_id(), [new])
+
+
+def change_annotations(
+    catalog: Catalog,
+    episode_id: str,
+    removed: Collection[Annotation],
+    added: Collection[Annotation],
+    author: str | None,
+) -> None:
+    """Put marks in the place of other marks or of steps' intervals, all in one commit.
+
+    It is refused if any of `removed` is no longer as given, or if a mark would be written over.
+    """
+    reader, (signer, created_at) = catalog.reader_of(episode_id), _signature(author)
+    standing = [
+        (Annotation(row["name"], row["start_ns"], row["end_ns"], row["text"] or None), row["step"])
+        for row in reader.fetch(ANNOTATIONS.sql)
+    ]
+    for each in set(removed).difference(annotation for annotation, _ in standing):
+        raise UsageError(
+            f"that span of {each.name} has been changed or withdrawn since; "
+            "reload the page to see how it stands"
+        )
+    marked = {annotation[:3] for annotation, step in standing if not step}
+    proposed = {annotation[:3] for annotation, step in standing if step}
+    leaving = {each[:3] for each in removed}
+    coming: dict[tuple[str, int, int], str | None] = {}
+    for name, start_ns, end_ns, text in added:
+        key = mark_name(name), start_ns, end_ns
+        _require_length(start_ns, end_ns)
+        _require_overlap(reader, episode_id, start_ns, end_ns)
+        if key in coming or key in marked - leaving:
+            raise UsageError(f"a span of {key[0]} has just those times already; change that one")
+        coming[key] = text or None
+    reworded = coming.keys() - proposed
+    # Where a mark and an interval are alike, one row withdraws the mark, and a second the interval.
+    withdrawn = [*(leaving & marked) - reworded, *leaving & proposed]
+    rows = [Mark(episode_id, signer, created_at, *key, None, True) for key in withdrawn]
+    rows += [Mark(episode_id, signer, created_at, *k, text, False) for k, text in coming.items()]
+    catalog.commit(_new_id(), rows)
 
 
 def mark_region(
@@ -174,6 +224,7 @@ def import_marks(
 ) -> tuple[int, int]:
     """In one commit, and in place of the earlier imported marks of the same episodes and names.
 
+    A span that a person has corrected is not imported again with the same words.
     Gives the counts of the marks that are new or changed, and of those that were withdrawn.
     """
     reader, wanted = (
@@ -185,7 +236,12 @@ def import_marks(
         SELECT episode_id, name, start_ns, end_ns, text, made_by FROM annotations
         WHERE origin = 'import' AND {reader.among("episode_id", {e for e, _ in renewed})}""")
     earlier = {tuple(values[:4]): tuple(values[4:]) for values in ([*r.values()] for r in rows)}
-    new = [each for key, each in wanted.items() if earlier.get(key) != (each.note, each.author)]
+    corrected = _corrected_imports(reader, {episode_id for episode_id, _ in renewed})
+    new = [
+        each
+        for key, each in wanted.items()
+        if earlier.get(key) != (each.note, each.author) and (*key, each.note) not in corrected
+    ]
     withdrawn = [
         Mark(episode_id, renewed[episode_id, name], now(), name, start_ns, end_ns, None, True)
         for episode_id, name, start_ns, end_ns in earlier.keys() - wanted.keys()
@@ -201,6 +257,26 @@ def author_or_default(author: str | None) -> str:
         return author or os.environ.get("HFLOW_AUTHOR") or getpass.getuser()
     except (KeyError, OSError):  # as in a container that runs under a bare user id
         raise UsageError("this user has no login name; give --author or set HFLOW_AUTHOR") from None
+
+
+def _corrected_imports(reader: Reader, episodes: Collection[str]) -> set[tuple[object, ...]]:
+    """Imported spans, with their words, in whose place a person has put marks since."""
+    rows = reader.stream(f"""
+        SELECT episode_id, name, start_ns, end_ns, arg_max_null(note, "commit") FILTER (is_imported)
+        FROM (
+            SELECT *, uri NOTNULL AND NOT withdrawn AS is_imported,
+                uri ISNULL AND bool_or(NOT withdrawn) OVER one_commit AS is_correction
+            FROM marks LEFT JOIN stored.mark_imports USING (episode_id, "commit")
+            WHERE {reader.among("episode_id", episodes)}
+            WINDOW one_commit AS (PARTITION BY episode_id, "commit")
+        ) GROUP BY ALL
+        HAVING max("commit") FILTER (is_correction) > max("commit") FILTER (is_imported)""")
+    return {tuple(row.values()) for row in rows}
+
+
+def _require_length(start_ns: int, end_ns: int) -> None:
+    if not 0 <= start_ns < end_ns < 2**63:
+        raise UsageError("a mark must end after it starts")
 
 
 def _require_overlap(reader: Reader, episode_id: str, start_ns: int, end_ns: int) -> None:

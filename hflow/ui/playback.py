@@ -10,11 +10,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from hflow.catalog.records import Row
 from hflow.episode import ACTION, Episode, Roles
-from hflow.episode.camera import ASSUMED_PERIOD_NS, HEIGHT, LONGEST_GOP, WIDTH
+from hflow.episode.camera import ASSUMED_PERIOD_NS, HEIGHT, LONGEST_GOP, WIDTH, Camera
 from hflow.episode.clock import extent
-from hflow.episode.series import Times
+from hflow.episode.decoding import series_of
+from hflow.episode.derived import stored_streams
+from hflow.episode.series import Series, Times
 from hflow.episode.stream import WHOLE
 from hflow.episode.window import open_window, outline_of
+from hflow.message_tables.schemas import LOG_LEVELS
 from hflow.store import Location
 from hflow.units import SECOND, typical_period_ns
 from hflow.video.mp4 import LONGEST_FRAME_TICKS, TICKS_PER_SECOND
@@ -71,37 +74,49 @@ class Playback:
     file: Location
     timeline: PlaybackTimeline
     cameras: list[Row]
+    stills: list[str]
+    """Depth and lossless cameras, which have no video."""
+    frame_times: dict[str, Times]
+    """Of both kinds of camera."""
     fields: dict[str, str]
     """For each topic that has curves, where its numbers are. Joints come first."""
+    log_topics: list[str]
 
     @classmethod
     @lru_cache(64)
     def of(cls, file: Location) -> Self:
         with open_topics(file, None) as episode:
+            channels = outline_of(file).channels.values()
+            layouts = {c.topic: c.metadata for c in channels if LONGEST_GOP in c.metadata}
             times = {topic: episode.log_times(topic) for topic in episode.topics}
+            topics = {name: topic for name, topic in episode.topics.items() if topic.count}
             sources = sorted(Roles(episode).to_check(), key=lambda each: each.role == ACTION)
             joints = [(each.topic, each.field) for each in sources]
             others = {
                 name: ""
-                for name, topic in episode.topics.items()
+                for name, topic in topics.items()
                 if topic.count > 1 and not any(word in topic.schema for word in NOT_CURVES)
             }
-        channels = outline_of(file).channels.values()
-        layouts = {c.topic: c.metadata for c in channels if LONGEST_GOP in c.metadata}
+            stills = [t for t in topics if t not in layouts and Camera.of(episode._stream(t))]
         timeline = PlaybackTimeline.of(list(times.values()))
+        filmed = sorted(layouts.keys() & topics)
         cameras = [
-            {"topic": topic, "aspect": int(layout[WIDTH]) / int(layout[HEIGHT])}
-            | _timing(times[topic], timeline)
-            for topic, layout in sorted(layouts.items())
-            if len(times.get(topic, ()))
+            {"topic": t, "width": int(layouts[t][WIDTH]), "height": int(layouts[t][HEIGHT])}
+            | _timing(times[t], timeline)
+            for t in filmed
         ]
-        return cls(file, timeline, cameras, dict(joints) | others | dict(joints))
+        frame_times = {topic: np.ascontiguousarray(times[topic]) for topic in (*filmed, *stills)}
+        fields = dict(joints) | others | dict(joints)
+        log_topics = [name for name, topic in topics.items() if topic.schema in LOG_LEVELS]
+        return cls(file, timeline, cameras, stills, frame_times, fields, log_topics)
 
-    def curves(self, topic: str) -> Row:
+    def series(self, topic: str) -> Series:
         with open_topics(self.file, [topic]) as episode:
-            series = episode.series(topic, self.fields.get(topic, ""))
+            return episode.series(topic, self.fields.get(topic, ""))
+
+    def curves(self, series: Series) -> Row:
         seconds = self.timeline.seconds(series.times_ns).round(4)
-        telling = [at for at, name in enumerate(series.names) if not name.startswith("header.")]
+        telling = [at for at, name in enumerate(series.names) if ".header." not in f".{name}"]
         curves = []
         for at in telling[:MOST_CURVES]:
             present = series.present[:, at]
@@ -112,11 +127,21 @@ class Playback:
         return {"curves": curves, "left_out": len(telling) - len(curves)}
 
 
+def derived_series(file: Location) -> Series:
+    """Of the file in which a step stored it."""
+    ((topic, stream),) = stored_streams([file]).items()
+    return series_of(topic, stream, "value")
+
+
+def video_seconds(times_ns: Times) -> NDArray[np.float64]:
+    """Where a camera's MP4 has each of its frames."""
+    waits_s = np.diff(times_ns, prepend=times_ns[0]) / SECOND
+    return np.asarray(np.minimum(waits_s, LONGEST_FRAME_TICKS / TICKS_PER_SECOND).cumsum())
+
+
 def _timing(times_ns: Times, timeline: PlaybackTimeline) -> Row:
     """`anchors` pairs the timeline's seconds with the video's, wherever the two part company."""
-    shown_s = timeline.seconds(times_ns)
-    waits_s = np.diff(times_ns, prepend=times_ns[0]) / SECOND
-    video_s = np.minimum(waits_s, LONGEST_FRAME_TICKS / TICKS_PER_SECOND).cumsum()
+    shown_s, video_s = timeline.seconds(times_ns), video_seconds(times_ns)
     parts = [0, *np.flatnonzero(np.abs(np.diff(shown_s - video_s)) > 1e-3) + 1]
     return {
         "anchors": np.column_stack([shown_s, video_s])[parts].tolist(),

@@ -5,9 +5,11 @@ from pathlib import PurePosixPath
 from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
+from pydantic import FiniteFloat
 
 from hflow.errors import NotFoundError
 from hflow.store import Blob, Location, Store
+from hflow.ui import depth
 from hflow.ui.guard import SHARED, matches
 from hflow.ui.media import frame_at, thumbnail
 from hflow.ui.responses import UNCHANGING, by_range
@@ -49,6 +51,13 @@ def still(state: State, name: str) -> Response:
 @router.get("/objects/{name}/frame")
 def frame(state: State, name: str, topic: str, at_ns: LogTime) -> Response:
     picture = frame_at(_object(state, name), topic, at_ns)
+    return Response(picture, 200 if picture else 204, UNCHANGING, "image/jpeg")
+
+
+@router.get("/objects/{name}/depth")
+def depth_picture(state: State, name: str, topic: str, at_s: FiniteFloat) -> Response:
+    """`at_s` is on the page's timeline."""
+    picture = depth.picture_at(_object(state, name), topic, at_s)
     return Response(picture, 200 if picture else 204, UNCHANGING, "image/jpeg")
 
 

@@ -11,11 +11,13 @@ const fold = (title, size, body) =>
 const reading = (row) => (row.why_not ? `not measurable: ${row.why_not}` : format.value(row.value));
 
 export function gates({ verdicts, measurements }) {
-  function gate({ gate, condition, verdict, measures, topics }) {
+  function gate({ gate, condition, verdict, measures, failing }) {
     const evidence = measurements.filter((row) => measures.includes(row.name.toLowerCase()));
+    const fails = (row) =>
+      failing.some(({ name, topic }) => name === row.name && [null, topic].includes(row.topic));
     const line = (row) =>
       h(
-        topics.includes(row.topic) ? ".reading.problem" : ".reading",
+        fails(row) ? ".reading.problem" : ".reading",
         h("span", row.name, row.topic && h("span.muted", ` ${row.topic}`)),
         h("strong", reading(row)),
       );
@@ -133,7 +135,9 @@ function saidOf({ labels, decisions, marks }) {
     ...told(decisions, ({ released, reason, why }) =>
       released ? `released for ${reason}: ${why}` : `${reason}: ${why}`,
     ),
-    ...told(marks, (row) => `${row.withdrawn ? "withdrew the mark" : "marked"} ${row.name}`),
+    ...told(marks, ({ withdrawn, name, note }) =>
+      withdrawn ? `withdrew a span of ${name}` : `marked ${name}${note ? `: ${note}` : ""}`,
+    ),
   ].sort((a, b) => b.commit - a.commit);
 }
 
@@ -147,10 +151,18 @@ export function quality(row) {
   if (!row) return note("It has no score. That takes a moving arm, and ten episodes of the task.");
   const score = h("strong", row.quality_score.toFixed(2));
   return h(
-    "div",
+    ".quality",
     h("p", "It scores ", score, ` out of 1, among ${row.task_episodes} episodes of its task.`),
+    row.task_rank && h("p", rankOf(row)),
     row.why.map((why) => h("p.muted", `${why[0].toUpperCase()}${why.slice(1)}.`)),
+    !row.why.length && h("p.muted", "Nothing lowers its score by much."),
   );
+}
+
+function rankOf({ task_rank, ranked_episodes, task_episodes }) {
+  const rank = h("strong", `${format.count(task_rank)} of ${format.count(ranked_episodes)}`);
+  const among = ranked_episodes < task_episodes && " in a sample";
+  return ["It ranks ", rank, among, ", where 1 is the best."];
 }
 
 export function duplicates(rows) {

@@ -1,14 +1,23 @@
 // Keyboard shortcuts. Each is [key, what it does, action, whether holding the key repeats it].
+// One with no words for what it does is left out of the list of keys.
 
 import { h } from "../../dom.js";
 import { facts } from "../../parts/blocks.js";
 import { dialog } from "../../parts/dialogs.js";
 
-const NAMES = { " ": "Space", ArrowLeft: "←", ArrowRight: "→", Escape: "Esc" };
+const NAMES = { " ": "Space", ArrowLeft: "←", ArrowRight: "→", Escape: "Esc", Delete: "Del" };
 
 export const keyName = (key) => h("kbd", NAMES[key] ?? key.toUpperCase());
 
-export function listen(keys, signal) {
+/** Gives a maker of buttons, each of which does what one of these keys does. */
+export function keyButtons(keys) {
+  const actions = new Map(keys.map(([key, , action]) => [key, action]));
+  return (key, label, more = {}, kind = "") =>
+    h(`button.${kind}`, { onclick: actions.get(key), ...more }, label, keyName(key));
+}
+
+/** `onother` is called with any letter or digit that is not among the keys. */
+export function listen(keys, signal, onother = null) {
   const { hash } = location;
 
   function onkeydown(event) {
@@ -18,9 +27,10 @@ export function listen(keys, signal) {
     if (event.key === " " && event.target.matches(":is(button, summary):focus-visible")) return;
     const pressed = event.key.toLowerCase();
     const [, , action, repeats] = keys.find(([key]) => key.toLowerCase() === pressed) ?? [];
-    if (!action) return;
+    if (!action && !(onother && /^[\p{L}\p{N}]$/u.test(pressed))) return;
     event.preventDefault();
-    if (repeats || !event.repeat) action();
+    if (!action) onother(pressed);
+    else if (repeats || !event.repeat) action();
   }
 
   // A control that was clicked gives the keys back to the page.
@@ -32,6 +42,7 @@ export function listen(keys, signal) {
 
 export function showKeys(groups) {
   const lists = Object.entries(groups)
+    .map(([title, keys]) => [title, keys.filter(([, what]) => what)])
     .filter(([, keys]) => keys.length)
     .map(([title, keys]) =>
       h("section", h("h3", title), facts(keys.map(([key, what]) => [keyName(key), what]))),

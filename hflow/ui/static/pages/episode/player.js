@@ -4,14 +4,16 @@ import { objectUrl } from "../../api.js";
 import { h } from "../../dom.js";
 import { clock } from "../../format.js";
 import { button, note, select } from "../../parts/blocks.js";
+import { DepthCamera } from "./depth.js";
+import { Overlay } from "./overlay.js";
 
 const SPEEDS = [0.25, 0.5, 1, 2, 4];
 const LARGEST_DRIFT_S = 0.3;
 const INTO_FRAME_S = 0.001;
 
 class Camera {
-  constructor(sha256, { topic, aspect, anchors, last_s, period_s }) {
-    Object.assign(this, { anchors, last_s, period_s });
+  constructor(sha256, { topic, width, height, anchors, last_s, period_s }) {
+    Object.assign(this, { topic, anchors, last_s, period_s });
     const caption = h("figcaption", topic);
     this.video = h("video", {
       muted: true,
@@ -20,7 +22,17 @@ class Camera {
       src: objectUrl(`${sha256}.mcap/video`, { topic }),
       onerror: () => caption.append(" cannot be played in this browser"),
     });
-    this.element = h("figure", { style: { "--aspect": aspect } }, this.video, caption);
+    this.overlay = new Overlay(width + (width % 2), height + (height % 2)); // as it is padded
+    const style = { "--aspect": width / height };
+    this.element = h("figure", { style }, this.video, this.overlay.element, caption);
+
+    const onframe = (_, { mediaTime }) => {
+      this.overlay.follow(mediaTime);
+      this.video.requestVideoFrameCallback(onframe);
+    };
+    this.video.requestVideoFrameCallback?.(onframe);
+    this.video.onseeked = () => this.overlay.follow(this.video.currentTime);
+    if (!this.video.requestVideoFrameCallback) this.video.ontimeupdate = this.video.onseeked;
   }
 
   get isWaiting() {
@@ -63,10 +75,13 @@ export class Player {
   speed = Number(sessionStorage.getItem("speed") ?? 1);
   #watchers = [];
 
-  constructor({ sha256, player: { duration_s, start_s, cameras } }, signal) {
+  constructor(story, signal) {
+    const { duration_s, start_s, cameras, stills } = story.player;
     this.time = start_s;
     this.duration = duration_s;
-    this.cameras = cameras.map((camera) => new Camera(sha256, camera));
+    this.cameras = cameras.map((camera) => new Camera(story.sha256, camera));
+    this.stills = stills.map((topic) => new DepthCamera(story, topic, signal));
+    this.screens = [...this.cameras, ...this.stills];
     this.frame = Math.min(0.1, ...cameras.map((camera) => camera.period_s));
     this.element = h("div", this.#screens(), this.#controls());
 
@@ -96,6 +111,10 @@ export class Player {
     this.seek(this.isPlaying && this.time >= this.duration ? 0 : this.time);
   }
 
+  pause() {
+    if (this.isPlaying) this.toggle();
+  }
+
   keys() {
     const step = (frames) => {
       this.isPlaying = false;
@@ -122,6 +141,7 @@ export class Player {
       this.seek(time);
     }
     for (const camera of this.cameras) camera.follow(this.time, runs ? this.speed : 0);
+    for (const still of this.stills) still.follow(this.time + INTO_FRAME_S);
   }
 
   #setSpeed(speed) {
@@ -131,10 +151,10 @@ export class Player {
   }
 
   #screens() {
-    const { length } = this.cameras;
+    const { length } = this.screens;
     if (!length) return note("This episode has no camera.");
     const style = { "--across": length === 4 ? 2 : Math.min(length, 3) };
-    const screens = this.cameras.map((camera) => camera.element);
+    const screens = this.screens.map((screen) => screen.element);
     return h(".screens", { style, onclick: () => this.toggle() }, screens);
   }
 

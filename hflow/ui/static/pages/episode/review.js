@@ -1,20 +1,16 @@
-// Annotating. Each act is sent at once, in order, and becomes a row of the catalog.
+// Labels and decisions: what a person makes of the episode as a whole.
 
-import { record } from "../../api.js";
 import { h } from "../../dom.js";
 import * as format from "../../format.js";
-import { button, card } from "../../parts/blocks.js";
-import { ask, refuse, toast } from "../../parts/dialogs.js";
-import { keyName } from "./keys.js";
+import { card } from "../../parts/blocks.js";
+import { refuse } from "../../parts/dialogs.js";
+import { keyButtons } from "./keys.js";
 
 const OWN_KEYS = { failure_cause: "c", note: "t" };
 
-const spanOf = (start_s, end_s) => `${format.clock(start_s)} to ${format.clock(end_s)}`;
-
 export class Review {
-  /** `onchange` is given the episode's story after each act. */
-  constructor(path, { fields, used }, timeline, onchange) {
-    Object.assign(this, { path, used, timeline, onchange, offered: new Map(fields) });
+  constructor(acts, { fields, used }) {
+    Object.assign(this, { acts, used, offered: new Map(fields) });
     const named = new Set([...this.offered.keys(), ...Object.keys(used.label)]);
     for (const name of ["success", ...Object.keys(OWN_KEYS)]) named.delete(name);
     this.fields = [
@@ -24,75 +20,49 @@ export class Review {
   }
 
   keys() {
-    const marking = [
-      ["i", "Start an interval here", () => this.#startMark()],
-      ["o", "End it here, and name it", () => this.#endMark()],
-    ];
     return [
       ["s", "Success", () => this.#label("success", "true")],
       ["f", "Failure", () => this.#label("success", "false")],
       ["u", "Withdraw the outcome's label", () => this.#label("success", null)],
       ...this.fields.map(([name, key]) => [key, format.sentence(name), () => this.#askFor(name)]),
       ["l", "Any other field", () => this.#askForField()],
-      ...(this.timeline ? marking : []),
-      ["r", "Release", () => this.#decide("release", "Released")],
-      ["x", "Reject", () => this.#decide("reject", "Rejected")],
+      ["r", "Release", () => this.#release()],
+      ["x", "Reject", () => this.#decide("reject", "Rejected", "It is kept.")],
     ];
   }
 
-  panel(story) {
-    this.story = story;
-    const actions = new Map(this.keys().map(([key, , action]) => [key, action]));
-    const keyed = (key, label, more = {}, kind = "") =>
-      h(`button.${kind}`, { onclick: actions.get(key), ...more }, label, keyName(key));
+  panel() {
+    const { story } = this.acts;
+    const keyed = keyButtons(this.keys());
     const outcome = (key, label, value, tone) =>
       keyed(key, label, { ariaPressed: String(story.success === value) }, tone);
     const entry = (key, label, value) =>
       keyed(key, [h("span.muted", label), h("span", value)], {}, "entry");
     const field = ([name, key]) => entry(key, format.sentence(name), this.#valueOf(name));
-    const isRevoked = Boolean(story.revocation);
     const body = h(
       ".review",
       h(".pair", outcome("s", "Success", true, "good"), outcome("f", "Failure", false, "bad")),
       h("div", this.fields.map(field), entry("l", "Another field")),
-      this.timeline && h(".pair", keyed("i", "Mark from"), keyed("o", "Mark to")),
-      story.marks.filter((mark) => mark.current).map((mark) => this.#markLine(mark)),
       h(
         ".pair",
-        keyed("r", "Release", { disabled: !story.reasons.length || !story.uri || isRevoked }),
+        keyed("r", "Release", { disabled: !story.reasons.length || !!this.#whyNotReleased() }),
         keyed("x", "Reject", { disabled: story.reasons.includes("rejected") }),
       ),
     );
     return card("Review", body);
   }
 
-  #markLine({ name, start_s = 0, end_s = 0, commit }) {
-    const withdraw = () => this.#send("marks/withdrawal", { commit }, `Withdrew ${name}`);
-    return h(
-      ".row.mark",
-      h("span", name),
-      h("span.muted", spanOf(start_s, end_s)),
-      Object.assign(button("×", withdraw, "quiet"), { ariaLabel: `Withdraw ${name}` }),
-    );
-  }
-
-  async #send(route, body, done) {
-    toast("Saving…", "info");
-    try {
-      this.onchange(await record(`${this.path}/${route}`, body));
-      toast(done);
-    } catch (error) {
-      toast(`Not saved for ${format.nameOf(this.story)}: ${error.message}`, "bad");
-    }
-  }
-
+  /** As it will be once the pending acts are saved. */
   #valueOf(name) {
-    return Object.hasOwn(this.story.metadata, name) ? this.story.metadata[name] : "";
+    const pending = this.acts.pending.findLast(({ subject }) => subject === subjectOf(name));
+    return pending ? (pending.typed ?? "") : (fieldOf(this.acts.story, name) ?? "");
   }
 
   #label(name, value) {
-    const done = value ? `Saved ${name}: ${value}` : `Withdrew the label ${name}`;
-    this.#send("labels", { fields: { [name]: value } }, done);
+    const what = value ? `${name}: ${value}` : `the withdrawal of ${name}`;
+    const body = { fields: { [name]: value } };
+    const act = { subject: subjectOf(name), route: "labels", body, what, typed: value };
+    this.acts.send(act, value ? undefined : withdrawalNews);
   }
 
   #askFor(name) {
@@ -100,41 +70,52 @@ export class Review {
     const used = recurs ? this.used.label[name] : [];
     const suggestions = [...new Set([...(this.offered.get(name) ?? []), ...used])];
     const options = { value: this.#valueOf(name), suggestions, hint: "Empty withdraws the label." };
-    ask(format.sentence(name), options, (value) => this.#label(name, value));
+    this.acts.ask(subjectOf(name), format.sentence(name), options, (to) => this.#label(name, to));
   }
 
   #askForField() {
-    const suggestions = Object.keys(this.story.metadata).sort();
+    const suggestions = Object.keys(this.acts.story.metadata).sort();
     const options = { suggestions, required: true, action: "Next" };
-    ask("Which field?", options, (name) => name && this.#askFor(name));
+    this.acts.ask("field", "Which field?", options, (name) =>
+      name ? this.#askFor(name) : refuse("A field needs a name."),
+    );
   }
 
-  #decide(verb, done) {
-    const { reasons } = this.story;
-    if (verb === "release" && !reasons.length) return refuse("It is not quarantined.");
-    if (verb === "release" && this.story.revocation) return refuse("It is revoked for good.");
-    const hint = verb === "release" ? `It overrules ${reasons.join(", ")}.` : "It is kept.";
+  /** A pending act may be about to quarantine it, so then the server is the judge. */
+  #whyNotReleased() {
+    const { story, pending } = this.acts;
+    if (story.revocation) return "It is revoked for good.";
+    if (!story.uri) return "It has no canonical file, so it cannot be released.";
+    return !story.reasons.length && !pending.length && "It is not quarantined.";
+  }
+
+  #release() {
+    const whyNot = this.#whyNotReleased();
+    if (whyNot) return refuse(whyNot);
+    const reasons = this.acts.story.reasons.join(", ") || "its quarantine";
+    this.#decide("release", "Released", `It overrules ${reasons}.`);
+  }
+
+  #decide(verb, done, hint) {
     const action = format.sentence(verb);
     const options = { suggestions: this.used.decision[verb], hint, required: true, action };
-    ask(`Why ${verb} it?`, options, (why) => this.#send(verb, { why }, done));
-  }
-
-  #startMark() {
-    this.timeline.startMark(this.timeline.player.time);
-  }
-
-  #endMark() {
-    const { markStart, player } = this.timeline;
-    if (markStart === null || markStart === player.time) {
-      return refuse("Press I where the interval starts, and O where it ends.");
-    }
-    if (player.isPlaying) player.toggle();
-    const [start_s, end_s] = [markStart, player.time].sort((a, b) => a - b);
-    const hint = `${spanOf(start_s, end_s)}. Clips can avoid it by this name.`;
-    const options = { suggestions: this.used.mark.name, hint, required: true };
-    ask("What happens here?", options, (name) => {
-      this.timeline.startMark(null);
-      this.#send("marks", { name, start_s, end_s }, `Marked ${name}`);
+    this.acts.ask(verb, `Why ${verb} it?`, options, (why) => {
+      const what = `the decision to ${verb} it: ${why}`;
+      this.acts.send({ subject: verb, route: verb, body: { why }, what, typed: why }, done);
     });
   }
+}
+
+/** However its name was typed. */
+const subjectOf = (name) => `label ${name.toLowerCase().replace(/[^\p{L}\p{N}]+/gu, "_")}`;
+
+function fieldOf({ metadata }, name) {
+  return Object.entries(metadata).find(([field]) => subjectOf(field) === subjectOf(name))?.[1];
+}
+
+function withdrawalNews(story) {
+  const { fields: [name], changed } = story.labelling;
+  const news = changed ? `Withdrew the label ${name}.` : `There is no label ${name} to withdraw.`;
+  const own = fieldOf(story, name);
+  return own === undefined ? news : `${news} The recording's own value stands: ${own}.`;
 }
