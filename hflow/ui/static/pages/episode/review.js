@@ -38,7 +38,7 @@ export class Review {
       keyed(key, label, { ariaPressed: String(story.success === value) }, tone);
     const entry = (key, label, value) =>
       keyed(key, [h("span.muted", label), h("span", value)], {}, "entry");
-    const field = ([name, key]) => entry(key, format.sentence(name), this.#valueOf(name));
+    const field = ([name, key]) => entry(key, format.sentence(name), fieldOf(story, name));
     const body = h(
       ".review",
       h(".pair", outcome("s", "Success", true, "good"), outcome("f", "Failure", false, "bad")),
