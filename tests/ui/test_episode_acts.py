@@ -91,8 +91,9 @@ def test_refused_text_is_kept_for_its_own_episode(page, server, workspace):
 
 def test_withdrawing_says_what_stands_and_a_changed_label_asks_for_a_run(page, server):
     open_episode(page, server, "two")
-    press(page, "u")
     news = page.locator("#toasts")
+    page.evaluate("() => { window.setTimeout = () => {}; }")  # so that no news passes unseen
+    press(page, "u")
     expect(news).to_contain_text("no label success to withdraw. The recording's own value stands")
     expect(page.locator(".notice")).to_have_count(0)
     press(page, "f", "u")
