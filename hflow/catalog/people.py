@@ -9,7 +9,6 @@ from datetime import datetime
 from typing import NamedTuple
 
 from hflow.catalog import queries, revocations
-from hflow.catalog.annotations_view import ANNOTATIONS
 from hflow.catalog.catalog import Catalog
 from hflow.catalog.definition import DISCARDED, REJECTED, REVOKED
 from hflow.catalog.reader import Reader
@@ -157,7 +156,7 @@ def change_annotations(
     reader, (signer, created_at) = catalog.reader_of(episode_id), _signature(author)
     standing = [
         (Annotation(row["name"], row["start_ns"], row["end_ns"], row["text"] or None), row["step"])
-        for row in reader.fetch(ANNOTATIONS.sql)
+        for row in reader.fetch("FROM annotations")
     ]
     for each in set(removed).difference(annotation for annotation, _ in standing):
         raise UsageError(

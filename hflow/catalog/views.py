@@ -13,6 +13,7 @@ from functools import cached_property, partial
 from graphlib import TopologicalSorter
 
 from hflow.catalog import deliveries_view, duplicates, quality
+from hflow.catalog.annotations_view import ANNOTATIONS
 from hflow.catalog.columns import ANY_NUMBER, columns_by_name, renamed
 from hflow.catalog.corrections import outdated_view
 from hflow.catalog.dataset_faults import dataset_faults_view
@@ -32,15 +33,6 @@ VALUE = f"name, topic, {ANY_NUMBER} AS value, text, why_not"
 SPAN_S = "(end_ns::HUGEINT - start_ns) / 1e9"
 REGION = "topic, start_ns, end_ns, left_px, top_px, right_px, bottom_px"
 DOWNLOAD_THREADS = 16
-ANNOTATIONS = """
-    SELECT episode_id, name, detail AS text, start_ns, end_ns, duration_s, topic,
-        if(model ISNULL, 'step', 'model') AS origin, coalesce(model, step) AS made_by,
-        step, NULL::VARCHAR AS source_file, "commit"
-    FROM main.intervals WHERE start_ns NOTNULL
-    UNION ALL
-    SELECT episode_id, name, note, start_ns, end_ns, duration_s, NULL,
-        if(uri ISNULL, 'person', 'import'), author, NULL, uri, "commit"
-    FROM main.marks LEFT JOIN stored.mark_imports USING (episode_id, "commit") WHERE current"""
 
 _NUMBERS = r"regexp_extract(v::VARCHAR, '\d+(\.\d+)*')"
 _PRERELEASE = r"'^\D*[\d.]+[-_~]?([A-Za-z]+)[-_.]?(\d*)'"
@@ -209,7 +201,7 @@ class Views:
             "fingerprints": self._current("fingerprints", "name, topic, hashes"),
             "embeddings": self._current("embeddings", "name, topic, vector"),
             "series": self._current("series", series),
-            "annotations": View(ANNOTATIONS, ("intervals", "marks", "stored.mark_imports")),
+            "annotations": ANNOTATIONS,
             "topics": View(
                 'SELECT * EXCLUDE (step_key, run_id, "commit") FROM stored.current_topics',
                 ("stored.current_topics",),

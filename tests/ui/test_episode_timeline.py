@@ -17,7 +17,6 @@ from ui.episode_page import answer, fail, held, open_episode, press, saved
 from ui.visiting import SCRIPT, Visitor
 
 import hflow
-from hflow.catalog.annotations_view import ANNOTATIONS
 
 SECOND, TENTH = 10**9, 10**8
 WIDTH, HEIGHT, FRAMES = 96, 64, 41
@@ -77,7 +76,7 @@ def spans_in(workspace, name="subtask"):
     query = f"""
         SELECT round((start_ns - {START}) / 1e9, 1), round((end_ns - {START}) / 1e9, 1),
             text, origin
-        FROM ({ANNOTATIONS.sql}) WHERE name = '{name}' ORDER BY ALL"""
+        FROM annotations WHERE name = '{name}' ORDER BY ALL"""
     return workspace.sql(query).fetchall()
 
 
@@ -181,6 +180,22 @@ def test_a_change_is_refused_whole_if_it_rests_on_what_has_changed(visitor, work
     path = f"{visitor.path_of('desk')}/spans"
     assert "again" in visitor.tell(path, 400, sha256="0", removed=[reach], added=[])["error"]
     assert spans_in(workspace) == before
+
+
+@pytest.mark.slow
+def test_a_corrected_span_is_delivered_once(visitor, workspace, tmp_path):
+    reach, grasp, lift = visitor.story("desk")["spans"]
+    change(visitor, [reach, grasp, lift], [reach, grasp | {"end": 2.5, "text": "pinch"}])
+    query = "SELECT episode_id FROM episodes"
+    manifest = workspace.curate("words", query, subtasks="subtask", include=["quarantined"])
+    (row,) = manifest.rows()
+    assert [each.text for each in row.subtasks] == ["reach", "pinch"]
+    workspace.export("words", tmp_path / "out", to="mp4")
+    files = (json.loads(file.read_text()) for file in (tmp_path / "out").rglob("*.json"))
+    (told,) = (each for each in files if "annotations" in each)
+    annotations = [each for each in told["annotations"] if each["name"] == "subtask"]
+    for spans in told["subtasks"], annotations:
+        assert [(s["end_s"], s["text"]) for s in spans] == [(1, "reach"), (2.5, "pinch")]
 
 
 @pytest.mark.slow

@@ -167,13 +167,16 @@ def test_a_mark_outlives_reprocessing_and_clips_avoid_it(visitor, workspace, rev
         return [round(row.duration_s, 1) for row in pinned.rows()]
 
     two = visitor.path_of("two")
-    visitor.tell(f"{two}/marks", 400, name="rejected", start_s=1, end_s=2)
-    visitor.tell(f"{two}/marks", 400, name="hand", start_s=2, end_s=1)
-    (mark,) = visitor.tell(f"{two}/marks", name="hand", start_s=1, end_s=1.5)["marks"]
+    hand = {"name": "hand", "start": 1, "end": 1.5}
+    unchanged = {"sha256": visitor.ask(two)["sha256"], "removed": [], "added": []}
+    for wrong in {"name": "rejected"}, {"start": 2}:
+        visitor.tell(f"{two}/spans", 400, **unchanged | {"added": [hand | wrong]})
+    (mark,) = visitor.tell(f"{two}/spans", **unchanged | {"added": [hand]})["marks"]
     assert (mark["start_s"], mark["end_s"], mark["author"]) == (1, 1.5, "qa-1")
     workspace.run(reviewed / "recordings/two.mcap", kitchen(version=2), workers=0)
     assert clips() == [1, 2.5]
-    visitor.tell(f"{two}/marks/withdrawal", commit=mark["commit"])
+    story = visitor.ask(two)
+    visitor.tell(f"{two}/spans", sha256=story["sha256"], removed=story["spans"], added=[])
     assert clips() == [4]
     with pytest.raises(UsageError, match="log times"):
         workspace.mark("two", "hand", 1, 2)

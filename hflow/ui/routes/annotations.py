@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, FiniteFloat
 
 from hflow.catalog import people
 from hflow.catalog.catalog import Catalog
-from hflow.errors import NotFoundError, UsageError
+from hflow.errors import UsageError
 from hflow.labelling import as_labels
 from hflow.ui.playback import Playback, PlaybackTimeline
 from hflow.ui.responses import as_json
@@ -28,18 +28,6 @@ class Labels(BaseModel):
 
 class NewDecision(BaseModel):
     why: str
-
-
-class NewMark(BaseModel):
-    name: str
-    start_s: FiniteFloat
-    end_s: FiniteFloat
-    note: str | None = None
-
-
-class Withdrawal(BaseModel):
-    commit: int
-    """The one that added the mark."""
 
 
 class Span(BaseModel):
@@ -111,26 +99,6 @@ def release(state: State, episode_id: str, given: NewDecision) -> Response:
 def reject(state: State, episode_id: str, given: NewDecision) -> Response:
     people.reject(_writable(state, episode_id), episode_id, given.why, state.author)
     return as_json(details_of(state, episode_id))
-
-
-@router.post("/episodes/{episode_id}/marks")
-def mark(state: State, episode_id: str, given: NewMark) -> Response:
-    timeline = Playback.of(canonical_file(state, episode_id)).timeline
-    span_ns = timeline.log_time(given.start_s), timeline.log_time(given.end_s)
-    catalog = _writable(state, episode_id)
-    people.mark(catalog, episode_id, given.name, span_ns, given.note, False, state.author)
-    return as_json(details_of(state, episode_id))
-
-
-@router.post("/episodes/{episode_id}/marks/withdrawal")
-def withdraw(state: State, episode_id: str, given: Withdrawal) -> Response:
-    catalog = _writable(state, episode_id)
-    query = 'FROM marks WHERE current AND "commit" = ?'
-    for row in catalog.reader_of(episode_id).fetch(query, given.commit):
-        span_ns = row["start_ns"], row["end_ns"]
-        people.mark(catalog, episode_id, row["name"], span_ns, None, True, state.author)
-        return as_json(details_of(state, episode_id))
-    raise NotFoundError("that mark has been withdrawn already")
 
 
 @router.post("/episodes/{episode_id}/spans")

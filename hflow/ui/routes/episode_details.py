@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from hflow.catalog.annotations_view import ANNOTATIONS
 from hflow.catalog.definition import INGEST
 from hflow.catalog.gates import bound_gates
 from hflow.catalog.lineage import Lineage, lineage_by_id
@@ -91,9 +90,9 @@ def _spans(reader: Reader, intervals: list[Row]) -> Iterator[Row]:
         return row["step"], row["name"], row["start_ns"], row["end_ns"]
 
     proposals = {key_of(row) for row in intervals if row["is_proposal"]}
-    for row in reader.fetch(f"""
+    for row in reader.fetch("""
         SELECT DISTINCT start_ns, end_ns, name, nullif(text, '') AS text, made_by, step
-        FROM ({ANNOTATIONS.sql}) ORDER BY ALL"""):
+        FROM annotations ORDER BY ALL"""):
         if not row["step"] or key_of(row) in proposals:
             yield row | {"is_proposal": bool(row["step"])}
 
