@@ -2,7 +2,7 @@
 
     python benchmarks/ui.py [--episodes 1000000] [--keep FOLDER]
 
-The catalog is that of benchmarks/catalog.py. The server is a process of its own, and is asked over
+`large_catalog.py` builds the workspace. The server is a process of its own, and is asked over
 HTTP. The first request is sent as soon as the address is printed. The run adds a few labels.
 Each search and each sample differs from the last, since the server keeps those.
 """
@@ -104,8 +104,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = (arguments.keep or Path(scratch)).resolve() / str(arguments.episodes)
         if not folder.exists():
-            build = [Path(__file__).with_name("catalog.py"), "--build", folder]
-            subprocess.run([sys.executable, *build, f"--episodes={arguments.episodes}"], check=True)
+            build = [Path(__file__).with_name("large_catalog.py"), folder, str(arguments.episodes)]
+            subprocess.run([sys.executable, *build], check=True)
+        (empty := Path(scratch, "empty")).mkdir()  # any run brings the derived table up to date
+        run = [sys.executable, "-m", "hflow", "run", empty, "-w", folder / "workspace"]
+        subprocess.run(run, check=True, capture_output=True)
         measure(folder / "workspace")
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from hflow.catalog.database import catalog_query
 from hflow.catalog.log import Snapshot
 from hflow.catalog.reader import Reader
+from hflow.catalog.records import Row
 from hflow.catalog.sql import latest, literal, literals
 from hflow.catalog.tables import TABLES
 
@@ -173,11 +174,12 @@ def named_objects(reader: Reader) -> Iterator[NamedObject]:
     return (NamedObject(**row) for row in rows if row["object"])
 
 
-def latest_runs(reader: Reader, most: int) -> str:
-    """A query for their rows of the view `runs`, the latest first."""
-    runs = reader.stream(f'SELECT run_id FROM stored.runs ORDER BY "commit" DESC LIMIT {most}')
+def latest_runs(reader: Reader, most: int) -> list[Row]:
+    """Their rows of the view `runs`, the latest first."""
+    runs = reader.fetch(f'FROM stored.runs ORDER BY "commit" DESC LIMIT {most}')
     chosen = literals(row["run_id"] for row in runs)
-    return f'FROM runs WHERE run_id IN {chosen} ORDER BY "commit" DESC'
+    reader = reader.since(runs[-1]["commit"]) if runs else reader
+    return reader.fetch(f'FROM runs WHERE run_id IN {chosen} ORDER BY "commit" DESC')
 
 
 class FailingStep(NamedTuple):

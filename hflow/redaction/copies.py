@@ -48,7 +48,7 @@ class RedactedEpisode:
         self, episode: Episode, plan: Plan, store: Store, checkpoint: Callable[[], None]
     ) -> None:
         self._episode, self._plan, self._checkpoint = episode, plan, checkpoint
-        self._boxes = _boxes_of(plan, store)
+        self._boxes = boxes_of(plan, store)
         self._videos: dict[Stream, RedactedVideo] = {}
         self._others: dict[Stream, bool] = {}
         """Each with whether it is pictures, sound or the like."""
@@ -169,7 +169,7 @@ class RedactedEpisode:
         return sum(len(rows) for parts in groups.values() for rows in parts)
 
 
-def _boxes_of(plan: Plan, store: Store) -> dict[str, dict[str, list[Boxes]]]:
+def boxes_of(plan: Plan, store: Store) -> dict[str, dict[str, list[Boxes]]]:
     """By name, and then by each camera that was searched."""
     found: dict[str, dict[str, list[Boxes]]] = {name: {} for name in plan.redaction.cover}
     for name, sha256 in plan.box_files:

@@ -111,7 +111,7 @@ class RedactedVideo:
         luma, *chroma = planes_of(frame)
         whole = 0, 0, frame.width, frame.height
         for left, top, right, bottom in [whole] if is_blank else boxes[list(EDGES)].tolist():
-            rows, columns = _outwards(top, bottom), _outwards(left, right)
+            rows, columns = outwards(top, bottom), outwards(left, right)
             luma[2 * rows.start : 2 * rows.stop, 2 * columns.start : 2 * columns.stop] = (
                 BLACK if is_blank else GREY
             )
@@ -120,7 +120,7 @@ class RedactedVideo:
         return frame
 
 
-def _outwards(low_px: float, high_px: float) -> slice:
+def outwards(low_px: float, high_px: float) -> slice:
     """The pairs of pixels that a stretch touches. Each pair shares its colour."""
     low, high = (min(max(each, 0), 1 << 20) / 2 for each in (low_px, high_px))
     return slice(math.floor(low), math.ceil(high))

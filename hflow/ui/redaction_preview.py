@@ -13,10 +13,10 @@ from hflow.catalog.catalog import Catalog
 from hflow.catalog.reader import Reader
 from hflow.catalog.records import Row
 from hflow.catalog.regions import EDGES
-from hflow.redaction.copies import _boxes_of
+from hflow.redaction.copies import boxes_of
 from hflow.redaction.plans import Plan
 from hflow.redaction.request import Redaction
-from hflow.redaction.video import _outwards, frames_during
+from hflow.redaction.video import frames_during, outwards
 from hflow.steps import boxes
 from hflow.ui.playback import Playback, video_seconds
 
@@ -50,7 +50,7 @@ def covered(catalog: Catalog, episode_id: str, playback: Playback, name: str) ->
     query = "SELECT sha256 FROM artifacts WHERE name = ?"
     files = catalog.reader_of(episode_id).fetch(query, name + boxes.ENDING)
     plan = Plan(episode_id, "", Redaction(cover=[name]), [(name, row["sha256"]) for row in files])
-    found, patches = _boxes_of(plan, catalog.store)[name], {}
+    found, patches = boxes_of(plan, catalog.store)[name], {}
     topics = [camera["topic"] for camera in playback.cameras]
     for topic in found.keys() & topics:
         own = np.concatenate(found[topic])[["start_ns", "end_ns", *boxes.EDGES]]
@@ -78,7 +78,7 @@ def _patches(playback: Playback, topic: str, hidden: Sequence[Box]) -> list[list
     patches = []
     for first, end, (_, _, left, top, right, bottom) in zip(firsts, ends, hidden, strict=True):
         if first < end:
-            columns, rows = _outwards(left, right), _outwards(top, bottom)
+            columns, rows = outwards(left, right), outwards(top, bottom)
             edges = columns.start, rows.start, columns.stop, rows.stop
             patches.append([float(seconds[first]), float(seconds[end]), *(2 * e for e in edges)])
     return patches

@@ -101,7 +101,7 @@ def distribution(state: State, recent: Recent, name: str) -> Response:
 @router.get("/runs")
 def runs(state: State) -> Response:
     reader = state.catalog().reader()
-    recent = reader.fetch(extracts.latest_runs(reader, MOST_RUNS))
+    recent = extracts.latest_runs(reader, MOST_RUNS)
     failures = [step._asdict() for step in extracts.failing_steps(reader)]
     return as_json({"runs": recent, "failures": failures})
 

@@ -42,9 +42,3 @@ export function record(path, body) {
 export const objectUrl = (path, params = {}) => `/objects/${path}${queryOf({ ...params, token })}`;
 
 export const apiUrl = (path, params = {}) => `/api/${path}${queryOf({ ...params, token })}`;
-
-export async function downloadCsv(sql, name) {
-  const href = URL.createObjectURL(await (await send("sql/csv", { sql })).blob());
-  Object.assign(document.createElement("a"), { href, download: name }).click();
-  URL.revokeObjectURL(href);
-}
