@@ -43,9 +43,10 @@ class Catalog:
         """The views as they are now, or as they would be under another pipeline."""
         pipeline = pipeline or self.snapshot.pipeline
         last: Reader | None = getattr(self._last, "reader", None)
-        if not (
+        is_same = (
             last and last.snapshot.commit == self.snapshot.commit and last.pipeline is pipeline
-        ):
+        )
+        if not (last and is_same) or last.has_lost_files():
             last = self._last.reader = Reader(self.store, self.snapshot, pipeline)
         return last
 

@@ -30,8 +30,11 @@ CACHED_FILE = re.compile(r"""["'](/[^"']*/messages)(/[0-9a-f]{32}){4}\.\d+\.parq
 def private_connection() -> Connection:
     """To a DuckDB that nothing else uses. It spills to a temporary folder."""
     spilled = Path(tempfile.gettempdir(), f"hflow-{uuid.uuid4().hex}")
-    settings = {"autoinstall_known_extensions": "false", "temp_directory": str(spilled)}
-    connection = _configured(duckdb.connect(config={**settings}))
+    connection = _configured(
+        duckdb.connect(
+            config={"autoinstall_known_extensions": False, "temp_directory": str(spilled)}
+        )
+    )
     connection.execute("SET parquet_metadata_cache = true")
     return connection
 

@@ -16,16 +16,16 @@ files the episode cannot be. `deriving` writes the table.
 import hashlib
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from hflow.catalog.database import catalog_query, shared_connection
+from hflow.catalog.layout import NewerFormatError
 from hflow.catalog.log import UNREADABLE, DataFile, Log, Snapshot, from_json
 from hflow.catalog.sql import identifier, literal, rows_of_files, unpatterned
 from hflow.catalog.tables import EVIDENCE_TABLES
-from hflow.errors import WorkspaceError
 from hflow.store import Store
 
 if TYPE_CHECKING:
@@ -138,12 +138,22 @@ def latest_table(store: Store, snapshot: Snapshot) -> DerivedTable | None:
     names = [name for name in (store / VERSIONS).names() if name < f"{snapshot.commit + 1:012d}"]
     present = {f"{PARTS}/{name}" for name in (store / PARTS).names()} if names else set()
     for name in names[::-1][:MOST_VERSIONS_TRIED]:
-        with suppress(*UNREADABLE, WorkspaceError):
-            table = _parsed(store.read(f"{VERSIONS}/{name}") or b"")
-            is_whole = present.issuperset(part.key for part in table.files)
-            if is_whole and table.entry == entry_hash(store, table.commit):
-                return table
+        table = read_version(store, name)
+        is_whole = table and present.issuperset(part.key for part in table.files)
+        if table and is_whole and table.entry == entry_hash(store, table.commit):
+            return table
     return None
+
+
+def read_version(store: Store, name: str) -> DerivedTable | None:
+    """None if its description cannot be read."""
+    try:
+        stored = from_json(store.read(f"{VERSIONS}/{name}") or b"", name)
+        stored["parts"] = [Part(**part) for part in stored["parts"]]
+        stored["superseded"] = stored["superseded"] and Part(**stored["superseded"])
+        return DerivedTable(**stored)
+    except (*UNREADABLE, NewerFormatError):
+        return None
 
 
 def changes_after(store: Store, snapshot: Snapshot, commit: int) -> Iterator[str]:
@@ -169,13 +179,6 @@ def changed_episodes(store: Store, snapshot: Snapshot, table: DerivedTable) -> l
 @lru_cache(maxsize=2)
 def _remembered_commits(entry: str) -> dict[str, Sequence[int]]:
     return {}
-
-
-def _parsed(data: bytes) -> DerivedTable:
-    stored = from_json(data, VERSIONS)
-    stored["parts"] = [Part(**part) for part in stored["parts"]]
-    stored["superseded"] = stored["superseded"] and Part(**stored["superseded"])
-    return DerivedTable(**stored)
 
 
 def _rows_in(snapshot: Snapshot, tables: Collection[str]) -> int:

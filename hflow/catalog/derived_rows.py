@@ -10,7 +10,7 @@ from hflow.catalog.episodes_view import EpisodeColumns
 from hflow.catalog.log import Snapshot
 from hflow.catalog.sql import View
 from hflow.catalog.views import column_keys
-from hflow.store import Store
+from hflow.store import DiskLocation, Store
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -36,6 +36,12 @@ class DerivedRows:
     @cached_property
     def table(self) -> derived.DerivedTable | None:
         return derived.latest_table(self._store, self._snapshot)
+
+    def is_deleted(self) -> bool:
+        """A bucket's files are read from copies, so only those on a disk are looked for."""
+        if not (self.table and isinstance(self._store.root, DiskLocation)):
+            return False
+        return not all((self._store / part.key).is_file() for part in self.table.files)
 
     def snapshot_of(self, episodes: Collection[str]) -> Snapshot:
         """With just the files that may hold these episodes."""

@@ -106,6 +106,9 @@ class _Update:
             DROP TABLE changes""")
         ((count,),) = connection.sql("SELECT coalesce(max(batch) + 1, 0) FROM batches").fetchall()
         lists = [connection.sql("SELECT number FROM outdated").to_arrow_table()]
+        replaced = np.sort(lists[0]["number"].to_numpy())
+        for part in (part for part in self._old.parts if len(_within(replaced, part))):
+            self._read(part, [])  # its `commits` are written on
         lists += [self._read(self._old.superseded, ["number"])] if self._old.superseded else []
         return count, np.sort(pa.concat_tables(lists)["number"].to_numpy())
 

@@ -12,7 +12,7 @@ from hflow.catalog.columns import PER_TOPIC, WHOLE, Column, columns_by_name, ren
 from hflow.catalog.definition import Definition, Gate
 from hflow.catalog.log import Snapshot
 from hflow.catalog.sql import View, identifier, literal, literals
-from hflow.catalog.syntax import conjuncts_of, names_in, type_of
+from hflow.catalog.syntax import conjuncts_of, is_repeatable, names_in, type_of
 from hflow.errors import PipelineError, QueryError, choices
 
 OUTCOMES = {"pending": "pending", "fail": "failed", "pass": "passed"}
@@ -92,6 +92,11 @@ def with_results_of(step_keys: set[str]) -> str:
     return f"""
         SELECT episode_id FROM stored.live_results WHERE step_key IN {literals(sorted(step_keys))}
         GROUP BY episode_id HAVING count(*) = {len(step_keys)}"""
+
+
+def are_repeatable(pipeline: Definition | None) -> bool:
+    """Whether its gates give the same verdicts anywhere and at any time, so they can be kept."""
+    return all(is_repeatable(gate.condition) for gate in (pipeline.gates if pipeline else ()))
 
 
 def names_of(gate: Gate) -> tuple[str, ...]:

@@ -24,7 +24,8 @@ from hflow.catalog.sql import literal, literals
 from hflow.catalog.tables import EVIDENCE_TABLES
 
 Episodes = Collection[str] | None
-Others, Answer = ParamSpec("Others"), TypeVar("Answer")
+Others = ParamSpec("Others")
+Answer = TypeVar("Answer")
 
 _RESULT = "step, step_key, run_id, version, code_hash, inputs"
 _LINK_OF = itemgetter("episode_id", "step_key", "run_id")

@@ -26,6 +26,7 @@ from hflow.catalog.definition import Definition
 from hflow.catalog.derived import is_large
 from hflow.catalog.derived_rows import DerivedRows
 from hflow.catalog.episodes_view import EpisodeColumns
+from hflow.catalog.gates import are_repeatable
 from hflow.catalog.log import Snapshot
 from hflow.catalog.messages.definitions import MENTION, SPANS, MessageViews, created_by
 from hflow.catalog.records import Row
@@ -68,7 +69,7 @@ class Reader:
         """`only` hides all other episodes. A snapshot that is not whole lacks some files."""
         self.store, self.snapshot, self.pipeline = store, snapshot.copy(), pipeline
         self._only = None if only is None else frozenset(only)
-        self._narrowed: Reader | None = None
+        self._last_about: Reader | None = None
         self._is_private = self._is_confined = False
         self._is_small = sum(file.rows for file in snapshot.files.values()) <= MOST_ROWS_KEPT
         self.unread_episodes: set[str] | None = None
@@ -85,6 +86,7 @@ class Reader:
 
     def only(self, episodes: Collection[str]) -> "Reader":
         """The views of these episodes alone, on just the files that may hold them."""
+        episodes = episodes if self._only is None else self._only.intersection(episodes)
         snapshot = self._derived.snapshot_of(episodes) if self._derived else self.snapshot
         return Reader(self.store, snapshot, self.pipeline, episodes)
 
@@ -92,17 +94,20 @@ class Reader:
         """The quickest reader for a question about these episodes. It may hide the others."""
         if episodes is None or self._derived is None:
             return self
-        last = self._narrowed
+        last = self._last_about
         if not (last and last._only is not None and last._only.issuperset(episodes)):
-            last = self._narrowed = self.only(episodes)
+            last = self._last_about = self.only(episodes)
         return last
 
     def since(self, commit: int) -> "Reader":
         """On just the files that may hold rows of this commit or a later one."""
         files = {key: file for key, file in self.snapshot.files.items() if file.commit >= commit}
-        return Reader(
-            self.store, replace(self.snapshot, files=files), self.pipeline, is_whole=False
-        )
+        snapshot = replace(self.snapshot, files=files)
+        return Reader(self.store, snapshot, self.pipeline, self._only, is_whole=False)
+
+    def has_lost_files(self) -> bool:
+        """Whether the derived table that it reads has been deleted since."""
+        return bool(self._derived and self._derived.is_deleted())
 
     def fetch(self, query: str, *parameters: object) -> list[Row]:
         """The rows of a query of our own."""
@@ -270,12 +275,16 @@ class Reader:
         option = "" if self._is_private else "WITH (defer_binding)"
         for name in (name for name in names if name not in self._created):
             definition = partial(self._definition, name, columns)
-            if name in KEPT and self._is_small and not self._is_private:
+            if self._keeps(name):
                 sql = kept_rows(self._connection, self._views.key_of(name), definition)
             else:
                 sql = definition()
             self._connection.execute(f"CREATE OR REPLACE VIEW {name} {option} AS {sql}")
             self._created.add(name)
+
+    def _keeps(self, name: str) -> bool:
+        lasts = name != "stored.judgements" or are_repeatable(self.pipeline)
+        return name in KEPT and self._is_small and not self._is_private and lasts
 
     def _definition(self, name: str, columns: set[str] | None) -> str:
         """With the views that it reads set up."""

@@ -24,6 +24,7 @@ BY_THE_CLOCK = {
     *("current_date", "current_time", "current_timestamp", "current_localtimestamp"),
     *("current_localtime", "get_current_time", "get_current_timestamp"),
 }
+BY_THE_ZONE = re.compile(r"to_timestamp|strptime|time(stamp)?tz|time\s*zone")
 
 
 def is_one_select(sql: str) -> bool:
@@ -115,10 +116,9 @@ def names_in(expression: str) -> tuple[str, ...]:
 
 
 def is_repeatable(expression: str) -> bool:
-    """False if any of its words may read the clock or go by chance. So does `age` of one time."""
-    return {*BY_CHANCE, *BY_THE_CLOCK, "age"}.isdisjoint(
-        re.findall(r"(\w+)\"?\s*\(", expression.lower())
-    )
+    """False if it may depend on the clock, on chance or on the machine's time zone."""
+    called = re.findall(r'(\w+)"?\s*\(', text := expression.lower())
+    return {*BY_CHANCE, *BY_THE_CLOCK, "age"}.isdisjoint(called) and not BY_THE_ZONE.search(text)
 
 
 @cache

@@ -19,12 +19,11 @@ from hflow.catalog.corrections import outdated_view
 from hflow.catalog.dataset_faults import dataset_faults_view
 from hflow.catalog.definition import Definition
 from hflow.catalog.episodes_view import EpisodeColumns, episodes_view, files_view
-from hflow.catalog.gates import BoundGate, bound_gates, objections_view
-from hflow.catalog.log import Snapshot
+from hflow.catalog.gates import BoundGate, are_repeatable, bound_gates, objections_view
+from hflow.catalog.log import DataFile, Snapshot
 from hflow.catalog.outliers import outliers_view
 from hflow.catalog.sql import View, identifier, latest, literal, literals, rows_of_files
 from hflow.catalog.statuses import OWN_DECISIONS, REVOCATIONS, statuses_view, verdicts_view
-from hflow.catalog.syntax import is_repeatable
 from hflow.catalog.tables import EVIDENCE_TABLES, TABLES
 from hflow.store import DiskLocation, Store
 
@@ -345,12 +344,12 @@ def column_keys(
 ) -> dict[str, str]:
     """For these `EpisodeColumns` or all, a hash of the SQL that defines each, whatever the files.
 
-    A status that a gate takes from the clock or from chance has none.
+    A status has none unless the gates are repeatable.
     """
-    views = Views(store, replace(snapshot, files={}), pipeline, str)
-    gates = pipeline.gates if pipeline else ()
+    stand_ins = {table: DataFile(table, table, 1, "") for table in TABLES}
+    views = Views(store, replace(snapshot, files=stand_ins), pipeline, str)
     return {
         name: f"c{views.key_for(views.columns.from_log([name]))}"
         for name in (views.columns.names if names is None else names)
-        if name not in ("status", "reasons") or all(is_repeatable(g.condition) for g in gates)
+        if name not in ("status", "reasons") or are_repeatable(pipeline)
     }

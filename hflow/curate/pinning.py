@@ -82,6 +82,7 @@ def pin(
 
 
 def _sizes(draft: Draft) -> dict[str, Any]:
+    """An episode's clips are counted from zero, so it has one row whose clip is 0 or NULL."""
     scratch = ScratchDatabase()
     scratch.add("rows", draft.rows)
     scratch.add("left_out", draft.left_out)

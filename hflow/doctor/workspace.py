@@ -97,13 +97,16 @@ def _damaged_parts(store: Store, table: derived.DerivedTable) -> list[Problem]:
 
 
 def _unused_derived_files(
-    store: Store, table: derived.DerivedTable | None
+    store: Store, latest: derived.DerivedTable | None
 ) -> Iterator[tuple[Location, Stat]]:
-    used = {table.key, *(part.key for part in table.files)} if table else set()
+    """An old file that was replaced only lately, and may be in use, is in the last old version."""
+    old = [file.name for file, stat in _files_in(store / derived.VERSIONS) if _is_old(stat)]
+    tables = filter(None, [latest, derived.read_version(store, max(old)) if old else None])
+    used = {key for table in tables for key in (table.key, *(part.key for part in table.files))}
     for folder in (derived.VERSIONS, derived.PARTS):
-        yield from (
-            (f, s) for f, s in _files_in(store / folder) if f"{folder}/{f.name}" not in used
-        )
+        for file, stat in _files_in(store / folder):
+            if f"{folder}/{file.name}" not in used:
+                yield file, stat
 
 
 def _lost_end(

@@ -5,6 +5,8 @@ from collections.abc import Container
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
+import duckdb
+
 from hflow.catalog import queries
 from hflow.catalog.catalog import Catalog
 from hflow.catalog.definition import Definition
@@ -15,7 +17,7 @@ from hflow.catalog.records import Result
 from hflow.catalog.unchecked import Unchecked, unchecked_among
 from hflow.catalog.undeclared_fields import undeclared_field_warnings
 from hflow.episode.endings import ENDING_CUT, cut_short
-from hflow.errors import StoreError
+from hflow.errors import HflowError
 from hflow.importers.writer import WARNINGS
 from hflow.progress import OnProgress
 from hflow.run.sources.intake import Intake
@@ -162,7 +164,7 @@ def report_on(
     catalog.catch_up()
     try:
         catalog.update_derived_table(on_progress)
-    except (StoreError, OSError) as error:
+    except (HflowError, OSError, duckdb.OperationalError) as error:
         report.warnings.append(f"queries stay slower until a run can store their table: {error}")
     active, report.commit = catalog.snapshot.pipeline or ran, catalog.snapshot.commit
     reader = catalog.reader(ran if ran == active else active)

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import random
 import shutil
 from contextlib import suppress
@@ -177,8 +178,9 @@ def test_a_changed_gate_costs_only_the_status_its_place_in_the_table(workspace, 
     assert statuses == {(True, "ok"), (False, "quarantined")}
 
 
-def test_a_gate_that_reads_the_clock_is_judged_by_each_query(workspace):
-    workspace.run(None, build(gate="effort < year(now())"), workers=0)
+@pytest.mark.parametrize("gate", ["effort < year(now())", "hour(to_timestamp(effort)) < 3"])
+def test_a_gate_that_depends_on_the_clock_or_the_zone_is_judged_by_each_query(workspace, gate):
+    workspace.run(None, build(gate=gate), workers=0)
     assert reads_derived(workspace, "effort")
     assert not reads_derived(workspace, "status")
 
@@ -207,6 +209,13 @@ def test_the_table_of_another_history_is_not_used(workspace, folder, takes, tmp_
     assert answers(workspace, takes[0]) == expected
 
 
+def test_an_open_catalog_goes_on_once_the_table_is_deleted(workspace, folder):
+    catalog, query = Catalog(Store(locate(workspace.uri))), "SELECT status FROM episodes ORDER BY 1"
+    before = catalog.reader().fetch(query)
+    shutil.rmtree(folder)
+    assert catalog.reader().fetch(query) == before
+
+
 def test_a_manifest_has_the_same_bytes_with_the_table_and_without(workspace, folder, takes):
     workspace.label(takes[1], {"note": "seen"})
     query = "SELECT episode_id, effort FROM episodes"
@@ -228,11 +237,14 @@ def test_a_damaged_part_is_named_with_the_remedy(workspace, folder):
     assert len(rows(workspace, "SELECT status FROM episodes")) == 4
 
 
-def test_doctor_removes_only_what_the_latest_version_has_replaced(workspace, folder, monkeypatch):
+def test_doctor_removes_only_what_has_long_been_out_of_use(workspace, folder):
     replaced = {str(path) for path in folder.rglob("*") if path.is_file()}
     workspace.run(None, build(gate=GATES[1]), workers=0)
+    for path in replaced:
+        os.utime(path, (0, 0))
     assert not workspace.doctor().leftovers
-    monkeypatch.setattr("hflow.doctor.workspace.ABANDONED_AFTER_NS", 0)
+    for path in folder.rglob("*"):
+        os.utime(path, (0, 0))
     assert {each.uri for each in workspace.doctor(clean=True).leftovers} == replaced
     assert reads_derived(workspace, "status")
 
