@@ -11,7 +11,7 @@ from hflow.catalog.database import catalog_query
 from hflow.catalog.log import Snapshot
 from hflow.catalog.reader import Reader
 from hflow.catalog.records import Row
-from hflow.catalog.sql import latest, literal, literals
+from hflow.catalog.sql import literal, literals
 from hflow.catalog.tables import TABLES
 
 if TYPE_CHECKING:
@@ -24,22 +24,6 @@ SERIES = """
     JOIN (SELECT step_key, step FROM steps WHERE active) USING (step_key)"""
 """The files of the current derived series."""
 ARRIVALS = 'SELECT episode_id, min("commit") AS arrival FROM stored.registrations GROUP BY 1'
-_PLACE = "concat_ws('#', source_uri, source_part)"
-SHARED_PLACES = f"""
-    WITH doubtful AS MATERIALIZED (
-        FROM stored.registrations SEMI JOIN (
-            FROM stored.registrations WHERE hash({_PLACE}) IN (
-                SELECT hash({_PLACE}) FROM stored.registrations GROUP BY 1 HAVING count(*) > 1
-            )
-        ) USING (episode_id)
-    ), places AS (
-        SELECT episode_id, {_PLACE} AS place, true AS is_imported
-        FROM doubtful WHERE source_format NOTNULL
-        UNION ALL SELECT episode_id, source_uri, false FROM ({latest("doubtful")})
-        WHERE source_format ISNULL
-    )
-    FROM places WHERE place IN (SELECT place FROM places GROUP BY place HAVING count(*) > 1)"""
-"""The places that several episodes may go by. An imported one counts at each that it ever had."""
 RESULTS = """
     SELECT episode_id, step, version, outcome, why_not, error, tags, code_hash, step_key
     FROM step_runs SEMI JOIN (FROM steps WHERE active) USING (step_key)

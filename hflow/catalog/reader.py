@@ -165,6 +165,10 @@ class Reader:
         """Those of this reader's rows that have one of the values, in the column of that name."""
         return rows.join(self._connection.from_arrow(values), values.column_names[0], "semi")
 
+    def joined(self, rows: duckdb.DuckDBPyRelation, other: "pa.Table") -> duckdb.DuckDBPyRelation:
+        """This reader's rows, each with the rows of a table that are about its episode."""
+        return rows.join(self._connection.from_arrow(other), "episode_id")
+
     def confine(self, folders: Collection[Path], memory_bytes: int) -> None:
         """For good: no file outside the folders, no extension, and no change of settings."""
         if self._is_confined:

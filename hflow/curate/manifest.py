@@ -5,7 +5,8 @@ import io
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
@@ -60,11 +61,11 @@ class Draft:
     """What a recipe gives, before it is pinned."""
 
     rows: pa.Table
-    """In order. Their widest columns may be NULL as yet."""
+    """In order. They may lack their widest columns as yet."""
     left_out: pa.Table
     warnings: list[str]
     complete: Callable[[pa.Table], pa.Table] = lambda rows: rows
-    """Fills those columns in, for some consecutive rows."""
+    """Adds those columns to some consecutive rows."""
 
     def row_groups(self) -> Iterator[pa.Table]:
         """The complete rows, a part at a time, so that they need not all be in memory."""
@@ -235,18 +236,20 @@ def to_parquet(tables: Iterable[pa.Table]) -> bytes:
 
 
 def write_parquet(tables: Iterable[pa.Table], file: BinaryIO) -> None:
-    """Each in one piece, since the bytes would otherwise depend on how its rows were batched."""
-    with ExitStack() as stack:
-        writer = None
-        for table in tables:
-            try:
-                writer = writer or stack.enter_context(
-                    pq.ParquetWriter(file, table.schema, compression="zstd")
-                )
-                writer.write_table(table.combine_chunks(), ROWS_PER_GROUP)
-            except pa.ArrowNotImplementedError as error:
-                raise QueryError(
-                    f"Parquet cannot hold a column of the query ({error}); "
-                    "cast it to a number or text"
-                ) from None
-            del table  # before the next is made
+    """Each is written while the next is made, and in one piece, or the bytes would vary."""
+    tables = iter(tables)
+    table: pa.Table | None = next(tables)
+    try:
+        with (
+            pq.ParquetWriter(file, table.schema, compression="zstd") as writer,
+            ThreadPoolExecutor(1) as thread,
+        ):
+            while table is not None:
+                writing = thread.submit(writer.write_table, table.combine_chunks(), ROWS_PER_GROUP)
+                del table
+                table = next(tables, None)
+                writing.result()
+    except pa.ArrowNotImplementedError as error:
+        raise QueryError(
+            f"Parquet cannot hold a column of the query ({error}); cast it to a number or text"
+        ) from None

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -16,7 +17,7 @@ from hflow.store import Store
 from hflow.store.store import FEWEST_LISTED, THREADS
 from hflow.units import plural
 
-BATCH_ROWS = 500_000
+BATCH_ROWS = 250_000
 FIRST_ASKED = 10_000
 """So many rows most often have every build there is, and then the rest need not be asked about."""
 FOLDER_LENGTH = Store.key_of("00", "").rindex("/")
@@ -69,21 +70,25 @@ def warnings_of_lost_files(store: Store, rows: Path, manifest: str) -> list[str]
 
 
 def _paths_by_folder(rows: Path) -> dict[str, list[pa.Array]]:
-    """They stay in Arrow, since there may be millions."""
+    """One for each episode. They stay in Arrow, since there may be millions."""
     found = defaultdict(list)
     with pq.ParquetFile(rows) as file:
-        for batch in file.iter_batches(BATCH_ROWS, columns=["path"]):
-            paths = batch["path"]
-            folders = pa.table({"folder": pc.binary_slice(paths.cast("binary"), 0, FOLDER_LENGTH)})
-            grouped = folders.append_column("path", paths).group_by("folder", use_threads=False)
-            for folder, own in zip(*grouped.aggregate([("path", "list")]).columns, strict=True):
-                found[folder.as_py().decode()].append(own.values)
+        for batch in file.iter_batches(BATCH_ROWS, columns=["path", "clip"]):
+            paths = batch["path"].filter(pc.equal(batch["clip"].fill_null(0), 0))
+            folders = pc.binary_slice(paths.view("binary"), 0, FOLDER_LENGTH).dictionary_encode()
+            numbers = folders.indices.to_numpy()
+            paths, ends = (
+                paths.take(pc.sort_indices(folders.indices)),
+                np.bincount(numbers).cumsum(),
+            )
+            for folder, start, end in zip(folders.dictionary, [0, *ends], ends, strict=False):
+                found[folder.as_py().decode()].append(paths[start:end])
     return found
 
 
 def _lost_in(store: Store, folder: str, chunks: list[pa.Array]) -> tuple[int, str | None]:
     """How many of the paths hold no file, and the least of them."""
-    paths = pc.unique(pa.chunked_array(chunks))
+    paths = pa.chunked_array(chunks)
     if len(paths) < FEWEST_LISTED:
         lost = pa.array(store.missing(paths.to_pylist()), pa.utf8())
     else:

@@ -3,17 +3,17 @@
 from functools import partial
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from hflow.catalog import extracts
 from hflow.catalog.catalog import Catalog
-from hflow.catalog.database import catalog_query
 from hflow.catalog.definition import REVOKED
 from hflow.catalog.episodes_view import FILE_TIMES
 from hflow.catalog.reader import Reader
 from hflow.catalog.revocations import revoked_among
+from hflow.catalog.shared_places import shared_places
 from hflow.catalog.sql import identifier, literal, literals
 from hflow.curate import balancing, ranking, spans, splits, timed_evidence
+from hflow.curate.assembling import ADDED_LAST, in_order, with_files
 from hflow.curate.manifest import COLUMNS, Draft
 from hflow.curate.manifest_store import ManifestStore
 from hflow.curate.query import Query
@@ -28,9 +28,6 @@ FROM_THE_CATALOG = ("uri", "sha256", "status", "reasons", "duration_s", "metadat
 """Columns of `episodes` that a manifest has anyway, and so does not take from the query."""
 NEVER_NULL = {"episode_id", "status", "reasons"}
 FACTS = ("status", "reasons", "#size_bytes", "#duration_s", "#start_ns")
-ADDED_LAST = {"path": "#path", "sha256": "sha256", "metadata": "metadata"}
-"""Columns of a manifest, with the `EpisodeColumns` that they are."""
-MOST_SORTED_AT_ONCE = 250_000
 
 
 def select(catalog: Catalog, recipe: Selection, on_progress: OnProgress | None) -> Draft:
@@ -72,7 +69,7 @@ def select(catalog: Catalog, recipe: Selection, on_progress: OnProgress | None) 
     elif "split" in selected.column_names:
         dealt = "selected SEMI JOIN kept USING (episode_id)"
         candidates.warnings += splits.leaks(candidates, candidates.reader, dealt)
-    rows = _in_order(candidates, _rows_sql(recipe, selected.schema, catalog.store.root.uri))
+    rows = in_order(candidates, _rows_sql(recipe, selected.schema, catalog.store.root.uri))
     if recipe.weight_by:
         candidates.add("row_values", values(recipe.weight_by, "weight by"))
         rows = balancing.with_weights(candidates, recipe.weight_by, rows)
@@ -82,7 +79,7 @@ def select(catalog: Catalog, recipe: Selection, on_progress: OnProgress | None) 
     if recipe.subtasks:
         rows = timed_evidence.with_subtasks(candidates, rows, recipe.subtasks)
     candidates.close()
-    return Draft(rows, left_out, candidates.warnings, partial(_with_files, candidates.reader))
+    return Draft(rows, left_out, candidates.warnings, partial(with_files, candidates.reader))
 
 
 def _with_own_names(selected: pa.Table, keeps_split: bool) -> pa.Table:
@@ -219,7 +216,7 @@ def _drop_duplicates(candidates: Candidates, by_quality: bool) -> None:
 
 def _warn_of_shared_paths(candidates: Candidates) -> None:
     """A source that is changed or recorded over gets a new id, and the old episode stays."""
-    candidates.fetch("places", candidates.reader, extracts.SHARED_PLACES)
+    candidates.add("places", shared_places(candidates.reader))
     for is_imported, count, example in candidates.rows("""
         SELECT is_imported, count(*), min(place) FROM (
             SELECT is_imported, place FROM places SEMI JOIN kept USING (episode_id)
@@ -268,11 +265,11 @@ def _rows_with(recipe: Selection, other: str) -> str:
 def _rows_sql(recipe: Selection, selected: pa.Schema, root: str) -> str:
     span = "clips" if recipe.is_cut else "kept"
     split = "selected.split" if "split" in selected.names else "NULL"
-    values = {name: f"kept.{name}" for name in COLUMNS.names} | {
+    values = {name: f"kept.{name}" for name in COLUMNS.names if name not in ADDED_LAST}
+    values |= {
         "clip": "clips.clip" if recipe.is_cut else "NULL::BIGINT",
         **{name: f"{span}.{name}" for name in ("start_ns", "end_ns", "duration_s")},
         "split": "splits.split" if recipe.split else f"{split}::VARCHAR",
-        **dict.fromkeys(ADDED_LAST, "NULL"),
     }
     prefix = literal(f"{root}/")
     for column in selected:
@@ -283,37 +280,3 @@ def _rows_sql(recipe: Selection, selected: pa.Schema, root: str) -> str:
     return f"""
         SELECT {", ".join(f"{value} AS {identifier(name)}" for name, value in values.items())}
         FROM {_rows_with(recipe, "splits" if recipe.split else "")}"""
-
-
-def _in_order(candidates: Candidates, rows: str) -> pa.Table:
-    """Many rows are joined and sorted by their ids' first character, to take less memory."""
-    starts = [""]
-    if candidates.count("kept") > MOST_SORTED_AT_ONCE:
-        starts = [
-            s for (s,) in candidates.rows("SELECT DISTINCT episode_id[1] FROM kept ORDER BY 1")
-        ]
-    return pa.concat_tables(
-        candidates.table(f"""
-            FROM ({rows}) WHERE starts_with(episode_id, {literal(start)})
-            ORDER BY episode_id, clip""")
-        for start in starts
-    )
-
-
-def _with_files(reader: Reader, rows: pa.Table) -> pa.Table:
-    """The rows, which are in order, with their canonical files and metadata.
-
-    These are most of a manifest's bytes, and DuckDB is slow to join and sort maps. So they come
-    last, for a part of the rows at a time. Files are sorted by id, so each part reads its share.
-    """
-    ids = rows["episode_id"]
-    first, last = (literal(ids[at].as_py() if len(ids) else "") for at in (0, -1))
-    with catalog_query():
-        share = reader.episode_rows(list(ADDED_LAST.values()))
-        share = share.filter(f"episode_id BETWEEN {first} AND {last}")
-        found = reader.matching(share, rows.select(["episode_id"])).to_arrow_table()
-    places = pc.index_in(ids, found["episode_id"])
-    for name, own in ADDED_LAST.items():
-        rows = rows.set_column(COLUMNS.get_field_index(name), name, found[own].take(places))
-        found = found.drop_columns(own)
-    return rows
