@@ -8,11 +8,14 @@ MOST_CHOICES = 20
 
 
 class HflowError(Exception):
-    """A failure whose message is meant for the user and needs no traceback."""
+    """The base of the errors that hflow raises on purpose.
+
+    Its message is meant for the user and needs no traceback. docs/errors.md lists its subclasses.
+    """
 
 
 class UsageError(HflowError, ValueError):
-    """A call that cannot be carried out as it was made."""
+    """A call that cannot be carried out as it was made, such as one with a bad argument."""
 
 
 class PipelineError(UsageError):
@@ -39,12 +42,12 @@ class StoreError(HflowError):
 
 
 class DecodeError(HflowError, ValueError):
-    """A schema, message or picture that is not what its encoding says."""
+    """A file, schema, message or picture that is not what its format says."""
 
 
 @dataclass(eq=False)
 class LimitError(DecodeError):
-    """Input past one of the limits in `hflow.limits`."""
+    """Input that is too large for one of the limits in `hflow.limits`."""
 
     what: str
     found: float
@@ -69,7 +72,10 @@ class EpisodeError(HflowError):
 
 @dataclass(frozen=True)
 class Problem:
-    """Something that is wrong with a file, and is reported rather than raised."""
+    """Something that is wrong with a file, and is reported rather than raised.
+
+    `uri` is the file, `cause` says what is wrong with it, and `remedy` says what to do.
+    """
 
     uri: str
     cause: str

@@ -11,18 +11,20 @@ from hflow.workspace.arguments import PathLike
 
 
 def catalog_asset(workspace: PathLike) -> Asset:
-    """For a DAG's `schedule`. Each event's `extra` has the latest `commit` and its `time`.
+    """The Airflow asset for the catalog of a `workspace`, to use in a DAG's `schedule`.
 
-    It also has the `episodes`, `ok`, `quarantined`, `pending`, `failures` and `hours` of the run.
+    Each event's `extra` has the latest `commit` and its `time`. It also has the `episodes`, `ok`,
+    `quarantined`, `pending`, `failures` and `hours` of the run.
     """
     return asset_of(anchored(workspace, callers_folder()))
 
 
 def manifest_asset(name: str, *, workspace: PathLike) -> Asset:
-    """For a DAG's `schedule`. `curation_dag` emits an event for each version, once it is exported.
+    """The Airflow asset for the manifest `name` in a `workspace`, to use in a DAG's `schedule`.
 
-    Its `extra` has the `manifest` as name@version, its `uri`, `commit`, `episodes` and `hours`,
-    and the `folder` and `delivery` of its export, if there is one.
+    `curation_dag` emits an event for each version, once it is exported. Its `extra` has the
+    `manifest` as name@version, its `uri`, `commit`, `episodes` and `hours`, and the `folder` and
+    `delivery` of its export, if there is one.
     """
     require_name(name)
     return asset_of_manifest(anchored(workspace, callers_folder()), name)

@@ -29,11 +29,16 @@ def curation_dag(
     export: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> DAG:
-    """A DAG that runs when the catalog changes, and pins a new version if the selection has.
+    """Make a DAG that curates the manifest `name` whenever the catalog of `workspace` changes.
 
-    `export` has arguments of `Workspace.export`, with which each version goes to the folder
-    `out_dir`/NAME/VERSION. Each version then gets an event of `manifest_asset`.
-    The options are those of `Workspace.curate`, and of Airflow's `DAG`.
+    It pins a new version if what `sql` selects has changed, and each version gets an event of
+    `manifest_asset`.
+
+    - `dag_id` defaults to curate_NAME.
+    - `workspace_conn_id` names the Airflow Connection for a workspace in a bucket.
+    - `export` has arguments of `Workspace.export`, with which each version goes to the folder
+      `out_dir`/NAME/VERSION before its event.
+    - The further `options` are those of `Workspace.curate`, and of Airflow's `DAG`.
     """
     require_name(name)
     Query(sql)

@@ -30,17 +30,21 @@ OnChange = Callable[[str], None]
 
 @dataclass
 class DagRun:
+    """The run `run_id` of the DAG `dag_id`, whose page in Airflow is at `url`."""
+
     dag_id: str
     run_id: str
     url: str
     state: str
-    """ "success" or "failed", or "queued" if it was not followed."""
+    """Either "success" or "failed", or "queued" if it was not followed."""
     report: str = ""
     """What its last tasks, and those that failed, wrote to their logs."""
     continued_by: list["DagRun"] = field(default_factory=list)
+    """The later runs that took the episodes which this one left over."""
 
     @property
     def succeeded(self) -> bool:
+        """Whether neither this run nor one that continued it has failed."""
         return all(run.state != "failed" for run in (self, *self.continued_by))
 
     def __str__(self) -> str:
@@ -63,10 +67,16 @@ def trigger(
     home: PathLike = DEFAULT_HOME,
     on_change: OnChange = lambda line: None,
 ) -> DagRun:
-    """Start a run on the Airflow at `url`, or else on the one that `up` started in `home`.
+    """Start a run of the DAG `dag_id`, and with `follow` wait for it to end.
 
-    The login for `url` comes from HFLOW_AIRFLOW_TOKEN, or from HFLOW_AIRFLOW_USERNAME and
-    HFLOW_AIRFLOW_PASSWORD. A run that fails raises nothing: see `succeeded`.
+    A run that fails raises nothing: see the result's `succeeded`.
+
+    - `sources`, `steps`, `force` and `refresh` are as for `Workspace.run`.
+    - `sql` selects catalogued episodes to run on.
+    - `url` is the Airflow to use. Without it, that is the one that `up` started in `home`. The
+      login for `url` comes from HFLOW_AIRFLOW_TOKEN, or from HFLOW_AIRFLOW_USERNAME and
+      HFLOW_AIRFLOW_PASSWORD.
+    - `on_change` is called with a line of text as the run advances.
     """
     client = _remote(url) if url else AirflowClient(Home(local_path(home)).login())
     _require_runnable(client, dag_id)

@@ -54,7 +54,7 @@ class LocalAirflow:
         self._parts: dict[str, subprocess.Popen[bytes]] = {}
 
     def wait(self) -> None:
-        """Returns only by raising: on an interrupt, or when a part of Airflow has stopped."""
+        """Block until an interrupt, or until a part of Airflow stops. Both raise an exception."""
         while True:
             self._require_all_running()
             time.sleep(POLL_S)
@@ -129,9 +129,10 @@ def up(
     port: int = 8080,
     slots: int | None = None,
 ) -> Iterator[LocalAirflow]:
-    """Run Airflow for the length of a `with` block, with a task slot for each core by default.
+    """Run a local Airflow on the DAG files in the folder `dags`, for the length of a `with` block.
 
-    Its history and its login are kept in `home`. Port zero stands for any that is free.
+    Its history and its login are kept in `home`. `port` 0 takes any free port. `slots` is how many
+    tasks run at once, by default one for each core.
     """
     with needing("airflow", "hflow airflow up"):
         importlib.metadata.version("apache-airflow")

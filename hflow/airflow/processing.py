@@ -52,15 +52,22 @@ def pipeline_dag(
     lookback_days: float = 2,
     **dag_options: Any,
 ) -> DAG:
-    """A DAG that does what `Workspace.run` does. Making it opens no source and no workspace.
+    """Make a DAG that runs a `pipeline` on `sources` into a `workspace`, as `Workspace.run` does.
 
-    Relative paths start from the calling file. A run takes at most `max_episodes`, in batches of
-    at most about `batch_mb` of recordings until there are `max_batches`, after which they grow.
-    Each task has `workers` processes. A run fails if the share of its episodes that are ok is below
-    `min_yield`. `source_conn_id` and `workspace_conn_id` name Connections for buckets, and the
-    first may be a dict of them by URI. With `dated_folders`, such as "%Y/%m/%d", a scheduled run
-    lists only those from `lookback_days` before the last run that succeeded.
-    Further options are those of Airflow's `DAG`.
+    Making it opens no source and no workspace. Relative paths start from the calling file. See
+    docs/airflow.md.
+
+    - `schedule`, `dag_id` and further `dag_options` go to Airflow's `DAG`. The id defaults to the
+      pipeline's name.
+    - A run takes at most `max_episodes`. Its batches hold at most about `batch_mb` of recordings
+      until there are `max_batches`, after which they grow.
+    - Each task has `workers` processes.
+    - `activate`, `path_pattern`, `settle_s` and `keep_sources` are as for `Workspace.run`.
+    - A run fails if the share of its episodes that are ok is below `min_yield`.
+    - `source_conn_id` and `workspace_conn_id` name Connections for buckets, and the first may be a
+      dict of them by URI.
+    - With `dated_folders`, such as "%Y/%m/%d", a scheduled run lists only the folders from
+      `lookback_days` before the last run that succeeded.
     """
     require_share(min_yield)
     folder = callers_folder()

@@ -29,7 +29,7 @@ KEYS = (*OF_A_ROBOT, "size", "fps", "gaps", "language", "robots")
 
 
 class Features:
-    """Which cameras and numbers make up a row, and how. What is left out is found by itself.
+    """Which cameras and numbers a model trains on. hflow finds the usual ones if none are named.
 
         Features(
             fps=15,
@@ -57,6 +57,14 @@ class Features:
         language: str | None = None,
         robots: Mapping[str, Mapping[str, Any]] | None = None,
     ) -> None:
+        """Every argument is optional.
+
+        - `cameras` and `depth` give the colour and the depth cameras, and `size` scales them.
+        - `state`, `action` and `extras` give the vectors of numbers.
+        - `fps` is the rate of the rows, and `gaps` says what happens where a stream has a gap.
+        - `language` is "subtask" to use each row's subtask as its task.
+        - `robots` gives other streams for some embodiments.
+        """
         values = cameras, depth, state, action, extras, size, fps, gaps, language, robots
         given = {key: value for key, value in zip(KEYS, values, strict=True) if value is not None}
         try:
@@ -84,7 +92,10 @@ class Features:
     def of(
         cls, given: "Features | Manifest | Mapping[str, Any] | str | os.PathLike[str]"
     ) -> "Features":
-        """From a YAML or JSON file, from a dict with the same keys, or as a manifest pins them."""
+        """Make features from what is `given`: a YAML or JSON file, a dict, or a manifest.
+
+        A manifest gives the features that it was pinned with.
+        """
         if isinstance(given, Features):
             return given
         if isinstance(given, Manifest):
@@ -102,10 +113,11 @@ class Features:
             raise UsageError(f"{file}: {getattr(error, 'strerror', None) or error}") from error
 
     def to_dict(self) -> dict[str, Any]:
+        """The keys that were given, as plain data."""
         return copy.deepcopy(self._given)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
-        """Write it as YAML, or as JSON if the name ends in .json."""
+        """Write the features to `path` as YAML, or as JSON if the name ends in .json."""
         if Path(path).suffix.lower() == ".json":
             text = json.dumps(self._given, indent=2, ensure_ascii=False) + "\n"
         else:
@@ -114,7 +126,7 @@ class Features:
         return Path(path)
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with some keys set anew, for every robot. None leaves a key as it is."""
+        """Return a copy with the keys in `changes` replaced, for every robot. None is no change."""
         changes = {key: value for key, value in changes.items() if value is not None}
         values = {**self._given, **parts.mapping("the description", changes, KEYS)}
         if self._robots and "robots" not in changes:
@@ -125,7 +137,7 @@ class Features:
         return type(self)(**values)
 
     def align(self, episode: "Episode") -> "AlignedSpan":
-        """An episode's rows, as an export of it at the same rate has them.
+        """Align the streams of an `episode` into rows, as an export at the same rate would.
 
         A window of a manifest's row gets that row's own rows, so far as they lie in the window.
         """

@@ -114,7 +114,10 @@ class EpisodeStreams:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class AlignedSpan:
-    """Rows at one rate. `rows["state"]` gives a vector, and `frames` a camera's pictures."""
+    """An episode's streams as rows at the rate `fps`. `Features.align` makes one.
+
+    `rows["state"]` gives a vector, and `frames` gives a camera's pictures.
+    """
 
     _tracks: EpisodeStreams
     fps: float
@@ -130,12 +133,12 @@ class AlignedSpan:
 
     @property
     def names(self) -> dict[str, list[str]]:
-        """Of each vector's columns."""
+        """The names of each vector's columns."""
         return {vector: list(columns) for vector, columns in self._tracks.vectors.items()}
 
     @property
     def cameras(self) -> list[str]:
-        """Their names, with those of depth cameras."""
+        """The names of the cameras, including depth cameras."""
         return [*self._tracks.cameras, *self._tracks.depth]
 
     @cached_property
@@ -145,10 +148,11 @@ class AlignedSpan:
         return np.array(np.logical_or.reduce(flags))
 
     def __len__(self) -> int:
+        """The number of rows."""
         return len(self.times_ns)
 
     def __getitem__(self, vector: str) -> Floats:
-        """Rows by columns, of "state", "action" or an extra."""
+        """The `vector` "state" or "action", or an extra, as an array of rows by columns."""
         if vector not in self.names:
             raise NotFoundError(f"there is no vector {vector!r}. {choices(vector, self.names)}")
         return self._numbers(vector, self.names[vector])
@@ -160,7 +164,7 @@ class AlignedSpan:
         return f"<{plural(len(self), 'row')} at {self.fps:g} Hz of {what}>"
 
     def frames(self, camera: str) -> Iterator[NDArray[Any]]:
-        """A picture for each row: RGB, or depth in millimetres."""
+        """Iterate over a picture of `camera` for each row: RGB, or depth in millimetres."""
         if camera not in self.cameras:
             raise NotFoundError(f"there is no camera {camera!r}. {choices(camera, self.cameras)}")
         if camera in self._tracks.depth:

@@ -39,14 +39,16 @@ class AnnotationOptions:
 
 @dataclass(frozen=True, repr=False)
 class Annotating:
+    """What `Workspace.annotate` did. The file had spans for some `episodes`, under some `names`."""
+
     episodes: int
     spans: int
-    """All that the file has."""
+    """How many spans the file has."""
     names: list[str]
     recorded: int
-    """Those that are new or changed."""
+    """How many of them are new or changed."""
     withdrawn: int
-    """Of earlier imports."""
+    """How many spans of earlier imports were withdrawn."""
     _remarks: tuple[str, ...] = ()
 
     def __repr__(self) -> str:

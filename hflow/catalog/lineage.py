@@ -23,7 +23,13 @@ TYPED_VALUES = 'name, topic, why_not, step_key, struct_pack(number, "integer", f
 
 @dataclass(frozen=True, repr=False)
 class Lineage:
-    """The lists hold rows of the catalog's views of the same names."""
+    """All that the catalog knows of one episode. Print it for a summary.
+
+    `episode_id`, `status`, `reasons`, `source_uri`, `uri`, `sha256`, `duration_s`, `metadata` and
+    `tags` are as in the view `episodes`, and `start_ns` is its first log time. Each list, such as
+    `sources`, `topics`, `intervals`, `artifacts`, `series`, `labels`, `decisions` and `marks`,
+    holds its rows of the view of that name. See docs/catalog.md.
+    """
 
     episode_id: str
     status: str
@@ -36,16 +42,16 @@ class Lineage:
     metadata: dict[str, str]
     tags: list[str]
     pipeline: str
-    """The name of the active one."""
+    """The name of the active pipeline."""
     _definition: Definition
     sources: list[Row]
     topics: list[Row]
     verdicts: list[Row]
-    """Each also has `measures`: the names that its gate looks at, and its `meaning` or None."""
+    """Each gate's verdict, with the names that it `measures`, and its `meaning` or None."""
     step_runs: list[Row]
-    """All of them, oldest first, each with its `parameters`, `code` and Airflow's `log_url`."""
+    """Every attempt, oldest first, with its `parameters`, `code` and Airflow's `log_url`."""
     measurements: list[Row]
-    """Each also has `model`, which is None unless a model gave it."""
+    """The current measurements, each with `model`, which is None unless a model gave it."""
     intervals: list[Row]
     artifacts: list[Row]
     series: list[Row]
@@ -53,15 +59,16 @@ class Lineage:
     decisions: list[Row]
     marks: list[Row]
     quality: Row | None = None
-    """Its row of that view, without the rank. None if it has no score."""
+    """Its row of the view `quality`, without the rank. None if it has no score."""
     warnings: list[str] = field(default_factory=list)
+    """What to check, in words."""
     errors: list[str] = field(default_factory=list)
     """Gates that cannot be judged."""
     revocation: Row | None = None
     """Its row of the view `revocations`, if consent was withdrawn."""
 
     def __getitem__(self, name: str) -> Any:
-        """A measurement's value, or a dict of values if it was taken by topic."""
+        """The value of the measurement `name`, or a dict of values if it was taken by topic."""
         values = {row["topic"]: row["value"] for row in self.measurements if row["name"] == name}
         if not values:
             known = {row["name"] for row in self.measurements}
@@ -69,6 +76,7 @@ class Lineage:
         return values[None] if set(values) == {None} else values
 
     def __contains__(self, name: object) -> bool:
+        """Whether there is a measurement called `name`."""
         return any(row["name"] == name for row in self.measurements)
 
     @property

@@ -32,7 +32,10 @@ class OutdatedResult:
 
 @dataclass(frozen=True)
 class Outdated:
-    """Episodes whose results stay current, although this release would make them differently."""
+    """Episodes whose results stay current, although this release would make them differently.
+
+    `step` is the step that made the results, and `why` says what has changed.
+    """
 
     step: str
     why: str

@@ -33,11 +33,13 @@ class Annotation(NamedTuple):
 
 @dataclass(frozen=True)
 class Labelling:
+    """What a call that labels some `episodes` recorded."""
+
     episodes: int
     labels: int
-    """Those that changed something."""
+    """How many labels changed something."""
     outdated_results: int
-    """Of steps that read the fields that changed. The next run makes them again."""
+    """How many results came from steps that read the changed fields. The next run redoes them."""
     passed_over: Collection[str] = ()
     """A spreadsheet's columns that hflow works out itself."""
     sources: Mapping[str, str] = field(default_factory=dict)

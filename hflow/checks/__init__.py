@@ -1,7 +1,7 @@
-"""Built-in steps. They use the public step API alone, so each is also an example.
+"""The built-in steps. Most run by default, and `Pipeline.add` adds one or sets its parameters.
 
-Besides that they import only `hflow.errors`, `hflow.units` and what `hflow.episode` itself exports,
-such as `Roles`. `make lint` enforces that.
+They use only the public step API, so each is also an example. Besides that they import only
+`hflow.errors`, `hflow.units` and what `hflow.episode` itself exports. `make lint` enforces that.
 """
 
 from hflow.checks import cameras, joints

@@ -21,7 +21,10 @@ CLOCK_STEP_NS = 10 * SECOND
 
 @step("enrich", version=1)
 def contact_sheet(episode: Episode, *, columns: int = 6, tile_px: int = 240) -> Evidence:
-    """Attach `contact_sheet.jpg`, and an interval that says what each of its tiles shows."""
+    """Attach `contact_sheet.jpg`, and an interval that says what each of its tiles shows.
+
+    The sheet has a row of `columns` tiles for each camera. `tile_px` is a tile's longer side.
+    """
     if columns < 1 or tile_px < 1:
         raise UsageError("a contact sheet needs columns and tile_px of 1 or more")
     if not episode.cameras:

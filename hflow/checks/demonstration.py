@@ -110,6 +110,8 @@ def demonstration(
 
     It reads the state, or the action where there is none. `deltas` says whether such an action
     holds deltas or velocities, if its name does not. `grippers` are patterns for joints' names.
+
+    `topics` and `roles` are as for `joint_health`.
     """
     if isinstance(grippers, str):
         raise UsageError('grippers takes a list of patterns: ["hand_*"]')

@@ -38,7 +38,11 @@ def motion_lag(
     least_confidence: float = 0.2,
     roles: NamedRoles | None = None,
 ) -> Evidence:
-    """Measure how long each camera's pictures trail the joints. A lead is negative."""
+    """Measure how long each camera's pictures trail the joints. A lead is negative.
+
+    It searches up to `longest_lag_s` each way. A lag whose confidence is below `least_confidence`
+    is not measurable. `topics` and `roles` are as for `joint_health`.
+    """
     if not episode.cameras:
         return Evidence.not_measurable(NO_CAMERA)
     joints = robot_joints(episode, Roles(episode, roles), topics)

@@ -40,11 +40,12 @@ def segments(
     full_turn: float | None = None,
     roles: NamedRoles | None = None,
 ) -> Evidence:
-    """Intervals called `segment` that cover the episode, each with what ends it.
+    """Divide the episode into intervals called `segment`, each of which says what ends it.
 
     A segment ends when a gripper has opened or closed, or in the middle of a pause of `pause_s`.
-    None is shorter than `shortest_s`, and a gripper's event goes before a pause that is too near.
-    `grippers` are patterns for joints' names, where those do not say "gripper" or "hand".
+    None is shorter than `shortest_s`, and a gripper's event wins over a pause that is too near.
+    `grippers` are patterns for joints' names, where those do not say "gripper" or "hand". `topics`,
+    `full_turn` and `roles` are as for `joint_health`.
     """
     if min(pause_s, shortest_s) <= 0 or isinstance(grippers, str):
         raise UsageError('pause_s and shortest_s must be above 0, and grippers a list: ["hand_*"]')

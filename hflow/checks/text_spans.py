@@ -9,7 +9,9 @@ from hflow.steps import Evidence, step
 
 @step("label", version=1)
 def text_spans(episode: Episode, *, topic: str = "/subtask", name: str = "subtask") -> Evidence:
-    """An interval for each stretch in which a `std_msgs/String` topic says the same thing.
+    """Make an interval called `name` for each stretch in which a text `topic` says one thing.
+
+    The topic holds `std_msgs/String` messages.
 
     Words stand until the next message, and empty text ends them. Where importers found words that
     never change, they made a field of them, which gives one interval for the whole episode.

@@ -31,6 +31,11 @@ MCAP_ENDINGS = (".mcap", ".mcap.zstd", ".mcap.zst")
 
 @dataclass(frozen=True)
 class Schema:
+    """An MCAP schema: the `name` of a message type, and its definition as `data`.
+
+    `encoding` is the language of that definition, such as "ros2msg".
+    """
+
     name: str = ""
     encoding: str = ""
     data: bytes = field(default=b"", repr=False)
@@ -41,6 +46,12 @@ NO_SCHEMA = Schema()
 
 @dataclass(frozen=True)
 class Channel:
+    """An MCAP channel, which says how the messages of a `topic` are encoded.
+
+    `message_encoding` is a name such as "cdr" or "json", and `schema` describes the messages' type.
+    `metadata` is stored with the channel.
+    """
+
     topic: str
     message_encoding: str
     schema: Schema = NO_SCHEMA
@@ -49,12 +60,19 @@ class Channel:
 
 @dataclass(frozen=True)
 class MetadataRecord:
+    """An MCAP metadata record, which is a `name` with some text `values` by key."""
+
     name: str
     values: Mapping[str, str]
 
 
 @dataclass(frozen=True)
 class Attachment:
+    """A file inside a recording, with its `name`, `media_type` and `size_bytes`.
+
+    It was made at `create_time_ns` and recorded at `log_time_ns`. `read()` returns its bytes.
+    """
+
     name: str
     media_type: str
     log_time_ns: int
@@ -65,7 +83,11 @@ class Attachment:
 
 @dataclass(frozen=True)
 class Damage:
-    """Something wrong with a recording. The span is in log time, where that is known."""
+    """Something wrong with a recording.
+
+    `code` is its kind, such as "truncated", and `detail` describes it. `topic`, `start_ns` and
+    `end_ns` say where it is, if that is known.
+    """
 
     code: str
     detail: str

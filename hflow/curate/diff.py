@@ -33,6 +33,8 @@ class Side:
 
 @dataclass(frozen=True, repr=False)
 class Diff:
+    """How the manifest `after` differs from the manifest `before`."""
+
     before: str
     after: str
     episodes: pa.Table

@@ -85,35 +85,46 @@ class Description:
     clips: int
     hours: float
     splits: dict[str, dict[str, Any]]
-    """The episodes and hours of each."""
+    """The episodes and hours of each split."""
     left_out: dict[str, int]
-    """How many episodes the query selected in vain, by reason."""
+    """How many episodes the query selected but the manifest left out, by reason."""
     warnings: list[str]
     checksums: dict[str, str]
     """The SHA-256 of the manifest's own Parquet files."""
     encoders: list[str]
-    """Builds that wrote its episodes' files."""
+    """The builds of the encoders that wrote its episodes' files."""
     pipeline: dict[str, Any]
-    """Its name, steps with their versions and parameters, and gates."""
+    """The pipeline's name, its steps with their versions and parameters, and its gates."""
 
 
 @dataclass(frozen=True, repr=False)
 class Manifest(Description):
+    """One `version` of the manifest `name`, whose rows never change. See docs/manifests.md.
+
+    It was pinned at `created_at` by the release `hflow_version`, from the catalog as of `commit`.
+    `recipe` is the query and options, or the merge, that made it, and `warnings` are those given
+    then. `episodes` and `hours` give its size, and `clips` counts the rows that are clips or spans.
+    """
+
     name: str
     version: int
     _store: Store = field(compare=False)
 
     @property
     def reference(self) -> str:
+        """Its name and version as "name@version", which the methods of `Workspace` take."""
         return f"{self.name}@{self.version}"
 
     @property
     def uri(self) -> str:
-        """Of its Parquet file. The JSON is beside it."""
+        """Where its Parquet file is. Its JSON description is beside that."""
         return (self._store / self._key(ROWS)).uri
 
     def table(self, split: str | None = None) -> pa.Table:
-        """Its rows, or one split's, with `uri` added: where each episode's file is now."""
+        """Its rows, or those of one `split`, as an Arrow table.
+
+        The column `uri` is added, and says where each episode's file is now.
+        """
         rows = self._read(ROWS)
         if split is not None:
             if split not in self.splits:
@@ -124,7 +135,7 @@ class Manifest(Description):
         return rows.add_column(1, "uri", uris)
 
     def rows(self, split: str | None = None) -> Rows:
-        """Its rows, or one split's, as a sequence from which to read frames and series."""
+        """Its rows, or those of one `split`, as a sequence from which to read frames and series."""
         rows = self.table(split)
         if revoked := sorted(revoked_now(self._store, rows["episode_id"].to_pylist())):
             warnings.warn(
@@ -146,7 +157,7 @@ class Manifest(Description):
         on_progress: "OnProgress | None" = None,
         **changes: Any,
     ) -> "Dataset":
-        """Its frames, or one split's, as samples to train on. They equal those of a LeRobot export.
+        """Its frames, or those of one `split`, as training samples like a LeRobot export's.
 
             dataset = manifest.dataset("train", action_steps=50, size=(224, 224))
             for sample in dataset.shuffled(seed=0):
@@ -154,8 +165,8 @@ class Manifest(Description):
 
         With `action_steps`, a sample has that many actions from its own on. With
         `observation_steps`, it has that many pictures and states up to its own.
-        `features` takes the place of those that it was pinned with, and any key of `Features`
-        can be given by itself, on top. `cache_gb` bounds the video that is kept from a bucket.
+        `features` takes the place of those that it was pinned with, and `changes` are keys of
+        `Features` that go on top. `cache_gb` bounds the video that is kept from a bucket.
         `redaction` hides what it would hide in an export.
         The first use reads every episode once, and reports that to `on_progress`.
         """

@@ -31,6 +31,11 @@ NOT_COMPARED = (
 
 @dataclass(frozen=True, repr=False)
 class Rebuild:
+    """What `Workspace.rebuild` found when it followed the recipe of `manifest` as of `commit`.
+
+    `restored` lists the lost files that were made again, and `problems` what could not be mended.
+    """
+
     manifest: str
     commit: int
     difference: Diff | str | None
@@ -43,6 +48,7 @@ class Rebuild:
 
     @property
     def succeeded(self) -> bool:
+        """Whether the recipe gave the same rows, and no problem remains."""
         return self.difference is None and not self.problems
 
     def __repr__(self) -> str:

@@ -20,6 +20,8 @@ SERIES, SUBTASKS = "hflow_series", "hflow_subtasks"
 
 
 class Subtask(NamedTuple):
+    """The `text` that says what the robot does from `start_ns` up to `end_ns`."""
+
     start_ns: int
     end_ns: int
     text: str
@@ -27,7 +29,11 @@ class Subtask(NamedTuple):
 
 @dataclass(frozen=True)
 class Row:
-    """A whole episode, or one clip or span of it."""
+    """One row of a manifest: the whole episode `episode_id`, or one clip or span of it.
+
+    It runs from `start_ns` to `end_ns`, lasts `duration_s`, and belongs to `split` if the manifest
+    has splits. `uri` is the episode's canonical file.
+    """
 
     episode_id: str
     clip: int | None
@@ -38,13 +44,13 @@ class Row:
     duration_s: float
     uri: str
     metadata: dict[str, str]
-    """As of the manifest's commit."""
+    """The episode's metadata as of the manifest's commit."""
     columns: dict[str, Any] = field(repr=False)
-    """All of them, with the query's own."""
+    """All of the row's columns, including those that the query selected."""
 
     @property
     def subtasks(self) -> list[Subtask]:
-        """Those that `curate --subtasks` pinned and that touch the row, in order of their start."""
+        """The subtasks that were pinned with the manifest and touch the row, in order of start."""
         return [Subtask(**each) for each in self.columns.get(SUBTASKS) or ()]
 
     def open(
@@ -54,10 +60,10 @@ class Row:
         *,
         topics: Collection[str] | None = None,
     ) -> "Episode":
-        """Fetch a window, in seconds from the row's start, of some topics or all.
+        """Open the window from `start_s` to `end_s` after the row's start, as an episode.
 
-        It ends no later than the row does, and has the derived series that the manifest pinned.
-        Use it in a `with` block.
+        Only the `topics` named are fetched, by default all. The window ends no later than the row
+        does, and has the derived series that the manifest pinned. Use it in a `with` block.
         """
         from hflow.episode.stream import WHOLE, Span
 
@@ -113,12 +119,13 @@ def topics_of(row: Row) -> dict[str, bool]:
 
 
 class Rows(Sequence[Row]):
-    """They stay in Arrow until asked for, so a million are cheap to hand to a worker."""
+    """A manifest's rows as a sequence. They stay in Arrow until read, so a million are cheap."""
 
     def __init__(self, table: pa.Table) -> None:
         self._table = table
 
     def __len__(self) -> int:
+        """The number of rows."""
         return len(self._table)
 
     @overload
@@ -128,11 +135,13 @@ class Rows(Sequence[Row]):
     def __getitem__(self, at: slice) -> "Rows": ...
 
     def __getitem__(self, at: int | slice) -> "Row | Rows":
+        """The row at the index `at`, or the rows of a slice."""
         if isinstance(at, slice):
             return Rows(self._table.take(pa.array(range(len(self))[at], pa.int64())))
         return next(iter(Rows(self._table.slice(range(len(self))[at], 1))))
 
     def __iter__(self) -> Iterator[Row]:
+        """Iterate over the rows in order."""
         names = [each.name for each in fields(Row) if each.name != "columns"]
         for batch in self._table.to_batches(1024):
             for columns in batch.to_pylist(maps_as_pydicts="strict"):

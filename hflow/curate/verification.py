@@ -27,21 +27,23 @@ RESTORE_SERIES = (
 
 @dataclass(frozen=True, repr=False)
 class Verification:
-    """Of a manifest or of a delivery."""
+    """The result of verifying a manifest or a delivery, with any `problems`."""
 
     subject: str
-    """Such as "Manifest picks@2"."""
+    """What was verified, such as "Manifest picks@2"."""
     files: int
-    """Those that it lists. None are checked while the list itself is in doubt."""
+    """How many files it lists. None are checked while the list itself is in doubt."""
     size_bytes: int
+    """The total size of those files."""
     problems: list[Problem]
     checksums_sha256: str | None = None
-    """Of a delivery's list. If it is the one that the vendor states, so is everything else."""
+    """The hash of a delivery's list of checksums, to compare with the one the vendor states."""
     revoked: list[str] = field(default_factory=list)
     """A manifest's revoked episodes. Their files may have been removed, and are not checked."""
 
     @property
     def succeeded(self) -> bool:
+        """Whether no problem was found."""
         return not self.problems
 
     def __repr__(self) -> str:

@@ -78,6 +78,8 @@ class Dataset:
     """A sequence of samples, each a dict of NumPy values and text. `Manifest.dataset` makes one.
 
     It can be pickled, and PyTorch's `DataLoader` takes it as it is.
+
+    `features` and `redaction` are those that it was made with, and `fps` is its rate.
     """
 
     def __init__(
@@ -93,7 +95,7 @@ class Dataset:
         self.features, self.redaction = _features, Redaction()
         self.fps = head.fps
         self.names = {vector_key(name): list(columns) for name, columns in head.vectors.items()}
-        """Of each vector's columns, by its key."""
+        """The names of each vector's columns, by the vector's key."""
         self.warnings = list(head.warnings)
         """What an export of the manifest would warn of."""
         ranges = [(first, end) for name, first, end in head.splits if _split in (None, name)]
@@ -105,9 +107,11 @@ class Dataset:
             raise UsageError(f"every sample may have the key {key!r}. Give that extra another name")
 
     def __len__(self) -> int:
+        """The number of samples."""
         return len(self._rows)
 
     def __getitem__(self, index: int) -> Sample:
+        """The sample at `index`. For a whole epoch, `shuffled` is much faster."""
         return self._only_sample(self._fetch_one(index))
 
     def __getitems__(self, indexes: Sequence[int]) -> list[Sample]:
@@ -118,7 +122,7 @@ class Dataset:
             return list(map(self._only_sample, threads.map(self._fetch_one, indexes)))
 
     def __iter__(self) -> Iterator[Sample]:
-        """In order, and with each frame decoded once."""
+        """Iterate over the samples in order, decoding each frame once."""
         decoders = self._new_decoders()
         for start, length in zip(*self._blocks(), strict=True):
             yield from self._samples(self._fetch(start, length), decoders)
@@ -143,14 +147,15 @@ class Dataset:
         start: int = 0,
         batch_size: int | None = None,
     ) -> Stream:
-        """Every sample once, in an order that decodes each frame once.
+        """Stream every sample once, in a shuffled order that decodes each frame once.
 
-        The order follows from `seed` and `epoch`. It takes a sample from each of `mixing` stretches
-        of video in turn; by default as many as take about 400 MB, from 32 to 512.
-        Of `ranks` processes, `rank` gets an even share, which a `DataLoader`'s workers divide.
-        Both default to those of `torch.distributed`. `drop_last` makes the shares exactly equal.
-        `start` skips the samples that this rank has had already. Under several workers it needs
-        the `batch_size` in which they came.
+        - The order follows from `seed` and `epoch`.
+        - It takes a sample from each of `mixing` stretches of video in turn. By default they are as
+          many as take about 400 MB, from 32 to 512.
+        - Of `ranks` processes, `rank` gets an even share, which a `DataLoader`'s workers divide.
+          Both default to those of `torch.distributed`. `drop_last` makes the shares exactly equal.
+        - `start` skips the samples that this rank has had already. Under several workers it needs
+          the `batch_size` in which they came.
         """
         return Stream(
             [self],

@@ -12,7 +12,7 @@ from hflow.errors import UsageError
 
 
 class Mixture:
-    """Datasets with the same keys and shapes, each with its weight.
+    """Several datasets with the same keys and shapes, sampled in proportion to their `weights`.
 
         mixture = hflow.Mixture({ours.dataset("train"): 3, public.dataset("train"): 1})
         for sample in mixture.shuffled(seed=0): ...
@@ -39,10 +39,11 @@ class Mixture:
         """The samples that each dataset gives in an epoch."""
 
     def __len__(self) -> int:
+        """The number of samples in an epoch."""
         return sum(self.counts)
 
     def shuffled(self, **options: Any) -> Stream:
-        """It takes the options of `Dataset.shuffled`."""
+        """One epoch of the mixture in shuffled order. The `options` are `Dataset.shuffled`'s."""
         return Stream(self._datasets, self.counts, names_sources=True, **options)
 
 

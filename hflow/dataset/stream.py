@@ -27,7 +27,7 @@ FETCHES_AT_ONCE = 16
 
 
 class Stream:
-    """Iterate it, or give it to a `DataLoader`. `Dataset.shuffled` describes its options."""
+    """One epoch of shuffled samples, from `Dataset.shuffled`. Iterate it, or use a `DataLoader`."""
 
     def __init__(
         self,
@@ -65,10 +65,11 @@ class Stream:
             torch_data.IterableDataset.register(Stream)
 
     def __len__(self) -> int:
-        """What is left of this rank's share."""
+        """The number of samples in this rank's share, less those that `start` skips."""
         return self._share - self._start
 
     def __iter__(self) -> Iterator[Sample]:
+        """Iterate over this rank's samples, or over a `DataLoader` worker's part of them."""
         self._require_current_rank()
         blocks, taken = self._own_blocks()
         if not any(dataset._has_pictures for dataset in self._datasets):
@@ -88,6 +89,7 @@ class Stream:
             threads.shutdown(cancel_futures=True)
 
     def __getitem__(self, index: object) -> NoReturn:
+        """Raise `TypeError` for any `index`, since a stream can only be iterated."""
         raise TypeError(
             "a shuffled stream can only be iterated. For a DataLoader, import torch before you "
             "call shuffled(), and give it neither shuffle= nor sampler="

@@ -32,7 +32,10 @@ IF_NOT_CANONICAL = "`hflow run` makes a canonical file of any recording."
 
 
 def examine_file(path: str | os.PathLike[str]) -> Diagnosis:
-    """Check every byte of a canonical file, on disk or in a bucket, and decode all its video."""
+    """Check every byte of the canonical file at `path`, and decode all its video.
+
+    The file may be on disk or in a bucket.
+    """
     location = locate(path)
     if not location.is_file():
         raise UsageError(f"{location}: there is no such file. Give a workspace with -w.")

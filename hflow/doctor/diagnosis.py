@@ -10,7 +10,7 @@ MOST_LEFTOVERS_LISTED = 5
 
 @dataclass(frozen=True)
 class Leftover:
-    """A file that a writer abandoned. It takes up room and does no other harm."""
+    """A file at `uri` that a writer abandoned. It takes up `size_bytes` and does no other harm."""
 
     uri: str
     size_bytes: int
@@ -18,6 +18,11 @@ class Leftover:
 
 @dataclass(repr=False)
 class Diagnosis:
+    """What a doctor found in its `subject`, a file or a workspace.
+
+    `problems` need mending, while `leftovers` only take up room.
+    """
+
     subject: str
     problems: list[Problem]
     leftovers: list[Leftover] = field(default_factory=list)
@@ -26,10 +31,11 @@ class Diagnosis:
     revoked_kept: list[str] = field(default_factory=list)
     """The files of revoked episodes that the workspace still has. They are not examined."""
     revoked_removed: list[str] = field(default_factory=list)
-    """Those that their owner has removed, which is no problem."""
+    """The files of revoked episodes that their owner has removed, which is no problem."""
 
     @property
     def succeeded(self) -> bool:
+        """Whether no problem was found."""
         return not self.problems
 
     def __repr__(self) -> str:

@@ -48,7 +48,12 @@ REMEDIES = {
 
 
 class Episode:
-    """A source recording or a canonical file. Times are integer nanoseconds of log time."""
+    """One recording, which is either a source or a canonical file.
+
+    A step is given one. Elsewhere, use `Episode.open` or `Workspace.episode`, and do not pass a
+    `file` yourself. Times are integer nanoseconds of log time. Edits such as `trim` and `crop`
+    return a new episode and change no file. See docs/steps.md.
+    """
 
     def __init__(self, file: McapFile) -> None:
         self._file, self._is_lent = file, False
@@ -58,7 +63,7 @@ class Episode:
 
     @classmethod
     def open(cls, path: str | os.PathLike[str], *, salvage: bool = False) -> Self:
-        """Open an MCAP file, on disk or in a bucket, for use in a `with` block.
+        """Open the MCAP file at `path`, on disk or in a bucket, for use in a `with` block.
 
         A file with a sound index is read as needed, and a damaged chunk raises when it is met.
         With `salvage`, or with no index, all of it is checked now and what is sound is served.
@@ -84,6 +89,7 @@ class Episode:
 
     @property
     def uri(self) -> str:
+        """The path or URI of the episode's file."""
         return self._file.uri
 
     @property
@@ -98,6 +104,7 @@ class Episode:
 
     @property
     def attachments(self) -> tuple[Attachment, ...]:
+        """The files that are attached to the recording, such as a calibration."""
         return tuple(self._file.attachments)
 
     @property
@@ -107,6 +114,7 @@ class Episode:
 
     @property
     def topics(self) -> Mapping[str, Topic]:
+        """A description of each topic, by its name."""
         return self._topics.descriptions
 
     @property
@@ -116,6 +124,7 @@ class Episode:
 
     @property
     def start_ns(self) -> int:
+        """The log time of the first message."""
         return self._topics.extent_ns[0]
 
     @property
@@ -125,38 +134,46 @@ class Episode:
 
     @property
     def duration_s(self) -> float:
+        """The length of the episode."""
         return self._topics.extent_ns[2] / SECOND
 
     def log_times(self, topic: str) -> NDArray[np.int64]:
-        """When each message was logged, ascending. No message is read for this."""
+        """When each message of `topic` was logged, in ascending order. This reads no message."""
         return self._stream(topic).log_times
 
     def stamps(self, topic: str) -> NDArray[np.int64]:
-        """Each message's own capture time, or zero where it has none, in the order of log times."""
+        """The capture time of each message of `topic`, in order of log time. Zero means none."""
         return decoding.stamps_of(topic, self._stream(topic))
 
     def messages(
         self, topic: str, start_ns: int | None = None, end_ns: int | None = None
     ) -> Iterator[Message]:
+        """Iterate over the decoded messages of `topic`, from `start_ns` up to `end_ns`."""
         return decoding.messages_of(topic, self._stream(topic), WHOLE.within(start_ns, end_ns))
 
     def payloads(self, topic: str) -> Iterator[bytes]:
-        """Each message's bytes as recorded, in the order of log times."""
+        """Iterate over the undecoded bytes of each message of `topic`, in order of log time."""
         batches = self._stream(topic).batches()
         return itertools.chain.from_iterable(batch.payloads for batch in batches)
 
     def series(self, topic: str, field: str = "") -> Series:
-        """The numbers at a dotted path such as "pose.position", or all of a message's numbers."""
+        """Read the numbers in the messages of `topic` as a series.
+
+        `field` is a dotted path such as "pose.position". Without it, all the numbers are read.
+        """
         return decoding.series_of(topic, self._stream(topic), field)
 
     def table(self, topic: str) -> "pa.Table":
-        """An Arrow table with `log_time_ns` and a column for each field."""
+        """Read `topic` as an Arrow table, with `log_time_ns` and a column for each field."""
         return decoding.table_of(topic, self._stream(topic))
 
     def frames(
         self, topic: str, start_ns: int | None = None, end_ns: int | None = None
     ) -> Iterator[Frame]:
-        """Stream a camera's or depth topic's frames. A corrupt one is skipped with a warning."""
+        """Iterate over the frames of a camera or depth `topic`, from `start_ns` up to `end_ns`.
+
+        A corrupt frame is skipped with a warning.
+        """
         if not self._stream(topic).all_rows.size:
             return iter(())
         camera = self._camera(topic)
@@ -169,15 +186,22 @@ class Episode:
         method: Method = "nearest",
         tolerance_s: float | None = None,
     ) -> Iterator[Frame | None]:
-        """A frame for each of some ascending times, or None where none is within the tolerance."""
+        """Iterate over a frame of `topic` for each of the `times_ns`, which must ascend.
+
+        `method` is "nearest" or "previous". A time that has no frame within `tolerance_s` gives
+        None.
+        """
         return frames.frames_at(self._camera(topic), as_times(times_ns), method, tolerance_s)
 
     def signals(self, topic: str) -> Signals:
-        """A camera's per-frame signals: those stored at ingest, or else taken now by decoding."""
+        """The brightness, sharpness and other signals of each frame of the camera `topic`.
+
+        Those that ingest stored are used. If there are none, the video is decoded now.
+        """
         return self._topics.signals(topic)
 
     def tf(self, *topics: str, clock: Literal["stamp", "log"] = "stamp") -> "TfTree":
-        """The coordinate frames of /tf, /tf_static and their like, or of just these topics.
+        """Read the coordinate frames of /tf, /tf_static and their like, or of just these `topics`.
 
             episode.tf().lookup("base_link", "camera", episode.stamps(camera)).matrix
 
@@ -191,7 +215,10 @@ class Episode:
     def point_clouds(
         self, topic: str, start_ns: int | None = None, end_ns: int | None = None
     ) -> Iterator["PointCloud"]:
-        """Stream a topic's point clouds as arrays. A damaged one raises when it is met."""
+        """Iterate over the point clouds of `topic`, from `start_ns` up to `end_ns`.
+
+        A damaged cloud raises an error when it is reached.
+        """
         from hflow.episode.spatial import point_clouds
 
         return point_clouds(topic, self._stream(topic), WHOLE.within(start_ns, end_ns))
@@ -199,13 +226,19 @@ class Episode:
     def laser_scans(
         self, topic: str, start_ns: int | None = None, end_ns: int | None = None
     ) -> Iterator["LaserScan"]:
-        """Stream a topic's laser scans as arrays. A damaged one raises when it is met."""
+        """Iterate over the laser scans of `topic`, from `start_ns` up to `end_ns`.
+
+        A damaged scan raises an error when it is reached.
+        """
         from hflow.episode.spatial import laser_scans
 
         return laser_scans(topic, self._stream(topic), WHOLE.within(start_ns, end_ns))
 
     def gps(self, topic: str) -> Series:
-        """`latitude_deg`, `longitude_deg`, `altitude_m`, variances and `status`. No fix is NaN."""
+        """Read a GPS `topic` as a series, with NaN where there was no fix.
+
+        Its columns are `latitude_deg`, `longitude_deg`, `altitude_m`, the variances and `status`.
+        """
         from hflow.episode.spatial import gps_series
 
         return gps_series(topic, self._stream(topic))
@@ -217,7 +250,10 @@ class Episode:
     def mp4(self, topic: str, path: str | os.PathLike[str]) -> Path: ...
 
     def mp4(self, topic: str, path: str | os.PathLike[str] | None = None) -> bytes | Path:
-        """A camera as MP4, in a file or as bytes. H.264 that fits is not encoded again."""
+        """Write the camera `topic` as MP4 to `path`, or return the bytes if there is no path.
+
+        H.264 that needs no change is copied, and not encoded again.
+        """
         if path is None:  # putting the index first takes a file with a name
             with tempfile.TemporaryDirectory(prefix="hflow-") as scratch:
                 return self.mp4(topic, Path(scratch, "camera.mp4")).read_bytes()
@@ -226,13 +262,16 @@ class Episode:
         return Path(path)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
-        """Write it, with its edits, as a new canonical MCAP file. A window gives just its span."""
+        """Write the episode, with its edits, to `path` as a new canonical MCAP file.
+
+        A window of a manifest's row writes only its own span.
+        """
         from hflow.episode.canonical import save
 
         return save(self, Path(path))
 
     def play(self, *cameras: str) -> display.Player:
-        """Some cameras or all of them as videos, which a notebook shows in the cell's output."""
+        """Show some `cameras`, or all of them, as videos in a notebook cell's output."""
         return display.Player(self.uri, {each: self.mp4(each) for each in cameras or self.cameras})
 
     def trim(
@@ -252,41 +291,63 @@ class Episode:
         return trimmed.set_metadata(**fields) if fields else trimmed
 
     def drop(self, *topics: str) -> Self:
-        """Without these topics, which may be patterns such as "/debug/*" and need not exist."""
+        """Return the episode without these `topics`.
+
+        They may be patterns such as "/debug/*", and need not exist.
+        """
         return self._with_streams(edits.drop(self._topics, topics))
 
     def keep(self, *topics: str) -> Self:
-        """With only these topics, which may be patterns and need not exist."""
+        """Return the episode with only these `topics`, which may be patterns and need not exist."""
         return self._with_streams(edits.keep(self._topics, topics))
 
     def rename(self, names: Mapping[str, str]) -> Self:
-        """With topics renamed from key to value. Those that do not exist are passed over."""
+        """Return the episode with topics renamed.
+
+        `names` maps old names to new ones. An old name that does not exist is ignored.
+        """
         return self._with_streams(edits.rename(self._topics, names))
 
     def resize(
         self, width: int | None = None, height: int | None = None, *, camera: str | None = None
     ) -> Self:
-        """Scale one camera or all of them. With one side given, the other keeps the shape."""
+        """Return the episode with one `camera`, or all of them, scaled to `width` and `height`.
+
+        If only one side is given, the other follows from the aspect ratio.
+        """
         return self._with_streams(edits.resize(self._topics, width, height, camera))
 
     def crop(
         self, left: int, top: int, width: int, height: int, *, camera: str | None = None
     ) -> Self:
-        """Keep a rectangle of one camera or all of them, in pixels."""
+        """Return the episode with one `camera`, or all of them, cut down to a rectangle.
+
+        `left`, `top`, `width` and `height` are in pixels.
+        """
         return self._with_streams(edits.crop(self._topics, left, top, width, height, camera))
 
     def map_frames(
         self, function: Callable[[Frame], NDArray[Any]], *, camera: str | None = None
     ) -> Self:
-        """Replace each frame by the RGB array that `function` returns. It may edit in place."""
+        """Return the episode with each frame replaced by the RGB array that `function` returns.
+
+        This applies to one `camera` or to all of them. The function may edit the array in place.
+        """
         return self._with_streams(edits.edit_pictures(self._topics, MapFrames(function), camera))
 
     def add_series(self, topic: str, times_ns: ArrayLike, columns: Mapping[str, ArrayLike]) -> Self:
-        """With a new topic of named numbers, which reads back as `series(topic, "value")`."""
+        """Return the episode with a new `topic` of numbers.
+
+        `columns` maps each name to a number for each of the `times_ns`. They read back as
+        `series(topic, "value")`.
+        """
         return self._with_streams(edits.add_series(self._topics, topic, times_ns, columns))
 
     def lossless(self, *topics: str) -> Self:
-        """Keep these image topics as they are instead of making video of them: masks, say."""
+        """Return the episode with these image `topics` kept exact, and not encoded as video.
+
+        Use it for pictures such as segmentation masks.
+        """
         return self._with_streams(edits.lossless(self._topics, topics))
 
     def as_camera(
@@ -298,7 +359,7 @@ class Episode:
         width: int | str | None = None,
         height: int | str | None = None,
     ) -> Self:
-        """Treat a custom message as a camera whose image is in the field `data`.
+        """Treat a `topic` of custom messages as a camera whose image is in the field `data`.
 
         JPEG, PNG, H.264 and H.265 are recognised. Other video needs its `format`, and raw pixels
         need that ("bgr8", say) with a `width` and `height`, as numbers or as names of fields.
@@ -310,18 +371,19 @@ class Episode:
         return mapped
 
     def set_metadata(self, **fields: object) -> Self:
-        """With these fields set. None removes a field."""
+        """Return the episode with these metadata `fields` set. None removes a field."""
         edited, named = copy.copy(self), set(map(field_name, fields))
         kept = {name: value for name, value in self._metadata.items() if name not in named}
         edited._metadata = kept | as_fields(fields)
         return edited
 
     def close(self) -> None:
-        """Close the file, which edited copies share. That of a step stays open for the next."""
+        """Close the file, which edited copies share. This does nothing to a step's episode."""
         if not self._is_lent:
             self._file.close()
 
     def __enter__(self) -> Self:
+        """Use the episode in a `with` block, which closes it."""
         return self
 
     def __exit__(self, *_: object) -> None:

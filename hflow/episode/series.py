@@ -16,7 +16,10 @@ TOLERANCE_PERIODS = {"nearest": 1.0, "previous": 1.5, "linear": 1.5}
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    """Samples in rows, with a named column for each number."""
+    """A topic's numbers over time.
+
+    `values` has a row for each of the `times_ns`, and a column for each of the `names`.
+    """
 
     times_ns: Times = field(repr=False)
     names: tuple[str, ...]
@@ -25,12 +28,15 @@ class Series:
     """False where a message lacked the number. A NaN that is present was recorded as NaN."""
 
     def __len__(self) -> int:
+        """The number of samples."""
         return len(self.times_ns)
 
     def __contains__(self, name: object) -> bool:
+        """Whether there is a column called `name`."""
         return name in self.names
 
     def __getitem__(self, name: str) -> NDArray[np.float64]:
+        """The column called `name`."""
         if name not in self.names:
             raise NotFoundError(f"the series has no {name!r}; it has {', '.join(self.names)}")
         return self.values[:, self.names.index(name)]
@@ -41,10 +47,10 @@ class Series:
     def at(
         self, times_ns: ArrayLike, method: Method = "nearest", tolerance_s: float | None = None
     ) -> "Series":
-        """The series at other times. Where no sample is within the tolerance, a gap stays a gap.
+        """Resample the series at `times_ns`. A time with no sample within `tolerance_s` is NaN.
 
-        Each column is aligned on the samples that have it. "linear" needs the samples on both
-        sides to be within the tolerance, which by default follows the column's own period.
+        Each column is aligned on the samples that have it. The `method` "linear" needs the samples
+        on both sides to be within the tolerance, which by default follows the column's own period.
         """
         wanted = as_times(times_ns)
         values = np.full((len(wanted), len(self.names)), np.nan)

@@ -23,14 +23,19 @@ RESULTS_AHEAD_PER_WORKER = 4
 
 @dataclass(repr=False)
 class ExportReport:
+    """What an export wrote to `folder` in some `format`, with its total `size_bytes`.
+
+    `notes` say what was chosen or done, and `warnings` say what to check.
+    """
+
     manifest: str
-    """As name@version."""
+    """The manifest, as name@version."""
     format: str
     folder: Path
     episodes: int = 0
-    """A clip counts as one."""
+    """How many episodes were written. A clip counts as one."""
     frames: int = 0
-    """Zero where the format keeps each stream at its own rate."""
+    """How many frames were written. Zero where the format keeps each stream at its own rate."""
     size_bytes: int = 0
     worst_alignment_ms: float | None = None
     """The furthest that any sample is from the time of its frame."""
@@ -51,11 +56,14 @@ class ExportReport:
 
 @dataclass
 class ExportJob:
-    """What an exporter is given."""
+    """What an exporter is given: the `manifest` to write, and the `report` to add to."""
 
     manifest: Manifest
     folder: Path
-    """Hidden until the exporter has returned. It may hold a redaction's or an increment's notes."""
+    """Where to write. It is hidden until the exporter has returned.
+
+    It may already hold the notes of a redaction or an increment.
+    """
     report: ExportReport
     pseudonyms: Pseudonyms
     """Any metadata that is written must go through this, or people's names leave with it."""
@@ -72,11 +80,14 @@ class ExportJob:
     def each(
         self, stage: str, work: Callable[[Item], Result], items: Sequence[Item]
     ) -> Iterator[Result]:
-        """`work` of each item, in order. It runs on threads, as codecs let go of Python's lock."""
+        """Call `work` on each of the `items` on several threads, and yield the results in order.
+
+        Progress is reported under the name `stage`.
+        """
         return each_in_order(stage, work, items, self._threads, self._ahead, self._on_progress)
 
     def checkpoint(self) -> None:
-        """Long work calls this now and then, so that an interrupt or an error ends it."""
+        """Raise if the export has been interrupted or has failed. Call it during long work."""
         if self._is_over.is_set():
             raise CancelledError
 

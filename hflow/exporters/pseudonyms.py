@@ -45,7 +45,10 @@ SECRET_BYTES = 32
 
 
 class Pseudonyms:
-    """With no secret, names are kept, except the `withheld` ones of people who revoked consent."""
+    """Replaces the names of people and machines in what an export writes.
+
+    With no secret, names are kept, except the `withheld` ones of people who revoked consent.
+    """
 
     def __init__(
         self,
@@ -69,10 +72,11 @@ class Pseudonyms:
 
     @property
     def keeps_names(self) -> bool:
+        """Whether the export was asked to keep names."""
         return self._secret is None
 
     def of(self, name: str) -> str:
-        """The same for every spelling of a name, in every export of one workspace."""
+        """The pseudonym of `name`, the same for every spelling and every export of a workspace."""
         is_nobody = not name.strip() or name.strip().lower() in NOBODY
         if self._secret is None and folded(name) in self._withheld:
             return WITHHELD
@@ -83,19 +87,22 @@ class Pseudonyms:
         return PREFIX + digest.hex()[:DIGITS]
 
     def text(self, text: str) -> str:
-        """Free text, a path or a URI."""
+        """Return free `text`, a path or a URI with names replaced."""
         return text if self._changes_nothing else self._replaced(text)
 
     def topic(self, topic: str) -> str:
-        """Here /home/pose is no one's folder, and /left/hand has no surname in it."""
+        """Return a `topic` with names replaced. Everyday words, as in /home/pose, are kept."""
         return self._substitute(topic, but=EVERYDAY)
 
     def is_a_name(self, field: str) -> bool:
-        """Whether a field holds a person or a machine, so that all of its value is replaced."""
+        """Whether a `field` holds a person or a machine, so that all of its value is replaced."""
         return is_personal(field, self._further) or is_machine(field)
 
     def sql(self, sql: str) -> str:
-        """A query or a gate. Its comments are dropped, as they may name anyone."""
+        """Return the `sql` of a query or a gate with names replaced.
+
+        Unless names are kept, its comments are dropped, as they may name anyone.
+        """
         if self._changes_nothing:
             return sql
         compared = people_named_in(sql, self._further)
@@ -109,11 +116,14 @@ class Pseudonyms:
         return self.text(SQL_TEXT_OR_COMMENT.sub(replace, sql))
 
     def fields(self, fields: Mapping[str, str]) -> dict[str, str]:
-        """An episode's metadata."""
+        """Return an episode's metadata `fields` with names replaced."""
         return dict(self.value(fields))
 
     def value(self, value: Any, field: str = "") -> Any:
-        """Anything that JSON could hold, keys included. `field` is the name that it goes by."""
+        """Return any `value` that JSON could hold with names replaced, in its keys too.
+
+        `field` is the name of the field that holds it.
+        """
         if isinstance(value, Mapping):
             return {self.value(k): self.value(v, str(k)) for k, v in value.items()}
         if isinstance(value, list | tuple):
@@ -131,7 +141,7 @@ class Pseudonyms:
         return text
 
     def table(self, table: pa.Table) -> pa.Table:
-        """Its columns' names, and their text at any depth."""
+        """Return a `table` with names replaced in its column names and in all of its text."""
         if self._changes_nothing:
             return table
         columns = [

@@ -1,4 +1,4 @@
-"""All that a plug-in needs to add a format. The built-in formats are the modules beside this one.
+"""All that a plug-in needs to add a format. See docs/plugins.md.
 
 An `Importer` lists the `Part`s of a `Source`, and converts each with an `EpisodeWriter`.
 An `Exporter` carries out an `ExportJob`. Names are imported on first use.

@@ -40,18 +40,22 @@ DATASET_CARD = "README.md"
 
 @dataclass(repr=False)
 class UploadReport:
-    """After a dry run, it says what would have been done."""
+    """What `upload` did to the repository at `url`, or after a `dry_run` what it would do.
+
+    `sent` and `deleted` are paths in the repository, and `unchanged` counts the files that needed
+    no upload. `notes` say what else was done, and `warnings` say what to check.
+    """
 
     url: str
     dry_run: bool
     sent: list[str] = field(default_factory=list)
     deleted: list[str] = field(default_factory=list)
-    """Paths in the repository."""
+    """The paths that `prune` removed from the repository."""
     unchanged: int = 0
     size_bytes: int = 0
-    """Of the files that were sent."""
+    """The total size of the files that were sent."""
     commit: str | None = None
-    """The repository's latest."""
+    """The repository's latest commit."""
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 

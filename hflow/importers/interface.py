@@ -26,36 +26,43 @@ class Source(ABC):
     """
 
     name: str
-    """Of the file. Empty for a folder."""
+    """The name of the file. It is empty for a folder."""
     folder_name: str
+    """The name of the dataset's folder, or of the folder that holds the file."""
 
     @abstractmethod
-    def has(self, name: str) -> bool: ...
+    def has(self, name: str) -> bool:
+        """Whether the file `name` exists."""
 
     @abstractmethod
     def size(self, name: str) -> int:
-        """In bytes. Zero for a file that is missing."""
+        """The size of the file `name` in bytes, or zero if it is missing."""
 
     @abstractmethod
     def names(self, folder: str = "") -> list[str]:
-        """What a folder holds, sorted. For listing episodes, not for converting one."""
+        """List what `folder` holds, sorted. Use it to list episodes, not to convert one."""
 
     @abstractmethod
     def files(self, folder: str) -> list[str]:
-        """Every file under a folder, sorted. For listing episodes, not for converting one."""
+        """List every file under `folder`, sorted. Use it to list episodes, not to convert one."""
 
     @abstractmethod
     def open(self, name: str) -> IO[bytes]:
-        """A file that can seek. From a bucket, only what is read is fetched."""
+        """Open the file `name` to read and seek. From a bucket, only what is read is fetched."""
 
     @abstractmethod
     def on_disk(self, name: str) -> AbstractContextManager[Path]:
-        """For a library that takes only a path. From a bucket, the whole file is fetched."""
+        """Give the file `name` as a local path in a `with` block, for a library that needs one.
+
+        From a bucket, the whole file is fetched.
+        """
 
     @abstractmethod
-    def read(self, name: str) -> bytes: ...
+    def read(self, name: str) -> bytes:
+        """Read all the bytes of the file `name`."""
 
     def text(self, name: str) -> str:
+        """Read the file `name` as text."""
         return decode_text(self.read(name))
 
 
@@ -66,9 +73,9 @@ class Part:
     name: str
     """Tells it from the source's other episodes, and is part of its id. Empty if it is alone."""
     files: tuple[str, ...]
-    """Those that hold its data, whose bytes make its id. One that is missing is named as well."""
+    """The files that hold its data, whose bytes make its id. Name a missing file too."""
     context: tuple[str, ...] = ()
-    """Those that describe it, such as a table of trials. Editing or adding one keeps its id."""
+    """The files that describe it, such as a table of trials. Changing them keeps its id."""
     metadata: Mapping[str, str] = field(default_factory=dict)
     """What the context says of it. The catalog treats this as it does a sidecar."""
     details: Mapping[str, Any] = field(default_factory=dict)
@@ -105,11 +112,11 @@ class Importer(ABC):
     markers: ClassVar[tuple[str, ...]] = ()
     """The paths that a folder must all hold to be one of its datasets. A folder's ends in "/"."""
     priority: ClassVar[int] = 0
-    """Of the formats that fit a name, the highest is asked first; then ours, and then by name."""
+    """Of the formats that fit a name, the highest is asked first. Built-in ones win a tie."""
     active_suffix: ClassVar[str] = ""
     """What its recorder adds to a file's ending until the file is finished."""
     companion_endings: ClassVar[tuple[str, ...]] = ()
-    """Of the files, such as videos, that belong to a recording and start with its name."""
+    """The endings of files, such as videos, that belong to a recording and start with its name."""
     context_files: ClassVar[tuple[str, ...]] = ()
     """The names, such as "../trials.csv", whose change makes a watch take a recording again."""
     may_be_preview: ClassVar[bool] = False
@@ -132,24 +139,31 @@ class Importer(ABC):
             raise TypeError(f"{cls.__name__} needs a whole priority, and text as active_suffix")
 
     def pieces(self, source: Source, beside: Iterable[str]) -> list[str]:
-        """The files, in order, that a recording is split over. It goes by the first of them."""
+        """List in order the files that the recording `source` is split over.
+
+        `beside` has the names of the files next to it. The recording is known by its first file.
+        """
         return [source.name]
 
     def companion_folders(self, source: Source) -> list[str]:
-        """The folders outside a dataset, such as "../videos", whose videos belong to it."""
+        """The folders outside the dataset `source`, such as "../videos", that hold its videos."""
         return []
 
     def recognises(self, source: Source) -> bool:
-        """Whether a source that is named like this format is in it."""
+        """Whether a `source` whose name fits this format really is in it."""
         return True
 
     def episodes(self, source: Source, warn: Warn) -> Iterable[Part]:
-        """Reads as little as it can, and calls `warn` for a malformed entry that it passes over.
+        """List the episodes of `source`, reading as little as possible.
 
-        Unless this is overridden, the file or the whole folder is one episode.
+        Call `warn` for a malformed entry that is skipped. Unless this is overridden, the file or
+        the whole folder is one episode.
         """
         return [Part("", (source.name,) if source.name else tuple(source.files("")))]
 
     @abstractmethod
     def convert(self, source: Source, part: Part, out: "EpisodeWriter") -> None:
-        """Reads only `part.files` and `part.context`. The same bytes give the same output."""
+        """Write the episode `part` of `source` to `out`.
+
+        Read only `part.files` and `part.context`. The same bytes must give the same output.
+        """

@@ -57,11 +57,12 @@ def add_video(
     times: Times | None = None,
     span_s: tuple[float, float] | None = None,
 ) -> int:
-    """Write a video file as a topic, and count its frames. A missing or bad one costs the camera.
+    """Write the video file `name` of `source` to `out` as a `topic`, and return its frame count.
 
-    Frames keep their own spacing from `start_ns`, or else take the `times` of a table's rows. If it
-    cannot be told which frame is which row's, the episode is quarantined.
-    `span_s` is the episode's share of a file that holds several.
+    If the file is missing or bad, the episode goes on without that camera. Frames keep their own
+    spacing from `start_ns`, or else take the `times` of a table's rows. If it cannot be told which
+    frame belongs to which row, the episode is quarantined. `span_s` is the episode's part of a file
+    that holds several.
     """
     try:
         track = VideoTrack(source, name, span_s=span_s)

@@ -74,6 +74,8 @@ class EpisodeWriter:
 
     `times` are int64 nanoseconds, one for each row. Exports look for the topics /observation/state,
     /action and /observation/images/NAME.
+
+    `metadata`, `warnings` and `damage` collect what `describe`, `warn` and `quarantine` were given.
     """
 
     _mcap: McapWriter
@@ -85,21 +87,28 @@ class EpisodeWriter:
     damage: list[Damage] = field(default_factory=list, init=False)
 
     def describe(self, values: Mapping[Any, Any]) -> None:
-        """Add to the episode's metadata, as a sidecar with these values would."""
+        """Add `values` to the episode's metadata, as a sidecar would."""
         self.metadata |= as_fields(values)
 
     def warn(self, message: str) -> None:
-        """Say what was left out or assumed. The episode is still fit to use."""
+        """Report a `message` on what was left out or assumed. The episode is still fit to use."""
         self.warnings.append(message)
 
     def quarantine(self, code: str, detail: str, topic: str | None = None) -> None:
-        """Say that data is lost, by a code such as "truncated". What was written is kept."""
+        """Quarantine the episode because data is lost. What was written is kept.
+
+        `code` is a kind of damage such as "truncated", `detail` describes it, and `topic` says
+        where it is.
+        """
         if code not in DAMAGE_CODES:  # no gate would hold the episode back
             raise ValueError(f"{code!r} is no code of damage. {choices(code, DAMAGE_CODES)}")
         self.damage.append(Damage(code, detail, topic))
 
     def lose_camera(self, topic: str, why: object) -> None:
-        """Go on without a camera, which the field `missing_cameras` then names."""
+        """Go on without the camera `topic`, and warn of `why`.
+
+        The metadata field `missing_cameras` then names it.
+        """
         self.warn(f"the camera {topic} is left out: {why}")
         if isinstance(why, LimitError):
             self.quarantine(OVER_LIMIT, str(why), topic)
@@ -107,7 +116,10 @@ class EpisodeWriter:
         self.metadata["missing_cameras"] = f"{lost}, {topic}" if lost else topic
 
     def ticks(self, count: int, fps: float) -> Times:
-        """Times from zero for rows that have none. The episode is marked as having them."""
+        """Make up `count` times from zero at the rate `fps`, for rows that have none.
+
+        The episode's metadata then says that its timestamps are synthetic.
+        """
         if not 0 < fps < math.inf:
             raise DecodeError(f"the rate is {fps}; it must be more than zero")
         limits.require_rate(fps)
@@ -126,7 +138,11 @@ class EpisodeWriter:
         velocity: RowArray = None,
         effort: RowArray = None,
     ) -> None:
-        """As `sensor_msgs/JointState`. Unless `names` fit, the joints are "0", "1" and so on."""
+        """Write a `topic` of `sensor_msgs/JointState` messages.
+
+        `position`, `velocity` and `effort` have a row for each of the `times`. Unless `names` has
+        one name for each column, the joints are called "0", "1" and so on.
+        """
         listed = cdr.name_list(self._column_names(topic, names, position))
         nothing = np.empty((len(times), 0))
         columns = [nothing if rows is None else rows for rows in (position, velocity, effort)]
@@ -141,7 +157,11 @@ class EpisodeWriter:
     def numbers(
         self, topic: str, times: Times, values: RowArray, names: Sequence[str] | None = None
     ) -> None:
-        """Rows of any shape, flattened, as `name` and `value`. Integers stay integers."""
+        """Write a `topic` of numbers, with a row of `values` for each of the `times`.
+
+        Rows of any shape are flattened into the field `value`, and the columns' `names` go in the
+        field `name`. Integers stay integers.
+        """
         kind = values.dtype.kind
         wide = "<f8" if kind == "f" else "<u8" if values.dtype == np.uint64 else "<i8"
         listed = cdr.name_list(self._column_names(topic, names, values))
@@ -149,10 +169,11 @@ class EpisodeWriter:
         self._topic(topic, cdr.NUMBERS[wide], times, payloads, _layout(values))
 
     def texts(self, topic: str, times: Times, texts: Iterable[str]) -> None:
+        """Write a `topic` of `std_msgs/String`, with one of the `texts` for each of `times`."""
         self._topic(topic, cdr.STRING, times, map(cdr.string, texts))
 
     def images(self, topic: str, times: Times, files: Iterable[bytes]) -> None:
-        """JPEG, PNG and their kin, as they are."""
+        """Write a camera `topic` from encoded `files`, such as JPEGs, one for each of `times`."""
         payloads = (
             cdr.compressed_image(time, (stills.codec_of(data) or "jpeg").removeprefix("m"), data)
             for time, data in zip(map(int, times), files, strict=False)
@@ -162,9 +183,11 @@ class EpisodeWriter:
     def frames(
         self, topic: str, times: Times, arrays: Iterable[NDArray[Any]], *, inflated: bool = False
     ) -> None:
-        """Height x width (x channels): uint8 as grey or RGB, and any other type as depth.
+        """Write a camera `topic` from `arrays` of pixels, one for each of the `times`.
 
-        `inflated` says that they take far more room than in the source.
+        Each is height x width, with or without channels. uint8 is grey or RGB, and any other type
+        is depth. Set `inflated` if they take far more room than in the source, to have them
+        compressed.
         """
         payloads = map(cdr.image, map(int, times), arrays)
         self._topic(topic, cdr.IMAGE, times, payloads, compressed=inflated or not self._is_scratch)
@@ -172,12 +195,15 @@ class EpisodeWriter:
     def messages(
         self, channel: Channel, messages: Iterable[TimedPayload], *, compressed: bool = True
     ) -> None:
-        """A topic of any kind, as log times and payloads."""
+        """Write `messages` of any kind on one `channel`, each as a log time and a payload.
+
+        Turn `compressed` off for payloads that are compressed already.
+        """
         number = self.channel(channel)
         self.interleaved(((number, *each) for each in messages), number, compressed=compressed)
 
     def channel(self, channel: Channel) -> int:
-        """Its id. A channel that comes again, as in each file of a split bag, keeps the same."""
+        """Declare a `channel` and return its id. A channel that is declared again keeps its id."""
         key = channel.topic, channel.message_encoding, channel.schema, *channel.metadata.items()
         if key not in self._channels:
             self._channels[key] = self._mcap.add_channel(channel)
@@ -190,7 +216,11 @@ class EpisodeWriter:
         *,
         compressed: bool = True,
     ) -> None:
-        """Channel ids, log times and payloads. If they raise, those before are kept."""
+        """Write `messages` of several channels, each as a channel id, a log time and a payload.
+
+        Messages of one `group` share MCAP chunks, which are `compressed` unless that is turned off.
+        If the iterable raises, the messages before the error are kept.
+        """
         heads: list[tuple[int, ...]] = []
         payloads: list[bytes] = []
 

@@ -45,15 +45,16 @@ class MessageDecoder(ABC):
     """
 
     def __init__(self, schema_name: str, schema_encoding: str, schema_data: bytes) -> None:  # noqa: B027
-        """Override this to read the channel's schema, which is `"", "", b""` if it has none.
+        """Override this to read the channel's `schema_name`, `schema_encoding` and `schema_data`.
 
-        One decoder serves every channel with that schema, from any thread. If this raises, those
-        channels are kept as they are and counted as undecodable, with the error as the reason.
+        They are empty if it has no schema. One decoder serves every channel with that schema, from
+        any thread. If this raises, those channels are kept as they are and counted as undecodable,
+        with the error as the reason.
         """
 
     @abstractmethod
     def decode(self, payload: bytes) -> Any:
-        """The message as a dict of numbers, text, bytes, None, lists, NumPy arrays and dicts.
+        """Decode a `payload` as a dict of numbers, text, bytes, None, lists, arrays and dicts.
 
         Raise any exception for a damaged payload. That message is then counted as undecodable.
         """

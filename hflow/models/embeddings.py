@@ -27,7 +27,7 @@ def embedding(
     cameras: sampling.Cameras = "*",
     device: str | None = None,
 ) -> Step:
-    """A step that stores, for each camera, what an image model sees where in some frames.
+    """Make a step that stores an image model's embedding of some `frames` of the `cameras`.
 
     `model` is a name on Hugging Face, whose `revision` is a commit, or a folder: a `Path`, or text
     that starts with "/", "." or "~". A folder is hashed now unless its `revision` is given.

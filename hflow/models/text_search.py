@@ -40,7 +40,7 @@ def moments(
     cameras: sampling.Cameras = "*",
     device: str | None = None,
 ) -> Step:
-    """A step that lets `Workspace.search` find the moments of each camera by text.
+    """Make a step that lets `Workspace.search` find moments of the `cameras` by text.
 
     A moment lasts `every_s`, and a text-image model gives a vector for its first frame.
     `model`, `revision` and `device` are as for `embedding`.

@@ -24,9 +24,10 @@ ADDABLE_OPTIONS = (
 
 
 class Pipeline:
-    """Transforms run in the order given. Other steps run after the steps that they use.
+    """A set of steps and gates, under a `name`. See docs/steps.md.
 
-    The decorators return the function as it was. Their options are the fields of `Step`.
+    Transforms run in the order in which they were added, and other steps run after the steps that
+    they use. The decorators return the function unchanged. `encoding` sets how video is encoded.
     """
 
     def __init__(
@@ -62,6 +63,7 @@ class Pipeline:
 
     @property
     def steps(self) -> Mapping[str, Step]:
+        """The steps by name, including the built-in ones."""
         return dict(self._steps)
 
     @property
@@ -70,27 +72,39 @@ class Pipeline:
         return {name: gate.condition for name, gate in self._gates.items()}
 
     def transform(self, *, version: int | str, **options: Unpack[Options]) -> Callable[[F], F]:
-        """Register a function that returns the episode with lazy edits, applied at ingest."""
+        """Register a function that returns the episode with lazy edits, applied at ingest.
+
+        Raise `version` to ingest episodes again. The `options` are attributes of `Step`.
+        """
         return self._decorator("transform", version, options)
 
     def check(self, *, version: int | str, **options: Unpack[Options]) -> Callable[[F], F]:
-        """Register a function that measures quality. It runs on every readable episode."""
+        """Register a function that measures quality. It runs on every readable episode.
+
+        Raise `version` to run it again. The `options` are attributes of `Step`.
+        """
         return self._decorator("check", version, options)
 
     def label(self, *, version: int | str, **options: Unpack[Options]) -> Callable[[F], F]:
-        """Register a function that describes an episode. It runs after the checks."""
+        """Register a function that describes an episode. It runs after the checks.
+
+        Raise `version` to run it again. The `options` are attributes of `Step`.
+        """
         return self._decorator("label", version, options)
 
     def enrich(self, *, version: int | str, **options: Unpack[Options]) -> Callable[[F], F]:
-        """Register a function that makes something from an episode. It runs after the labels."""
+        """Register a function that makes something from an episode. It runs after the labels.
+
+        Raise `version` to run it again. The `options` are attributes of `Step`.
+        """
         return self._decorator("enrich", version, options)
 
     def add(self, step: Step, /, *, prefix: str = "", **settings: Any) -> None:
-        """Add a ready-made step, or change a built-in one.
+        """Add a ready-made `step`, or change a built-in one.
 
-        Settings are values for its parameters, or `critical`, `on_quarantined`, `timeout_s`,
+        The `settings` are values for its parameters, or `critical`, `on_quarantined`, `timeout_s`,
         `retries`, `queue`, `pool` and `executor_config`. A `prefix` goes before its name and its
-        measurements, to add it a second time.
+        measurements, so that one step can be added twice.
         """
         if not isinstance(step, Step):
             raise PipelineError(
@@ -112,10 +126,12 @@ class Pipeline:
         if_unmeasurable: Unmeasurable = "pending",
         meaning: str | None = None,
     ) -> None:
-        """Quarantine, for the reason `name`, each episode whose measurements fail a SQL condition.
+        """Quarantine each episode whose measurements fail a SQL `condition`.
 
-        Using a default gate's name replaces it. `meaning` says in plain words what holds for an
-        episode that passes. Reports show it, also to buyers, and changing it reruns nothing.
+        `name` is the reason for the quarantine, and a default gate's name replaces that gate.
+        `if_unmeasurable` is the verdict where a measurement could not be taken. `meaning` says in
+        plain words what holds for an episode that passes. Reports show it, also to buyers, and
+        changing it reruns nothing.
         """
         if not isinstance(meaning, str | None):
             raise PipelineError(f'gate {name}: meaning is a sentence, as in "The arm moves."')
@@ -133,7 +149,7 @@ class Pipeline:
             self._meanings[name] = " ".join(words)
 
     def remove(self, name: str) -> None:
-        """Remove a gate or a step. A built-in check takes its default gates with it."""
+        """Remove the gate or step called `name`. A built-in check takes its default gates along."""
         if name not in self._steps and name not in self._gates:
             known = [*self._steps, *self._gates]
             raise PipelineError(f"there is no step or gate {name!r}. {choices(name, known)}")

@@ -77,7 +77,7 @@ class QueuedFrame(NamedTuple):
 
 
 class CameraStream(LoggedStream):
-    """Colour or grey pictures, stored as H.264, or depth, stored exactly."""
+    """A recorder's camera. Colour and grey pictures are stored as H.264, and depth exactly."""
 
     def __init__(
         self, topic: str, rate_hz: float | None, bgr: bool, encoding: Encoding, cores: CoreSemaphore
@@ -88,7 +88,7 @@ class CameraStream(LoggedStream):
         self._worker = _CameraWorker(self._health, encoding, cores)
 
     def log(self, frame: ArrayLike | bytes, *, stamp_ns: int | None = None) -> None:
-        """An array, or the bytes of a JPEG or PNG. `stamp_ns` is of capture."""
+        """Log a `frame` as an array, or as JPEG or PNG bytes. `stamp_ns` is its capture time."""
         array, stamp = as_array(self.topic, frame), self._checked_stamp(stamp_ns)
         buffer, now_ns = self._buffer, self._health.note_log_call()
         if not buffer and self._latest and now_ns - self._latest.monotonic_ns < SAMPLE_EVERY_NS:

@@ -29,13 +29,22 @@ Code = Literal[
 
 
 class Alert(TypedDict):
+    """A recorder's alert as a dict, with a `code` such as "stalled" and a `message` in words."""
+
     topic: str | None
-    """None for the disk."""
+    """The stream that it is about. None for the disk."""
     code: Code
     message: str
 
 
 class StreamDiagnostics(TypedDict):
+    """How the recorder's stream on `topic` is doing, as a dict.
+
+    `kind` is "camera", "joints" or "values". `rate_hz` is its recent rate, and `target_hz` the
+    declared one. `logged` and `dropped` count messages since the last `start`. `silent_s` is the
+    time since the last message, and `intervals_ms` has the recent times between messages.
+    """
+
     topic: str
     kind: str
     target_hz: float | None
@@ -47,6 +56,12 @@ class StreamDiagnostics(TypedDict):
 
 
 class Diagnostics(TypedDict):
+    """How a recorder is doing, as a dict.
+
+    `recording` says whether an episode is open, and `elapsed_s` for how long. `streams` describes
+    each stream, and `alerts` lists the alerts that are up.
+    """
+
     recording: bool
     elapsed_s: float | None
     streams: list[StreamDiagnostics]

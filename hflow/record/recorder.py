@@ -26,10 +26,12 @@ S = TypeVar("S", bound=LoggedStream)
 
 
 class Recorder:
-    """Records what a control loop logs, as one MCAP file for each episode. Any thread may call it.
+    """Records what a control loop logs, as one MCAP file for each episode in `folder`.
 
-    `metadata` goes with every episode. `on_alert` is called, on a thread of the recorder's, when
-    an alert goes up. `foxglove_port` serves a live view on loopback; 0 takes a free port.
+    Any thread may call it. `metadata` goes with every episode, and `encoding` sets how video is
+    encoded. `on_alert` is called, on a thread of the recorder's, when an alert goes up.
+    `foxglove_port` serves a live view on loopback, where 0 takes a free port. See
+    docs/recording.md.
     """
 
     def __init__(
@@ -63,31 +65,46 @@ class Recorder:
         atexit.register(self.close)
 
     def camera(self, topic: str, *, rate_hz: float | None, bgr: bool = False) -> CameraStream:
-        """Declare a colour, grey or depth camera. `bgr` is for arrays in OpenCV's order."""
+        """Declare a colour, grey or depth camera on `topic`, and return the stream to log to.
+
+        `rate_hz` is the rate that you expect, and None turns the alerts about it off. `bgr` is for
+        arrays in OpenCV's order of colours.
+        """
         return self._declare(
             topic, lambda: CameraStream(topic, rate_hz, bgr, self._encoding, self._cores)
         )
 
     def joints(self, topic: str, names: Iterable[str], *, rate_hz: float | None) -> JointStream:
-        """Declare joint states, or commands if the topic says so, as "/joint_commands" does."""
+        """Declare joints with these `names` on `topic`, and return the stream to log to.
+
+        They are states, or commands if the topic says so, as "/joint_commands" does. `rate_hz` is
+        as for `camera`.
+        """
         return self._declare(topic, lambda: JointStream(topic, names, rate_hz))
 
     def values(self, topic: str, *, rate_hz: float | None = None) -> ValueStream:
-        """Declare a stream of anything else: forces, poses, rewards, events."""
+        """Declare a `topic` of anything else, such as forces, poses, rewards or events.
+
+        Returns the stream to log to. `rate_hz` is as for `camera`.
+        """
         return self._declare(topic, lambda: ValueStream(topic, rate_hz))
 
     @property
     def take(self) -> Take | None:
-        """The episode that is being recorded."""
+        """The episode that is being recorded, or None between episodes."""
         writer = self._writer
         return writer.take if writer else None
 
     @property
     def foxglove_url(self) -> str | None:
+        """The address of the live view, or None if there is none."""
         return self._view.url if self._view else None
 
     def start(self, /, task: str | None = None, **metadata: object) -> Take:
-        """Begin an episode. Its metadata, such as `instruction`, is on disk when this returns."""
+        """Begin an episode of a `task`, with further `metadata` such as `instruction`.
+
+        The metadata is on disk when this returns.
+        """
         with self._lock:
             self._require_open()
             if self._writer:
@@ -99,7 +116,7 @@ class Recorder:
             return writer.take
 
     def stop(self, /, **metadata: object) -> Take:
-        """End the episode, with more metadata such as `success`. Returns once it is on disk."""
+        """End the episode, with more `metadata` such as `success`. Returns once it is on disk."""
         closing = plain(metadata)  # what cannot be stored is refused while the take is open
         with self._lock:
             if not (writer := self._writer):
@@ -124,7 +141,7 @@ class Recorder:
         }
 
     def preview(self, topic: str) -> bytes | None:
-        """A camera's latest frame as a JPEG, or None if there is none."""
+        """The latest frame of the camera `topic` as a JPEG, or None if there is none yet."""
         cameras = {name: s for name, s in self._streams.items() if isinstance(s, CameraStream)}
         if topic not in cameras:
             raise NotFoundError(f"there is no camera {topic!r}. {choices(topic, cameras)}")
@@ -152,6 +169,7 @@ class Recorder:
                     stream._close()
 
     def __enter__(self) -> Self:
+        """Use the recorder in a `with` block, which closes it."""
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -36,6 +36,7 @@ class LoggedStream:
                 f"{channel.topic}: rate_hz is {rate_hz!r}. Give a number above 0, or None."
             )
         self.topic = channel.topic
+        """The topic on which the stream is recorded."""
         self._channel = channel
         self._health = StreamHealth(
             channel.topic, kind, None if rate_hz is None else float(rate_hz)
@@ -82,7 +83,7 @@ class LoggedStream:
 
 
 class JointStream(LoggedStream):
-    """Joint states or commands, stored as `sensor_msgs/JointState`."""
+    """A recorder's states or commands of the joints in `names`, as `sensor_msgs/JointState`."""
 
     def __init__(self, topic: str, names: Iterable[str], rate_hz: float | None) -> None:
         super().__init__(Channel(topic, "cdr", cdr.JOINT_STATE), "joints", rate_hz)
@@ -100,7 +101,10 @@ class JointStream(LoggedStream):
         *,
         stamp_ns: int | None = None,
     ) -> None:
-        """Each has a number for every joint, in order or by name. `stamp_ns` is of capture."""
+        """Log a `position`, and optionally a `velocity` and an `effort`, for every joint.
+
+        Each is in the order of `names`, or a dict by name. `stamp_ns` is the capture time.
+        """
         columns = [self._column(values) for values in (position, velocity, effort)]
         stamp = self._checked_stamp(stamp_ns)
         self._log(
@@ -120,13 +124,13 @@ class JointStream(LoggedStream):
 
 
 class ValueStream(LoggedStream):
-    """Anything else, stored as JSON."""
+    """A recorder's stream of anything but pictures and joints, stored as JSON."""
 
     def __init__(self, topic: str, rate_hz: float | None) -> None:
         super().__init__(Channel(topic, "json", VALUES), "values", rate_hz)
 
     def log(self, value: object) -> None:
-        """A dict's keys become the message's fields. Anything else is its field `value`."""
+        """Log a `value`. A dict's keys become fields, and anything else is the field "value"."""
         payload = as_json(value, f"the value for {self.topic}")
         if not payload.startswith(b"{"):
             payload = b'{"value":%s}' % payload

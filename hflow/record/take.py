@@ -34,6 +34,7 @@ class Take:
         self.metadata: dict[str, Any] = {}
         """What the sidecar holds."""
         self.duration_s = 0.0
+        """The length of the recording, once it has stopped."""
         self.dropped: dict[str, int] = {}
         """How many messages were logged and not written, for each topic that lost any."""
         self._alerts: dict[tuple[str | None, str], Alert] = {}
@@ -45,7 +46,7 @@ class Take:
         return list(self._alerts.values())
 
     def describe(self, /, **metadata: object) -> None:
-        """Set fields of the sidecar, such as `success`, at any time. None removes a field."""
+        """Set `metadata` in the sidecar, such as `success`, at any time. None removes a field."""
         sidecar = self.path.with_name(SIDECAR)
         draft = sidecar.with_name(f".{SIDECAR}.{os.getpid()}")
         with self._lock:

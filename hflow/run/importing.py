@@ -71,6 +71,8 @@ class ImportRequest:
 
 @dataclass(repr=False)
 class ImportReport:
+    """What `import_episodes` wrote to `folder`, with its total `size_bytes` and any `errors`."""
+
     folder: Path
     episodes: dict[Path, str] = field(default_factory=dict)
     """Each file written, with the id that a run will give it."""
@@ -81,6 +83,7 @@ class ImportReport:
 
     @property
     def succeeded(self) -> bool:
+        """Whether there were no errors."""
         return not self.errors
 
     def __repr__(self) -> str:

@@ -41,7 +41,12 @@ COPIES = f"""
 
 @dataclass(frozen=True, repr=False)
 class Inspection:
-    """Each list holds dicts, and printing it gives them all in words."""
+    """What `hflow.inspect` found. Each list holds dicts, and printing it gives a summary.
+
+    `run` is the report of its run. `tasks` and `topics` count the episodes that have each.
+    `dataset_faults` has the rows of that view, and `duplicates` has the sources in each group of
+    copies.
+    """
 
     run: RunReport
     tasks: list[Row]
@@ -53,13 +58,13 @@ class Inspection:
     lowest: list[Row]
     """The `ok` episodes with the lowest quality scores, those with a reason first."""
     folder: str
-    """What all the sources are in. Printed names leave it out."""
+    """The folder that all the sources are in. Printed names leave it out."""
     _meanings: Mapping[str, str] = field(default_factory=dict)
     """Of the gates."""
 
     @property
     def succeeded(self) -> bool:
-        """Finding faults is doing the job."""
+        """Whether the inspection did its job. Finding faults does not count against that."""
         return self.run.succeeded
 
     def __repr__(self) -> str:

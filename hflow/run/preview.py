@@ -15,6 +15,11 @@ from hflow.units import format_hours, plural
 
 @dataclass
 class StatusChange:
+    """How many `episodes` and `hours` would go from the status `before` to the status `after`.
+
+    `reasons` counts the reasons for which they would then be quarantined.
+    """
+
     before: str
     after: str
     episodes: int = 0
@@ -24,6 +29,12 @@ class StatusChange:
 
 @dataclass
 class Plan:
+    """What a run of the named `pipeline` would do. Print it for a summary.
+
+    It covers some `episodes`, of which `new_episodes` are not yet catalogued. `deferred` and
+    `warnings` are as in a `RunReport`.
+    """
+
     pipeline: str
     episodes: int
     new_episodes: int

@@ -26,6 +26,8 @@ MOST_LISTED = 5
 
 @dataclass(frozen=True)
 class Failure:
+    """A `step` that failed with an `error` on the episode `episode_id`, from `source_uri`."""
+
     episode_id: str
     source_uri: str
     step: str
@@ -34,6 +36,11 @@ class Failure:
 
 @dataclass(frozen=True)
 class EpisodeStatus:
+    """An episode's `status` after a run, with the `reasons` for any quarantine.
+
+    `episode_id` and `source_uri` identify the episode.
+    """
+
     episode_id: str
     source_uri: str
     status: str
@@ -42,26 +49,34 @@ class EpisodeStatus:
 
 @dataclass
 class RunReport:
+    """What a run did, in how many `seconds`, up to the catalog's `commit`. Print it for a summary.
+
+    `statuses` counts the run's episodes by status, and `hours`, `source_bytes` and
+    `canonical_bytes` give their size. `failures` lists the steps that crashed, and `warnings` say
+    what to check.
+    """
+
     run_id: str | None
-    """None if there was nothing to do, in which case nothing was written."""
+    """The run's id. None if there was nothing to do, in which case nothing was written."""
     commit: int
     seconds: float
     processed: int
-    """Episodes on which some step ran."""
+    """How many episodes some step ran on."""
     statuses: Counter[str] = field(default_factory=Counter)
     hours: float = 0.0
     source_bytes: int = 0
     canonical_bytes: int = 0
     quarantined: dict[str, list[str]] = field(default_factory=dict)
-    """The reasons for each source."""
+    """The reasons for each quarantined episode, by its source."""
     episodes: list[EpisodeStatus] = field(default_factory=list)
-    """Those that had steps to run, or whose metadata changed."""
+    """The episodes that had steps to run, or whose metadata changed."""
     pending_elsewhere: int = 0
+    """How many episodes outside this run are `pending`."""
     failures: list[Failure] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     """Files that could not be opened, and gates that could not be judged."""
     deferred: dict[str, str] = field(default_factory=dict)
-    """Why each of these sources seems to be still in the writing."""
+    """The sources that seem to be still being written, each with the reason."""
     warnings: list[str] = field(default_factory=list)
     outdated: list[Outdated] = field(default_factory=list)
     """What an earlier release made in the whole workspace, and is still to be refreshed."""
@@ -69,7 +84,7 @@ class RunReport:
 
     @property
     def succeeded(self) -> bool:
-        """Quarantining an episode is doing the job."""
+        """Whether the run did its job. A quarantined episode does not count against that."""
         return not self.failures and not self.errors
 
     def __str__(self) -> str:

@@ -34,6 +34,7 @@ class PointCloud:
     stamp_ns: int
     """The capture time, or zero if the driver gave none."""
     frame_id: str
+    """The coordinate frame of the points."""
     shape: tuple[int, int]
     """Height and width. The height is one unless the cloud is organised like a picture."""
     fields: Mapping[str, NDArray[Any]] = field(repr=False)
@@ -57,6 +58,7 @@ class PointCloud:
         return self._origin.apply(points) if self._origin else points
 
     def __len__(self) -> int:
+        """The number of points."""
         return self.shape[0] * self.shape[1]
 
 

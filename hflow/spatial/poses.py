@@ -41,7 +41,10 @@ class Pose:
         return matrix
 
     def apply(self, points: ArrayLike) -> Floats:
-        """Points of the source frame in the target frame. Many poses take one point each."""
+        """Transform `points` from the source frame to the target frame.
+
+        A pose for many times takes one point for each time, or one point for all.
+        """
         given, own = np.asarray(points, np.float64), self.translation.shape
         if given.shape[-1:] != (3,) or (len(own) > 1 and given.shape not in (own, (3,))):
             wanted = f"one point, or {own[0]:,} x 3" if len(own) > 1 else "rows of x, y and z"

@@ -22,18 +22,20 @@ LONGEST_SWEEP_S = 3600
 
 @dataclass(frozen=True, eq=False)
 class LaserScan:
-    """One sweep. Every array has a row for each beam."""
+    """One sweep of a laser scanner. Every array has a row for each beam."""
 
     time_ns: int
     """The log time."""
     stamp_ns: int
     """The capture time of the first beam, or zero if the driver gave none."""
     frame_id: str
+    """The coordinate frame of the scan."""
     angles: Floats = field(repr=False)
     """Radians, anticlockwise from the scanner's x axis."""
     ranges: Floats = field(repr=False)
     """Metres. NaN where there was no return, or the reading is outside the scanner's limits."""
     intensities: Floats | None = field(repr=False)
+    """The strength of each return, or None if the message has none."""
     beam_stamps_ns: NDArray[np.int64] = field(repr=False)
     """When each beam was measured. All are `stamp_ns` if the message does not say."""
     _origin: Pose | None = field(default=None, repr=False)
@@ -46,6 +48,7 @@ class LaserScan:
         return self._origin.apply(points) if self._origin else points
 
     def __len__(self) -> int:
+        """The number of beams."""
         return len(self.ranges)
 
 

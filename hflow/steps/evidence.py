@@ -61,16 +61,21 @@ class Trajectory:
 
 
 class Evidence:
-    """Measurements, and what else a plain dict cannot say.
+    """What a step found: measurements, and also intervals, tags, artifacts and the like.
 
-    A measurement is a number, a boolean or text, with its unit in its name. None, NaN and
-    infinity mean that it could not be measured. A dict of values by topic measures each topic.
+    Each of the keyword `measurements` is a number, a boolean or text, with its unit in its name.
+    None, NaN and infinity mean that it could not be measured. A dict of values by topic measures
+    each topic. The methods that add evidence return the same object, so calls can be chained.
+
+    What they add is kept in `intervals`, `tags`, `artifacts`, `fingerprints`, `embeddings`,
+    `moment_embeddings`, `boxes`, `series` and `trajectory`. See docs/steps.md.
     """
 
     def __init__(self, /, *, verdict: bool | None = None, **measurements: object) -> None:
         self.verdict = verdict
         """Whether the episode passes, for a check that judges by itself."""
         self.why_not: str | None = None
+        """Why the step could measure nothing, if it returned `not_measurable`."""
         self.measurements: dict[tuple[str, str | None], Measurement] = {}
         self.intervals: list[Interval] = []
         self.tags: list[str] = []
@@ -79,7 +84,7 @@ class Evidence:
         self.embeddings: dict[tuple[str, str | None], NDArray[np.float32]] = {}
         self.moment_embeddings: list[MomentEmbedding] = []
         self.boxes: dict[str, dict[str, Boxes]] = {}
-        """By name and then by camera."""
+        """The boxes by their name, and then by camera."""
         self.series: dict[str, Series] = {}
         self.trajectory: Trajectory | None = None
         for name, value in measurements.items():
@@ -87,18 +92,25 @@ class Evidence:
 
     @classmethod
     def not_measurable(cls, because: str) -> Self:
-        """The step does not apply to this episode, or the episode lacks what it needs."""
+        """Make the evidence of a step that does not apply, or that lacks what it needs.
+
+        `because` gives the reason in words.
+        """
         evidence = cls()
         evidence.why_not = str(because)
         return evidence
 
     def measure(self, /, topic: str | None = None, **measurements: object) -> Self:
-        """Record measurements of one topic, or of the whole episode."""
+        """Record `measurements` of one `topic`, or of the whole episode."""
         for name, value in measurements.items():
             self._record(name, value, _text(topic))
         return self
 
     def cannot_measure(self, *names: str, because: str, topic: str | None = None) -> Self:
+        """Record that the measurements `names` could not be taken, for one `topic` or at all.
+
+        `because` gives the reason in words.
+        """
         for name in map(checked_name, names):
             self.measurements[name, _text(topic)] = Measurement(
                 name, _text(topic), None, str(because)
@@ -114,12 +126,16 @@ class Evidence:
         topic: str | None = None,
         detail: str | None = None,
     ) -> Self:
+        """Record that something called `name` happened from `start_ns` up to `end_ns`.
+
+        `topic` says where it happened, and `detail` describes it in words.
+        """
         span, texts = _span(f"interval {name!r}", start_ns, end_ns), (_text(topic), _text(detail))
         self.intervals.append(Interval(checked_name(name), *span, *texts))
         return self
 
     def add_boxes(self, name: str, topic: str, boxes: Iterable[Sequence[float]]) -> Self:
-        """Keep where something is in a camera's pictures, so that an export can cover it.
+        """Store `boxes` called `name` on the camera `topic`, so that an export can cover them.
 
         Each box is `(start_ns, end_ns, left, top, right, bottom)`: a half-open span of log time,
         and pixels. A seventh number may name the track that it belongs to. Call this for every
@@ -133,7 +149,7 @@ class Evidence:
     def add_series(
         self, name: str, times_ns: ArrayLike, values: ArrayLike | Mapping[str, ArrayLike]
     ) -> Self:
-        """Keep numbers for each of some log times, which then read as the topic /derived/NAME.
+        """Store numbers for each of the `times_ns`, which read back as the topic /derived/`name`.
 
         `values` is one number for each time, a row for each time, or such columns by name.
         """
@@ -150,36 +166,53 @@ class Evidence:
         return self
 
     def tag(self, *tags: str) -> Self:
+        """Add `tags` to the episode. They appear in the column `tags` of the view `episodes`."""
         self.tags = list(dict.fromkeys([*self.tags, *map(str, tags)]))
         return self
 
     def attach(self, name: str, content: Any) -> Self:
-        """Keep an artifact: a `Path`, bytes, text, an RGB array, another array, or a table."""
+        """Store `content` as an artifact called `name`.
+
+        It may be a `Path`, bytes, text, an RGB array, another array, or a table.
+        """
         self.artifacts[str(name)] = content
         return self
 
     def add_fingerprint(self, name: str, hashes: Iterable[int], topic: str | None = None) -> Self:
-        """Keep unsigned 64-bit hashes for comparing episodes across the corpus in SQL."""
+        """Store unsigned 64-bit `hashes` called `name`, for comparing episodes in SQL.
+
+        `topic` is the topic that they were taken from, if there is just one.
+        """
         listed = np.fromiter(hashes, np.uint64).tolist()
         self.fingerprints[checked_name(name), _text(topic)] = listed
         return self
 
     def add_embedding(self, name: str, vector: ArrayLike, topic: str | None = None) -> Self:
-        """Keep a vector, scaled to length 1, by which to find similar episodes and outliers."""
+        """Store a `vector` called `name`, by which to find similar episodes and outliers.
+
+        It is scaled to length 1. `topic` is the camera or other topic that it describes.
+        """
         self.embeddings[checked_name(name), _text(topic)] = _of_length_1(name, vector)
         return self
 
     def add_moment_embedding(
         self, name: str, vector: ArrayLike, topic: str, start_ns: int, end_ns: int
     ) -> Self:
-        """Keep a vector, scaled to length 1, by which a search finds this span of a camera."""
+        """Store a `vector` called `name`, by which a search finds a moment of the camera `topic`.
+
+        The moment lasts from `start_ns` up to `end_ns`. The vector is scaled to length 1.
+        """
         span = _span(f"embedding {name!r}", start_ns, end_ns)
         moment = MomentEmbedding(checked_name(name), str(topic), *span, _of_length_1(name, vector))
         self.moment_embeddings.append(moment)
         return self
 
     def add_trajectory(self, columns: Iterable[str], states: ArrayLike, moves: ArrayLike) -> Self:
-        """Keep a few states, in order, each with the move that followed, for the view `quality`."""
+        """Store samples of the robot's path, from which the view `quality` compares episodes.
+
+        `states` has a row for each sample, in order, and `moves` has the move that followed each.
+        `columns` names the columns of both.
+        """
         names, (rows, steps) = list(columns), (np.asarray(a, np.float32) for a in (states, moves))
         fits = rows.shape == steps.shape and rows.shape[1:] == (len(names),) and rows.size
         if not (fits and 2 <= len(rows) <= MOST_STATES and np.isfinite([rows, steps]).all()):
@@ -191,19 +224,24 @@ class Evidence:
         return self
 
     def __getitem__(self, name: str) -> Any:
-        """A measurement's value or None, or a dict of those if it was taken by topic."""
+        """The value of the measurement `name`, or a dict of values if it was taken by topic.
+
+        A value that could not be measured is None.
+        """
         values = {t: m.value for (known, t), m in self.measurements.items() if known == name}
         if not values and self.why_not is None:
             raise NotFoundError(f"nothing measured {name!r}. {choices(name, self.names)}")
         return values.get(None) if set(values) <= {None} else values
 
     def __contains__(self, name: object) -> bool:
+        """Whether there is a measurement called `name`."""
         return name in self.names
 
     __iter__ = None  # or Python would try 0, 1, 2 and so on as names
 
     @property
     def names(self) -> list[str]:
+        """The names of the measurements."""
         return list(dict.fromkeys(name for name, _ in self.measurements))
 
     def __repr__(self) -> str:

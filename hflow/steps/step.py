@@ -74,7 +74,11 @@ class Options(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Step:
-    """Calling a step calls its function, with its parameters, and nothing else."""
+    """A `function` of one episode, with all that a pipeline needs to run it.
+
+    `hflow.step` and a pipeline's decorators make one. Its `kind` decides when it runs. Its `name`,
+    `version` and `parameters` identify its results, so changing one of them runs it again.
+    """
 
     function: Function = field(repr=False)
     kind: Kind
@@ -83,9 +87,9 @@ class Step:
     parameters: Mapping[str, Any] = field(default_factory=dict)
     """Values for the function's parameters, in place of their defaults."""
     uses: Sequence[str] = ()
-    """Earlier steps. The `Evidence` of each comes in the parameter of its name."""
+    """The names of earlier steps. The `Evidence` of each comes in the parameter of its name."""
     setup: Mapping[str, Callable[[], Any]] = field(default_factory=dict)
-    """Called once in each worker. Each result comes in the parameter of its name."""
+    """Functions to call once in each worker. Each result comes in the parameter of its name."""
     model: str | None = None
     """The model that it runs, with its revision: part of its key, and noted on its evidence."""
     measures: Sequence[str] = ()
@@ -93,22 +97,24 @@ class Step:
     lower_is_worse: Sequence[str] = ()
     """Per-topic measurements for which the episode's worst value is the lowest."""
     critical: bool = False
-    """Its verdict is a gate."""
+    """Whether the check's verdict is a gate."""
     on_quarantined: bool = False
-    """A label or enrichment that runs on quarantined episodes too."""
+    """Whether a label or enrichment runs on quarantined episodes too."""
     timeout_s: float | None = None
+    """How long it may take on one episode. This needs a worker process."""
     retries: int = 0
+    """How many more times it is tried on an episode after it fails."""
     queue: str | None = None
     """Under Airflow, the queue whose workers run it. A transform's is that of all of ingest."""
     pool: str | None = None
     """Under Airflow, the pool that limits how many of its tasks run at once."""
     prefix: str = ""
-    """Goes before all that it names, so that one step can be added twice."""
+    """Goes before every name that the step gives, so that one step can be added twice."""
     fields: Sequence[str] = ()
     """Metadata that a transform takes from sidecars, paths and people's labels too. When one
     of them changes, that episode is ingested again."""
     executor_config: Mapping[str, Any] | None = None
-    """Under Airflow, that of its tasks, such as the pod that they run in. It is in no key."""
+    """Under Airflow, its tasks' settings, such as their pod. Changing them reruns nothing."""
 
     def __post_init__(self) -> None:
         try:
@@ -120,6 +126,10 @@ class Step:
             raise PipelineError(f"step {self.name}: {error}") from None
 
     def __call__(self, episode: Any, /, **arguments: Any) -> Any:
+        """Call the function on `episode`, with the step's parameters and any other `arguments`.
+
+        Nothing is set up or recorded, which suits a unit test.
+        """
         return self.function(episode, **{**self.parameters, **arguments})
 
     @property
@@ -204,7 +214,10 @@ def verdict_name(step_name: str) -> str:
 def step(
     kind: Kind, *, version: int | str, **options: Unpack[Options]
 ) -> Callable[[Function], Step]:
-    """Make a ready-made step, which any pipeline can `add`."""
+    """Decorate a function as a ready-made step of some `kind`, which any pipeline can `add`.
+
+    Raise `version` to run it again. The `options` are attributes of `Step`.
+    """
     for option in options:
         if option not in Options.__annotations__:
             raise PipelineError(

@@ -26,11 +26,12 @@ def make_corpus(
     joint_hz: float = 100,
     seed: int = 0,
 ) -> dict[Path, tuple[Fault, ...]]:
-    """Write `episode_000.mcap` and onwards, and return each path with the faults planted in it.
+    """Write some `episodes` to `folder`, and return each path with the faults planted in it.
 
-    Of every twenty episodes, number 1 has a frozen camera, 3 a black one, 5 is truncated and
-    7 has NaN joints, where the rig has those streams. The rest are sound. Task, operator,
-    outcome, embodiment, software version and day vary. The other arguments are `make_episode`'s.
+    The files are `episode_000.mcap` and onwards. Of every twenty episodes, number 1 has a frozen
+    camera, 3 a black one, 5 is truncated and 7 has NaN joints, where the rig has those streams. The
+    rest are sound. Task, operator, outcome, embodiment, software version and day vary.
+    `duration_s`, `cameras`, `size`, `fps`, `joint_hz` and `seed` are as for `make_episode`.
     """
     if episodes < 0:
         raise UsageError(f"episodes is {episodes}. Give the number of episodes to write.")

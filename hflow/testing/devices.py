@@ -32,6 +32,8 @@ NOISE_PATTERNS = 10_007
 
 
 class ArmReading(NamedTuple):
+    """The `position`, `velocity` and `effort` of each joint of a `SimulatedArm`."""
+
     position: Vector
     velocity: Vector
     effort: Vector
@@ -40,7 +42,10 @@ class ArmReading(NamedTuple):
 
 
 class SimulatedArm:
-    """Six joints that reach for one object after another, for ever."""
+    """Six simulated joints that reach for one object after another, for ever.
+
+    They are read at `rate_hz`, and another `seed` gives other movements.
+    """
 
     names = JOINTS
 
@@ -51,6 +56,7 @@ class SimulatedArm:
         self._started_ns = time.monotonic_ns()
 
     def read(self) -> ArmReading:
+        """Wait until the next reading is due, and return it."""
         self._ticker.wait()
         now_ns = time.monotonic_ns()
         _, *state = sensors.measure(self._pose, now_ns, self._rng)
@@ -63,7 +69,10 @@ class SimulatedArm:
 
 
 class SimulatedCamera:
-    """Looks at the arm from its hand if `name` has "wrist" in it, and else from a tripod."""
+    """A simulated camera that films an `arm`, at `size` (width, height) and `rate_hz`.
+
+    It rides on the arm's hand if `name` has "wrist" in it, and otherwise stands on a tripod.
+    """
 
     def __init__(
         self,
@@ -100,12 +109,16 @@ class SimulatedCamera:
         return self._last.copy()
 
     def fail(self, how: Failure, *, for_s: float = math.inf) -> None:
-        """Be "frozen", "black" or "stalled" from now on, for a time or until `recover`."""
+        """Make the camera fail from now on, `for_s` seconds or until `recover`.
+
+        `how` is "frozen", "black" or "stalled".
+        """
         if how not in get_args(Failure):
             raise UsageError(f"a camera cannot be {how!r}. {choices(how, get_args(Failure))}")
         self._failure = how, time.monotonic() + for_s
 
     def recover(self) -> None:
+        """End a failure that `fail` began."""
         self._failure = None, 0
 
     def _capture(self) -> Rgb:

@@ -124,15 +124,16 @@ def make_episode(
     metadata: Mapping[str, object] | None = None,
     faults: Iterable[Fault] = (),
 ) -> Path:
-    """Write a ROS 2 MCAP of an arm at work. The same arguments give the same bytes.
+    """Write a ROS 2 MCAP of an arm at work to `path`. The same arguments give the same bytes.
 
-    Each camera sends JPEGs of `size` (width, height) on `/camera/<name>/compressed`, and one
-    named "wrist" rides on the arm. `/joint_states` follows `/joint_commands` by 40 ms;
-    `joint_hz=0` leaves both out. Header stamps are capture times, and log times come a little
-    later. Another `seed` is another take of the same task.
+    It begins at `start_ns` and lasts `duration_s`. Each of the `cameras` sends `fps` JPEGs a second
+    of `size` (width, height) on `/camera/<name>/compressed`, and one named "wrist" rides on the
+    arm. `/joint_states` follows `/joint_commands` by 40 ms, and `joint_hz=0` leaves both out.
+    Header stamps are capture times, and log times come a little later. Another `seed` is another
+    take of the same task.
 
-    `metadata` overrides the defaults in the `episode/v1` record, and None removes a key.
-    `faults` are planted in order. One that cannot apply raises `UsageError`.
+    `metadata` overrides the defaults in the `episode/v1` record, and None removes a key. `faults`
+    are planted in order. One that cannot apply raises `UsageError`.
     """
     rig = Rig(duration_s, cameras, size, fps, joint_hz)
     fitted = [_fit(fault, rig) for fault in faults]

@@ -32,10 +32,10 @@ _ZSTD_CHUNK_HEADER_BYTES = 44
 
 @dataclass(frozen=True)
 class Fault:
-    """Something wrong with a recording.
+    """The base class of the faults that `make_episode` plants in a recording.
 
-    The methods are the stages from the arm to the file, and a fault overrides the one that it
-    spoils. Their times are nanoseconds from the episode's start.
+    Its private methods are the stages from the arm to the file, and a fault overrides the one that
+    it spoils. Their times are nanoseconds from the episode's start.
     """
 
     def _fit(self, rig: Rig) -> Self:
@@ -74,7 +74,9 @@ class TimedFault(Fault):
     """A fault that lasts for a while, and ends no later than the episode."""
 
     start_s: float = 0.5
+    """When the fault begins, from the start of the episode."""
     duration_s: float = 2.0
+    """How long the fault lasts."""
 
     @property
     def _start_ns(self) -> int:
@@ -95,6 +97,7 @@ class TimedFault(Fault):
 @dataclass(frozen=True)
 class CameraFault(TimedFault):
     camera: str | None = None
+    """The name of the camera, such as "front". None means the first."""
 
     def _fit(self, rig: Rig) -> Self:
         camera = rig.require_camera(self.camera)
@@ -166,7 +169,10 @@ class Blocked(CameraFault):
 
 @dataclass(frozen=True)
 class CorruptFrame(Fault):
-    """The first JPEG at or after `at_s` is cut to half its length."""
+    """The first JPEG at or after `at_s` is cut to half its length.
+
+    `camera` is a camera's name, by default the first.
+    """
 
     at_s: float = 1.0
     camera: str | None = None
@@ -183,7 +189,7 @@ class CorruptFrame(Fault):
 
 @dataclass(frozen=True)
 class CameraLag(Fault):
-    """Every picture is `lag_s` older than its stamp says."""
+    """Every picture of `camera`, by default the first, is `lag_s` older than its stamp says."""
 
     lag_s: float = 0.2
     camera: str | None = None
@@ -218,6 +224,7 @@ class Idle(TimedFault):
 @dataclass(frozen=True)
 class JointFault(TimedFault):
     joint: str = "elbow"
+    """The name of the joint."""
 
     def _fit(self, rig: Rig) -> Self:
         rig.require_joint(self.joint)
@@ -251,7 +258,7 @@ class StuckJoint(JointFault):
 
 @dataclass(frozen=True)
 class JointJump(Fault):
-    """The joint's encoder slips, and reads `size_rad` too high from then on."""
+    """The encoder of `joint` slips at `at_s`, and reads `size_rad` too high from then on."""
 
     at_s: float = 1.0
     size_rad: float = 1.0
@@ -278,7 +285,7 @@ def _eased(elapsed_ns: int) -> int:
 
 @dataclass(frozen=True)
 class Gap(TimedFault):
-    """A topic's messages are lost. At either end, the topic starts late or ends early."""
+    """The messages of `topic` are lost. At either end, the topic starts late or ends early."""
 
     topic: str = STATES
 
@@ -294,7 +301,10 @@ class Gap(TimedFault):
 
 @dataclass(frozen=True)
 class ClockStep(Fault):
-    """The clock is set: log times and header stamps shift, and the file keeps arrival order."""
+    """The clock is set by `step_s` at the time `at_s`.
+
+    Log times and header stamps shift, and the file keeps the order of arrival.
+    """
 
     at_s: float = 1.5
     step_s: float = -1.0
@@ -313,7 +323,7 @@ class ClockStep(Fault):
 
 @dataclass(frozen=True)
 class ClockDrift(Fault):
-    """A topic's header stamps gain `ppm` microseconds a second on its log times."""
+    """The header stamps of `topic` gain `ppm` microseconds a second on its log times."""
 
     ppm: float = 1000.0
     topic: str = STATES

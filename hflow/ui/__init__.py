@@ -1,4 +1,4 @@
-"""The review page: a local server, and the page's own files in `static/`.
+"""The review and Collect pages, served from this machine. See docs/review.md.
 
 A page is a module in `routes/` and one in `static/pages/`, each named in its folder's index.
 """
@@ -29,12 +29,17 @@ def serve(
     pipeline: str | os.PathLike[str] | None = None,
     encoding: str | None = None,
 ) -> "Server":
-    """Serve the review page on loopback, from a thread. Open `url`; a `with` block stops it.
+    """Serve the review page of a `workspace` on loopback, from a thread.
 
-    `fields` are the project's own labels, each with the values to offer. `port` 0 is any free one.
-    `collect` is the recording script for the Collect page to drive, as a file or a command line.
-    `plan` is a CSV file of conditions and trials for it, and `pipeline` the file that judges takes.
-    `encoding` is that of the plan, if it is not Unicode or Windows-1252.
+    Open the result's `url` in a browser. A `with` block stops the server at its end.
+
+    - `port` 0 takes any free port.
+    - `fields` are the project's own labels, each with the values to offer.
+    - `author` is the name under which labels and decisions are recorded.
+    - `collect` is the recording script for the Collect page to drive, as a file or a command line.
+    - `plan` is a CSV file of conditions and trials for that page, and `pipeline` is the file that
+      judges its takes.
+    - `encoding` is that of the plan, if it is not Unicode or Windows-1252.
     """
     with needing("ui", "the review page"):
         from hflow.catalog.layout import create_workspace
@@ -53,9 +58,10 @@ def serve(
 
 
 def attach(recorder: "Recorder") -> "CollectPage":
-    """In a script that `hflow ui --collect` started: let the page start and stop the takes.
+    """Let the Collect page start and stop the takes of a `recorder`.
 
-    Use it in a `with` block, and keep logging while it `is_open`. It needs no extra.
+    Call it in a script that `hflow ui --collect` started. Use the result in a `with` block, and
+    keep logging while it `is_open`. It needs no extra.
     """
     from hflow.ui.collect.page import CollectPage
 

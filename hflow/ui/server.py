@@ -46,6 +46,8 @@ def _in_words(_: Request, error: Exception) -> JSONResponse:
 
 
 class Server:
+    """The running review page, which `hflow.ui.serve` returns."""
+
     def __init__(self, state: ServerState, port: int | None, setup: Setup | None) -> None:
         self._state, listener = state, _listen(port)
         try:
@@ -68,10 +70,11 @@ class Server:
         threading.Thread(target=self._run, args=[listener], daemon=True).start()
 
     def wait(self) -> None:
-        """Until it is stopped, or Ctrl-C."""
+        """Block until the server is stopped, or until Ctrl-C."""
         self._ended.wait()
 
     def stop(self) -> None:
+        """Stop serving, and end any recording script that the Collect page started."""
         if self._state.station:
             self._state.station.close()
         self._uvicorn.should_exit = True
@@ -80,6 +83,7 @@ class Server:
         self._state.media.close()
 
     def __enter__(self) -> Self:
+        """Use the server in a `with` block, which stops it."""
         return self
 
     def __exit__(self, *_: object) -> None:

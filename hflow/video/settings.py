@@ -24,7 +24,12 @@ PRESETS: Presets = {
 
 @dataclass(frozen=True)
 class Encoding:
-    """How cameras become H.264. A lower `crf` gives better pictures and larger files."""
+    """How cameras are encoded as H.264.
+
+    The `preset` "small" takes longer than "fast" and gives smaller files. `crf` replaces the
+    preset's quality setting, where a lower value gives better pictures and larger files.
+    `keyframe_interval_s` is the time between the frames from which decoding can start.
+    """
 
     preset: Literal["fast", "small"] = "fast"
     crf: float | None = None

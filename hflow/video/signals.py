@@ -40,6 +40,7 @@ class Signals:
     """One camera's signals, with an entry for each frame."""
 
     times_ns: NDArray[np.int64]
+    """The log time of each frame."""
     brightness: NDArray[np.float32]
     """The mean level."""
     dark_share: NDArray[np.float32]
@@ -60,9 +61,11 @@ class Signals:
     """The picture as 8x8 mean levels, row by row: frames x 64. Perceptual hashes come from it."""
 
     def __len__(self) -> int:
+        """The number of frames."""
         return len(self.times_ns)
 
     def columns(self) -> dict[str, NDArray[Any]]:
+        """Each signal's array, by its name."""
         return {name: getattr(self, name) for name in NAMES}
 
 

@@ -28,15 +28,19 @@ def import_episodes(
     path_pattern: str | None = None,
     on_progress: OnProgress = lambda progress: None,
 ) -> "ImportReport":
-    """Write one MCAP file for each episode of a file, a dataset or a folder of them.
+    """Write one MCAP file to `out_dir` for each episode of `source`.
 
-    A long recording is cut at the messages of the topic `marker`, or by the CSV file `times`.
-    `encoding` is that of this file, if it is not Unicode or Windows-1252.
-    `join` is a pattern such as "{episode}/{camera}.mp4". The videos that fit it become the cameras
-    of one episode each, together with any MCAP file that is named after the episode.
-    `fps` is for formats that store no rate, and `keep_colours` for ALOHA files whose JPEGs do not
-    have red and blue swapped. `options` sets any other option of a format, by its name.
-    Bad data raises nothing: see the report's `warnings` and `errors`.
+    The source is a file, a dataset or a folder of them. Bad data raises nothing: see the report's
+    `warnings` and `errors`, and docs/importing.md.
+
+    - A long recording is cut at the messages of the topic `marker`, or by the CSV file `times`.
+      `encoding` is that of this file, if it is not Unicode or Windows-1252.
+    - `join` is a pattern such as "{episode}/{camera}.mp4". The videos that fit it become the
+      cameras of one episode each, together with any MCAP file that is named after the episode.
+    - `fps` is for formats that store no rate.
+    - `keep_colours` is for ALOHA files whose JPEGs do not have red and blue swapped.
+    - `options` sets any other option of a format, by its name.
+    - `path_pattern` and `on_progress` are as for `Workspace.run`.
     """
     from hflow.run import importing
 

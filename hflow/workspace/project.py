@@ -31,9 +31,10 @@ def inspect(
     workers: int | None = None,
     on_progress: OnProgress = lambda progress: None,
 ) -> "Inspection":
-    """Say what some recordings hold, what is wrong with them, and which to watch first.
+    """Say what the recordings in `source` hold, what is wrong, and which to watch first.
 
-    It runs the default pipeline, or the one given, in a temporary folder, and keeps nothing.
+    It runs the default pipeline, or the `pipeline` given, in a temporary folder, and keeps nothing.
+    `workers` and `on_progress` are as for `Workspace.run`.
     """
     from hflow.curate.clips import FAULTS
     from hflow.run.inspection import inspection_of
@@ -48,7 +49,7 @@ def inspect(
 
 
 def init(folder: PathLike = ".") -> list[Path]:
-    """Write a starter pipeline and a test of it. Nothing is overwritten."""
+    """Write a starter pipeline and a test of it into `folder`. Nothing is overwritten."""
     root = local_path(folder)
     for target in (root / name for name in STARTER_FILES):
         if target.exists():
@@ -69,10 +70,11 @@ def test(
     out: PathLike | None = None,
     path_pattern: str | None = None,
 ) -> Lineage:
-    """Run every step on one recording, in this process, and record nothing.
+    """Run every step of a `pipeline` on one `recording`, in this process, and record nothing.
 
-    With `pdb`, a step that raises opens the debugger. With `out`, the canonical file and the
-    artifacts are copied to that folder. An episode of a dataset is given as PATH#PART.
+    An episode of a dataset is given as PATH#PART. With `pdb`, a step that raises opens the
+    debugger. With `out`, the canonical file and the artifacts are copied to that folder.
+    `path_pattern` is as for `Workspace.run`.
     """
     from hflow.run.engine import Execution, run
     from hflow.run.request import Request

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def verify(folder: PathLike) -> "Verification":
-    """Check an export to "mcap" or "mp4" for files that are missing, changed or extra."""
+    """Check the "mcap" or "mp4" export in `folder` for missing, changed or extra files."""
     from hflow.formats.mcap.verification import verify_delivery
 
     return verify_delivery(locate(folder))
@@ -30,13 +30,17 @@ def upload(
     token: str | None = None,
     workspace: "Workspace | PathLike | None" = None,
 ) -> "UploadReport":
-    """Send an export's new and changed files to a Hugging Face dataset repository, "OWNER/NAME".
+    """Send the new and changed files of the export in `folder` to Hugging Face.
 
-    One that does not exist is made, and is private unless `public`.
-    `prune` deletes its files that the folder lacks.
-    `endpoint` and `token` default to `HF_ENDPOINT`, and to `HF_TOKEN` or the saved login.
-    A folder is refused if it holds an episode that has been revoked since. `workspace` is the one
-    that it came from, which hflow remembers for the exports that were made on this machine.
+    A folder is refused if it holds an episode that has been revoked since. See docs/delivery.md.
+
+    - `repository` is a dataset repository, as "OWNER/NAME". One that does not exist is created, and
+      is private unless `public` is set.
+    - `dry_run` reports what would be done, and sends nothing.
+    - `prune` deletes the repository's files that the folder lacks.
+    - `endpoint` and `token` default to `HF_ENDPOINT`, and to `HF_TOKEN` or the saved login.
+    - `workspace` is the one that the export came from, which hflow remembers for the exports that
+      were made on this machine.
     """
     from hflow.hub.consent import require_consent
     from hflow.hub.repository import HubRepository

@@ -22,11 +22,13 @@ UNREACHABLE = "it cannot be reached from here"
 
 @dataclass(frozen=True)
 class RevokedFile:
+    """A file that holds revoked episodes. `kind` says what it is, such as "source"."""
+
     uri: str
     """A file, except for a dataset's index, which is a folder."""
     kind: str
     episodes: list[str]
-    """The revoked ones that it shows."""
+    """The revoked episodes that it shows."""
     shared_with: list[str] = field(default_factory=list)
     """Episodes that are not revoked, and that it also holds or belongs to."""
     caution: str | None = None

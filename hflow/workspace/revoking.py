@@ -21,12 +21,16 @@ from hflow.workspace.revoked_files import RevokedFile, files_of
 
 @dataclass(frozen=True, repr=False)
 class Revocation:
-    """Some revoked episodes, and all that holds them. Printing it leaves nothing out."""
+    """Some revoked episodes, and all that holds them. Printing it leaves nothing out.
+
+    `person` is the one who was named, if any. After a `dry_run`, nothing was recorded. `warnings`
+    say what to check.
+    """
 
     episodes: dict[str, str]
-    """The source of each, by its id."""
+    """The source of each episode, by its id."""
     new: list[str]
-    """Those that were not revoked before."""
+    """The episodes that were not revoked before."""
     person: str | None
     dry_run: bool
     manifests: dict[str, list[str]]
@@ -35,7 +39,7 @@ class Revocation:
     """Each has `delivery`, `recipient`, `created_at`, `folder`, `episodes`, and `not_withdrawn`:
     those of them that no later delivery has told the recipient to withdraw."""
     files: list[RevokedFile]
-    """Those that are still there."""
+    """The files that hold the episodes and are still there."""
     warnings: list[str]
 
     def __repr__(self) -> str:

@@ -61,17 +61,18 @@ if TYPE_CHECKING:
 class Workspace:
     """Canonical episodes with their catalog and manifests, in a folder or a bucket.
 
-    A manifest is named as `name@version`, or as `name` for its latest version. The `author` of a
-    label, decision or mark defaults to $HFLOW_AUTHOR, and then to the login name.
+    Methods take a manifest as `name@version`, or as `name` for its latest version. They take an
+    episode as its source's path or name, or as the start of its id. The `author` of a label,
+    decision or mark defaults to $HFLOW_AUTHOR, and then to the login name.
     """
 
     def __init__(self, location: PathLike) -> None:
-        """A folder, or an s3://, gs:// or az:// URI. Nothing is made until the first run."""
+        """`location` is a folder, or an s3://, gs:// or az:// URI. The first run creates it."""
         self._store = Store(locate(location))
 
     @property
     def uri(self) -> str:
-        """An absolute path, or a URI in a bucket."""
+        """Where the workspace is, as an absolute path or a URI in a bucket."""
         return self._store.root.uri
 
     def __repr__(self) -> str:
@@ -93,15 +94,24 @@ class Workspace:
         on_progress: OnProgress = lambda progress: None,
         on_warning: Callable[[str], None] = lambda warning: None,
     ) -> "RunReport":
-        """Bring some recordings, or else every catalogued episode, up to date with a pipeline.
+        """Bring some `sources`, or else every catalogued episode, up to date with a `pipeline`.
 
-        With no pipeline, the active one is used. There is a worker process for each core unless
-        `workers` says otherwise; zero runs the steps in this process. A step that fails raises
-        nothing: see the report's `succeeded` and `failures`.
+        The pipeline is an object or a file, and by default the active one. A step that fails raises
+        nothing: see the report's `succeeded` and `failures`, and docs/running.md.
 
-        `refresh` also redoes what an earlier release made, where this one would make it
-        differently. `on_warning` is called before anything is written if changed transforms or
-        encoding would leave episodes without a file.
+        - `workers` is the number of processes, by default one for each core. Zero runs the steps in
+          this process.
+        - `steps` runs only those steps, with what they need.
+        - `force` runs steps again although they have results.
+        - `refresh` also redoes what an earlier release made, where this one would make it
+          differently.
+        - `activate` lets the pipeline replace an active one that has another name.
+        - `path_pattern` takes metadata from paths, as in "{operator}/{task}/*".
+        - Files younger than `settle_s` are left for the next run.
+        - `keep_sources` copies sound originals into the workspace too.
+        - `on_progress` is called as the work advances.
+        - `on_warning` is called before anything is written if changed transforms or encoding would
+          leave episodes without a file.
         """
         from hflow.run.engine import Execution, run
 
@@ -122,9 +132,11 @@ class Workspace:
         settle_s: float = 0.0,
         keep_sources: bool = False,
     ) -> Iterator["RunReport"]:
-        """Run on the recordings in some folders, and on each new one once it is finished.
+        """Run on the recordings in the folders `sources`, and on each new one once it is finished.
 
-        It works while it is iterated, gives a report for each run, and never ends by itself.
+        It works only while it is iterated, yields a report for each run, and never ends by itself.
+        `pipeline`, `workers`, `activate`, `path_pattern`, `settle_s` and `keep_sources` are as for
+        `run`.
         """
         from hflow.run.engine import Execution
         from hflow.run.watching import watch
@@ -147,7 +159,11 @@ class Workspace:
         settle_s: float = 0.0,
         on_progress: OnProgress = lambda progress: None,
     ) -> "Plan":
-        """What `run` would do and why, and which statuses would change. Nothing is written."""
+        """Say what `run` would do and why, and which statuses would change. Nothing is written.
+
+        `sources`, `pipeline`, `steps`, `force`, `refresh`, `activate`, `path_pattern`, `settle_s`
+        and `on_progress` are as for `run`.
+        """
         from hflow.run.planner import plan_run
         from hflow.run.preview import preview_of
         from hflow.run.request import open_for
@@ -166,7 +182,7 @@ class Workspace:
         on_progress: OnProgress | None = None,
         on_warning: Callable[[str], None] | None = None,
     ) -> duckdb.DuckDBPyRelation:
-        """Query the catalog's views, as they are now or as they were at a commit.
+        """Run a `query` on the catalog's views, as they are now or at the commit `as_of`.
 
         A query on `messages('TOPIC')`, `logs` or `diagnostics` first decodes what it needs, and
         tells `on_progress`. What its answer may lack goes to `on_warning`, or else to `warnings`.
@@ -175,17 +191,23 @@ class Workspace:
         return self._catalog(as_of).reader().select(query, on_progress, warn)
 
     def views(self, *, as_of: int | None = None) -> str:
-        """SQL that sets up the catalog's views in any DuckDB, with none of our Python."""
+        """Return SQL that sets up the catalog's views in any DuckDB, without hflow.
+
+        They show the latest commit, or the commit `as_of`.
+        """
         return as_plain_sql(self._store, self._catalog(as_of).snapshot)
 
     def show(self, episode: PathLike) -> Lineage:
-        """Which code ran on an episode and how it was judged. Give its id's start or its source."""
+        """Say which code ran on an `episode`, what it found, and how the episode was judged."""
         return lineage_of(self._catalog(), os.fspath(episode))
 
     def similar(
         self, episode: PathLike, *, limit: int = 10, camera: str | None = None
     ) -> duckdb.DuckDBPyRelation:
-        """The episodes whose embeddings are nearest to this one's, or to one of its cameras'."""
+        """Find up to `limit` episodes whose embeddings are nearest to those of `episode`.
+
+        With `camera`, only the embedding of that camera of the episode is compared.
+        """
         return similar_episodes(*self._find(episode), limit, camera)
 
     def search(
@@ -199,13 +221,16 @@ class Workspace:
         step: str | None = None,
         model: PathLike | None = None,
     ) -> "Matches":
-        """The moments that look most like a text, among those that `models.moments` has stored.
+        """Find the moments that look most like `text`, among those that `models.moments` stored.
 
-        `per` is "episode" for each episode's best moment, or "moment" for the best of all.
-        `where` is a SQL condition on the view `episodes`, and `camera` is a topic.
-        `step` says whose vectors to search, if several steps have stored some.
-        `model` is the model's folder, if the step was given one. It defaults to
-        $HFLOW_SEARCH_MODEL. Episodes that could not be searched are in the result's `warnings`.
+        Episodes that could not be searched are in the result's `warnings`. See docs/search.md.
+
+        - `per` is "episode" for each episode's best moment, or "moment" for the best of all.
+        - `limit` is the most results to return.
+        - `where` is a SQL condition on the view `episodes`, and `camera` is a topic.
+        - `step` says whose vectors to search, if several steps have stored some.
+        - `model` is the model's folder, if the step was given one. It defaults to
+          $HFLOW_SEARCH_MODEL.
         """
         from hflow.catalog.moments import episodes_where
         from hflow.workspace.searching import search
@@ -218,7 +243,7 @@ class Workspace:
         return replace(found, warnings=[*doubts, *found.warnings])
 
     def episode(self, episode: PathLike) -> "Episode":
-        """Open an episode as steps see it: canonical, with its signals, metadata and series."""
+        """Open an `episode` as steps see it: canonical, with its signals, metadata and series."""
         from hflow.episode.derived import stored_streams
         from hflow.run.jobs import open_canonical
 
@@ -237,7 +262,10 @@ class Workspace:
     def label(
         self, episode: PathLike, fields: Mapping[str, object], *, author: str | None = None
     ) -> Labelling:
-        """Set metadata fields, above any sidecar, path or recording. None withdraws a label."""
+        """Set metadata `fields` of an `episode`, under the name of `author`.
+
+        A label overrides any sidecar, path or recording. The value None withdraws it.
+        """
         from hflow.labelling import as_labels
 
         catalog, episode_id = self._find(episode)
@@ -246,9 +274,10 @@ class Workspace:
     def label_from_csv(
         self, path: PathLike, *, author: str | None = None, encoding: str | None = None
     ) -> Labelling:
-        """Record a spreadsheet's labels: all of them, or none if any row is in doubt.
+        """Record the labels in the spreadsheet at `path`, under the name of `author`.
 
-        `encoding` is that of the file, if it is not Unicode or Windows-1252.
+        If any row is in doubt, none is recorded. `encoding` is that of the file, if it is not
+        Unicode or Windows-1252.
         """
         from hflow.labelling import read_labels
 
@@ -264,15 +293,16 @@ class Workspace:
         reasons: Collection[str] = (),
         author: str | None = None,
     ) -> list[str]:
-        """Overrule some reasons for an episode's quarantine, or all that it has now.
+        """Overrule some `reasons` for the quarantine of an `episode`, or all that it has now.
 
-        Returns the reasons that were overruled. Any other gate that fails still quarantines it.
+        `why` and the `author` are recorded. Returns the reasons that were overruled. Any other gate
+        that fails still quarantines the episode.
         """
         catalog, episode_id = self._find(episode)
         return people.release(catalog, episode_id, why, as_names(reasons), author)
 
     def reject(self, episode: PathLike, why: str, *, author: str | None = None) -> None:
-        """Quarantine an episode, for the reason `rejected`."""
+        """Quarantine an `episode` for the reason `rejected`, and record `why` and the `author`."""
         people.reject(*self._find(episode), why, author)
 
     def revoke(
@@ -285,12 +315,14 @@ class Workspace:
         dry_run: bool = False,
         author: str | None = None,
     ) -> "Revocation":
-        """Withdraw consent for an episode, or for all of a person's, now and later. It is for good.
+        """Withdraw consent for an `episode`, or for all present and future ones of a `person`.
 
-        No later export, upload or dataset holds them, and no step runs on them. The result lists
-        the manifests, deliveries and files that do. Asking again lists again, and needs no `why`.
-        `field` is the one that holds the person's name, by default `operator`, `wearer` and the
-        like. `dry_run` lists, and records nothing.
+        This cannot be undone. No later export, upload or dataset holds those episodes, and no step
+        runs on them. The result lists the manifests, deliveries and files that already hold them.
+
+        `why` and the `author` are recorded. A repeated call lists again, and needs no `why`.
+        `field` is the metadata field that holds the person's name, by default `operator`, `wearer`
+        and the like. `dry_run` lists, and records nothing. See docs/consent.md.
         """
         from hflow.workspace.revoking import revoke_episode, revoke_person
 
@@ -311,7 +343,11 @@ class Workspace:
         withdraw: bool = False,
         author: str | None = None,
     ) -> None:
-        """Name a half-open span of log time, which clips can then avoid, or withdraw that mark."""
+        """Mark the span of an `episode` from `start_ns` up to `end_ns` with a `name`.
+
+        Clips can then avoid it by that name. `note` and `author` are recorded with the mark.
+        `withdraw` takes that mark back instead.
+        """
         catalog, episode_id = self._find(episode)
         people.mark(catalog, episode_id, name, (start_ns, end_ns), note, withdraw, author)
 
@@ -327,10 +363,11 @@ class Workspace:
         withdraw: bool = False,
         author: str | None = None,
     ) -> None:
-        """Have all later exports and datasets cover a part of a camera's view, or withdraw that.
+        """Have all later exports and datasets cover a part of one `camera` of an `episode`.
 
-        `box` is (left, top, right, bottom) in pixels of the canonical picture. It holds for a
-        half-open span of log time, which is by default the whole episode.
+        `box` is (left, top, right, bottom) in pixels of the canonical picture. It is covered from
+        `start_ns` up to `end_ns`, by default for the whole episode. `note` and `author` are
+        recorded with the region. `withdraw` takes that region back instead.
         """
         span_ns = start_ns, end_ns
         people.mark_region(*self._find(episode), camera, box, span_ns, note, withdraw, author)
@@ -348,14 +385,18 @@ class Workspace:
         author: str | None = None,
         encoding: str | None = None,
     ) -> "Annotating":
-        """Record the spans in a CSV or JSON file: all of them, or none if any is in doubt.
+        """Import the spans in the CSV or JSON file at `path`, under the name of `author`.
 
-        They replace the episode's earlier imported spans of the same name.
-        `episode` and `name` are for spans that state none, and `text` is the column of words.
-        Frames and seconds count from the first message of `topic`. By default, frames are the
-        cameras' and seconds count from the episode's start. `end_included` says that an end
-        frame is the span's last, and not the first after it. Where ingest has trimmed an episode,
-        `timeline` says what times and frames count in: "source" or "canonical".
+        If any span is in doubt, none is recorded. They replace the episode's earlier imported spans
+        of the same name. See docs/annotations.md.
+
+        - `episode` and `name` are for spans that state none, and `text` is the column of words.
+        - Frames and seconds count from the first message of `topic`. By default, frames are the
+          cameras' and seconds count from the episode's start.
+        - `end_included` says that an end frame is the span's last, and not the first after it.
+        - Where ingest has trimmed an episode, `timeline` says what times and frames count in:
+          "source" or "canonical".
+        - `encoding` is that of the file, if it is not Unicode or Windows-1252.
         """
         from hflow.annotating import AnnotationOptions, annotate
 
@@ -389,27 +430,30 @@ class Workspace:
         best: float | None = None,
         on_progress: OnProgress | None = None,
     ) -> "Manifest":
-        """Pin the episodes that a query selects, as the next version of a manifest.
+        """Pin the episodes that the query `sql` selects, as the next version of manifest `name`.
 
-        Only `ok` episodes are let in, unless `include` names "quarantined" or "pending".
-        `exclude` bars the episodes of other manifests, and their duplicates.
-        `clips_s` takes, in place of episodes, their stretches of at least that length outside the
-        intervals named in `avoid`, by default "faults".
-        With `spans`, the query's `start_ns` and `end_ns` make the rows. Each gets `padding_s` on
-        both sides, and is left out if it is then shorter than `shortest_s`.
-        `split` gives the shares of train, validation and test. Duplicates stay together, and so
-        do episodes that agree in any column of `group_by`. Each value of the column `stratify`
-        is split by those shares.
-        `best` keeps that share of each task, by the view `quality`. With it, `drop_duplicates`
-        keeps the copy that scores highest.
-        `balance` keeps as many rows for each value of a column as the rarest has, or `at_most`.
-        `weight_by` leaves no row out, and adds the column `weight`, which evens the values out.
-        `subtasks` names the annotations that give each frame its subtask. Of several names, an
-        episode gets the first that it has.
-        `features` is kept with the manifest, for its exports and datasets.
-        With `if_changed`, the latest version is given back if it has the same recipe and rows.
         With no `sql`, the latest version's query and options are used on the catalog as it is now.
-        `on_progress` hears of the decoding that a query on messages needs.
+        See docs/manifests.md.
+
+        - Only `ok` episodes are let in, unless `include` names "quarantined" or "pending".
+        - `exclude` names manifests whose episodes, and their duplicates, are left out.
+        - `drop_duplicates` keeps one episode of each group of duplicates.
+        - `clips_s` takes, in place of episodes, their stretches of at least that length outside the
+          intervals named in `avoid`, by default "faults".
+        - With `spans`, the query's `start_ns` and `end_ns` make the rows. Each gets `padding_s` on
+          both sides, and is left out if it is then shorter than `shortest_s`.
+        - `split` gives the shares of train, validation and test, and another `seed` gives another
+          split. Duplicates stay together, and so do episodes that agree in any column of
+          `group_by`. Each value of the column `stratify` is split by those shares.
+        - `best` keeps that share of each task, by the view `quality`. With it, `drop_duplicates`
+          keeps the copy that scores highest.
+        - `balance` keeps as many rows for each value of a column as the rarest has, or `at_most`.
+        - `weight_by` leaves no row out, and adds the column `weight`, which evens the values out.
+        - `subtasks` names the annotations that give each frame its subtask. Of several names, an
+          episode gets the first that it has.
+        - `features` is kept with the manifest, for its exports and datasets.
+        - With `if_changed`, the latest version is returned if it has the same recipe and rows.
+        - `on_progress` is called while a query on messages decodes them.
         """
         from hflow.curate.pinning import pin
 
@@ -447,7 +491,7 @@ class Workspace:
         return pin(self._catalog(), name, recipe, if_changed, on_progress)
 
     def manifest(self, name: str) -> "Manifest":
-        """Open a manifest, to read its rows and their episodes."""
+        """Open the manifest `name`, to read its rows or to train from it."""
         if not isinstance(name, str):
             raise UsageError('give a manifest by name: "training@2", or `manifest.reference`')
         return self._manifests().open(name)
@@ -457,16 +501,16 @@ class Workspace:
         return self._manifests().all()
 
     def diff(self, before: str, after: str) -> "Diff":
-        """Which episodes were added, removed or changed from one manifest to another, and why."""
+        """Say which episodes differ between the manifests `before` and `after`, and why."""
         from hflow.curate.diff import diff
 
         return diff(self._store, self.manifest(before), self.manifest(after))
 
     def merge(self, name: str, parts: Collection[str], *, prefer_first: bool = False) -> "Manifest":
-        """Pin the union of some manifests.
+        """Pin the union of the manifests `parts`, as the next version of the manifest `name`.
 
-        Parts that disagree on an episode's split, bytes or clips are refused, unless the first
-        that has the episode is to win. Manifests of spans give all their spans.
+        Parts that disagree on an episode's split, bytes or clips are refused. With `prefer_first`,
+        the first part that has the episode wins instead. Manifests of spans give all their spans.
         """
         from hflow.curate.merging import commit_for
         from hflow.curate.pinning import pin
@@ -478,7 +522,10 @@ class Workspace:
         return pin(self._catalog(commit_for(self._catalog(), manifests)), name, recipe)
 
     def verify(self, name: str) -> "Verification":
-        """Hash a manifest's rows and files again. A mismatch raises nothing: see `succeeded`."""
+        """Check the rows and files of the manifest `name` against their hashes.
+
+        A mismatch raises nothing: see the result's `succeeded`.
+        """
         from hflow.curate.verification import verify
 
         return verify(self._store, self.manifest(name))
@@ -490,7 +537,7 @@ class Workspace:
         *,
         sources: PathLike | Iterable[PathLike] = (),
     ) -> "Rebuild":
-        """Follow a manifest's recipe again as of its commit, and make its lost files again.
+        """Follow the recipe of manifest `name` again as of its commit, and remake its lost files.
 
         `pipeline` supplies the transforms, if the file that had them no longer does, and `sources`
         are further places to look for recordings. A failure raises nothing: see `succeeded`.
@@ -530,28 +577,32 @@ class Workspace:
         workers: int | None = None,
         on_progress: OnProgress | None = None,
     ) -> "ExportReport":
-        """Write a manifest as "mcap", "mp4", "lerobot", "rlds", "hdf5", "rosbag2" or "datahive".
+        """Write the manifest `name` to `out_dir`, a new or empty folder, in the format `to`.
 
-        `out_dir` is a new or empty folder.
-        `state` and `action` take "TOPIC" or "TOPIC:FIELD", `cameras` "TOPIC" or "NAME=TOPIC", and
-        `extras` "NAME=TOPIC:FIELD". The first three are found by themselves where that is
-        unambiguous, and "none" leaves one out.
-        `depth` names depth cameras, as `cameras` does others.
-        `features` describes all of those and more, in place of what the manifest was pinned with.
-        The other arguments go on top of it. `split` exports just that split.
-        `fps` is the rate to align to, by default the first camera's. `gaps` says what a gap in a
-        stream does: "refuse" the export, "split" the episode, or "hold" the last sample.
-        `images` is how RLDS ("jpeg", "png"), HDF5 ("jpeg", "raw") or a ROS 2 bag ("jpeg", "png",
-        "h264") stores pictures.
-        `redaction` says what to cover, blank and drop.
-        People's names become pseudonyms unless `keep_names`. `name_fields` are further metadata
-        fields that hold names.
-        `keep_records` and `keep_attachments` name what an MCAP delivery would otherwise leave out.
-        `robot_profile` is the robot_profile.yaml of a DataHive export.
-        The export is recorded in the view `deliveries`, for `recipient` and under the name
-        `delivery`, which is otherwise made up. With `since`, the name of an earlier delivery, it
-        holds only what is new or changed, and a list of what the recipient must withdraw.
-        `to` may also name a format that a plug-in adds, and `options` sets that format's own.
+        The formats are "mcap", "mp4", "lerobot", "rlds", "hdf5", "rosbag2", "datahive" and those
+        that plug-ins add. See docs/exporting.md and docs/delivery.md.
+
+        - `state` and `action` take "TOPIC" or "TOPIC:FIELD", `cameras` and `depth` take "TOPIC" or
+          "NAME=TOPIC", and `extras` takes "NAME=TOPIC:FIELD". The first three are found
+          automatically where that is unambiguous, and "none" leaves one out.
+        - `features` describes all of those and more, in place of what the manifest was pinned with.
+          The other arguments go on top of it.
+        - `split` exports just that split.
+        - `fps` is the rate to align to, by default the first camera's. `gaps` says what a gap in a
+          stream does: "refuse" the export, "split" the episode, or "hold" the last sample.
+        - `images` is how RLDS ("jpeg", "png"), HDF5 ("jpeg", "raw") or a ROS 2 bag ("jpeg", "png",
+          "h264") stores pictures.
+        - `redaction` says what to cover, blank and drop.
+        - People's names become pseudonyms unless `keep_names` is set. `name_fields` are further
+          metadata fields that hold names.
+        - `keep_records` and `keep_attachments` name what an MCAP delivery would otherwise omit.
+        - `robot_profile` is the robot_profile.yaml of a DataHive export.
+        - The export is recorded in the view `deliveries` with its `recipient` and `author`, under
+          the name `delivery`, which is otherwise made up.
+        - With `since`, the name of an earlier delivery, it holds only what is new or changed, and a
+          list of what the recipient must withdraw.
+        - `options` sets a format's own options by name.
+        - `workers` is how many threads do the work, and `on_progress` is called as it advances.
         """
         from hflow.exporters.delivery_draft import DeliveryTerms
         from hflow.exporters.export import ExportRequest, export
@@ -589,10 +640,11 @@ class Workspace:
         rows: int | None = None,
         sheets: int | None = None,
     ) -> Path:
-        """Write one HTML file on a manifest as of its commit, or with no name on all episodes.
+        """Write an HTML report to `out`, on the manifest `name` or else on all episodes.
 
-        Totals count every episode. At most `rows` (300) of them are listed with their checks, and
-        at most `sheets` (24) get a contact sheet.
+        A manifest is shown as of its own commit, and the workspace as it is now or at the commit
+        `as_of`. Totals count every episode. At most `rows` (300) of them are listed with their
+        checks, and at most `sheets` (24) get a contact sheet.
         """
         from hflow.curate.consent import without_revoked
         from hflow.report import Subject, write

@@ -25,7 +25,11 @@ WHOLE = 0.95
 
 @step("check", version=1, measures=MEASURES)
 def camera_blockage(episode: Episode, *, shapeless_share: float = 0.6) -> Evidence:
-    """Find where `shapeless_share` of a picture shows nothing, though it is not black or white."""
+    """Find where something blocks a camera.
+
+    A frame is blocked if at least `shapeless_share` of it shows no detail, although it is neither
+    black nor white.
+    """
     if not episode.cameras:
         return Evidence.not_measurable(NO_CAMERA)
     evidence = Evidence()

@@ -33,7 +33,11 @@ def camera_exposure(
     black_contrast: float = BLACK_CONTRAST,
     clipped_share: float = CLIPPED_SHARE,
 ) -> Evidence:
-    """Find black frames, and frames in which `clipped_share` of the pixels are white."""
+    """Find black frames, and frames in which `clipped_share` of the pixels are white.
+
+    A black frame is nearly all at most `black_level` bright, and varies by at most `black_contrast`
+    levels.
+    """
     if not episode.cameras:
         return Evidence.not_measurable(NO_CAMERA)
     evidence = Evidence()

@@ -36,6 +36,8 @@ def camera_freezes(
 
     A frame is motionless if at most `motionless_share` of it changed, as under a burnt-in clock.
     A jump is `jump_ratio` times the largest change between the frames that follow it.
+
+    The pipeline supplies `roles`.
     """
     if not episode.cameras:
         return Evidence.not_measurable(NO_CAMERA)

@@ -39,9 +39,13 @@ def joint_health(
 ) -> Evidence:
     """Find non-finite, leaping and stuck positions, and measure idleness and smoothness.
 
-    `topics` gives the field that holds the positions of each, in place of the topics that are
-    found. `full_turn` is what one turn reads, such as 360, if the guess from their size is wrong.
-    The pipeline supplies `roles`.
+    - `topics` maps each topic to the field that holds its positions, in place of those that are
+      found automatically.
+    - `full_turn` is what one turn reads, such as 360, if the guess from the values is wrong.
+    - A step under `smallest_jump_rad` is never a jump.
+    - A joint that holds still for less than `shortest_stuck_s` is never stuck.
+    - A joint that is slower than `idle_rad_s` is at rest.
+    - The pipeline supplies `roles`, from its `state` and `action`.
     """
     known = Roles(episode, roles)
     read = read_topics(episode, sources_in(episode, known, topics), full_turn)

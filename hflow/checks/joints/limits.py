@@ -110,9 +110,11 @@ def joint_limits(
     topics: Mapping[str, str] | None = None,
     roles: NamedRoles | None = None,
 ) -> Evidence:
-    """Compare joints with their limits, given by name or pattern in the recording's own units.
+    """Compare joints with their limits of `position`, `velocity` and `acceleration`.
 
-    What is not given comes from `urdf`, or else from a description in the episode.
+    Each maps joints' names or patterns to limits, in the recording's own units. What is not given
+    comes from the file `urdf`, or else from a description in the episode. `topics` and `roles` are
+    as for `joint_health`.
     """
     given = Limits(position or {}, velocity or {}, acceleration or {})
     _require_sense(given)

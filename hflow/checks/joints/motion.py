@@ -64,10 +64,11 @@ def trim_idle(
     full_turn: float | None = None,
     roles: NamedRoles | None = None,
 ) -> Episode:
-    """Cut the rest before the first movement and after the last, leaving a margin of each.
+    """Cut the rest before the first movement and after the last, keeping `margin_s` of each.
 
-    An end at which the joints were already moving is kept, as nothing says that it was idle.
-    A final done flag or reward moves to the new end.
+    An end at which the joints were already moving is kept, as nothing says that it was idle. A
+    final done flag or reward moves to the new end. `idle_rad_s`, `topics`, `full_turn` and `roles`
+    are as for `joint_health`.
     """
     if margin_s < 0:
         raise UsageError(f"margin_s is {margin_s}. Give the seconds of rest to keep, or 0.")

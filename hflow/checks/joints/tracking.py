@@ -46,10 +46,12 @@ def joint_tracking(
     tolerance_rad: float = 0.1,
     roles: NamedRoles | None = None,
 ) -> Evidence:
-    """Measure, for each command topic, the state's delay and the error that the delay leaves.
+    """Measure how long the state trails each command topic, and the error that remains.
 
-    Commands that only copy the state, or that move other joints than their own, are named.
-    `pairs` gives the state topic of each command topic, in place of those paired by name.
+    It also reports commands that only copy the state, or that move other joints than their own. An
+    error over `tolerance_rad` becomes an interval. `pairs` gives the state topic of each command
+    topic, in place of those paired by name. `topics`, `full_turn` and `roles` are as for
+    `joint_health`.
     """
     sources = joint_sources(episode, Roles(episode, roles), topics)
     commands = {

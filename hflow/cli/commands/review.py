@@ -24,7 +24,10 @@ Why = Annotated[str, Option(help="For whoever asks in six months.")]
 @app.command()
 def label(
     workspace: Workspace,
-    words: Annotated[list[str] | None, Argument(metavar="[EPISODE FIELD=VALUE...]")] = None,
+    words: Annotated[
+        list[str] | None,
+        Argument(metavar="[EPISODE FIELD=VALUE...]", help="An episode, and the labels to give it."),
+    ] = None,
     csv: Annotated[
         str | None, Option(metavar="FILE", help="A column of episodes, and one for each field.")
     ] = None,

@@ -35,12 +35,15 @@ def faces(
     bridge_s: float = 2.0,
     cameras: sampling.Cameras = "*",
 ) -> Step:
-    """A check that tracks faces, and stores boxes called "face" for an export to cover.
+    """Make a check that tracks faces, and stores boxes called "face" for an export to cover.
 
-    `folder` holds MediaPipe's two face detectors, loose or in the publisher's wheel. A frame of
-    each camera is searched `every_s`, for faces from about `smallest_px` high. A box is wider than
-    its face by `margin` of it on each side. It is held for `hold_s` before a face is found and
-    after it is lost, and throughout a loss of up to `bridge_s`.
+    - `folder` holds MediaPipe's two face detectors, loose or in the publisher's wheel. `revision`
+      identifies those files, and others are refused.
+    - A frame of each of the `cameras` is searched `every_s`, for faces from about `smallest_px`
+      high.
+    - `confidence` is the score that a track must reach once.
+    - A box is wider than its face by `margin` of it on each side. It is held for `hold_s` before a
+      face is found and after it is lost, and throughout a loss of up to `bridge_s`.
     """
     settings = {
         "every_s": every_s,

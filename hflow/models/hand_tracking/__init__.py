@@ -27,9 +27,11 @@ def hands(
     confidence: float = 0.5,
     cameras: sampling.Cameras = "*",
 ) -> Step:
-    """A check that looks for up to two hands in a frame of each camera `every_s`.
+    """Make a check that looks for up to two hands in a frame of each of the `cameras` `every_s`.
 
     `folder` holds MediaPipe's palm and landmark models, loose or in the publisher's wheel.
+    `revision` identifies those files, and others are refused. `confidence` is the lowest score that
+    counts as a hand.
     """
     sampling.require_durations(every_s=every_s)
     sampling.require_confidence(confidence)

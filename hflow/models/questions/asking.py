@@ -46,13 +46,18 @@ def ask(
     cameras: sampling.Cameras = "*",
     version: int | str = 1,
 ) -> Step:
-    """A label that asks about some `frames` of each camera, and stores a field as `model_FIELD`.
+    """Make a label step called `name` that puts a `prompt` to the model at `endpoint`.
 
-    With `every_s` it asks about each span of that length, and stores for each boolean field the
-    share of time in which it holds, and the intervals. With `during`, the name of an earlier step,
-    it asks about each of that step's intervals, and stores each field as an interval's text.
-    `{task}` in a prompt is the episode's task, and so for other metadata. Raise `version` when the
-    answer's validators change.
+    `answer` is a Pydantic model, and each of its fields is stored as `model_FIELD`. `{task}` in the
+    prompt stands for the episode's task, and likewise for other metadata. See docs/models.md.
+
+    - The model sees that many `frames` of each of the `cameras`, at most `width_px` wide. Cameras
+      are topics or patterns.
+    - With `every_s` it asks about each span of that length. For each boolean field it stores the
+      share of time in which the field holds, and the intervals.
+    - With `during`, the name of an earlier step, it asks about each of that step's intervals, and
+      stores each field as an interval's text.
+    - Raise `version` when the answer's validators change.
     """
     with needing("questions", "a vision-language step"):
         from hflow.models.questions.answers import Form, instruction

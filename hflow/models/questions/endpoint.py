@@ -17,10 +17,13 @@ PLACES_OF_KEYS = {"api_key", "authorization", "headers", "extra_headers"}
 
 @dataclass(frozen=True, eq=False)
 class Endpoint:
-    """A server of OpenAI's chat completions. Only `model`, `revision` and `options` are in keys."""
+    """A server with OpenAI's chat completions API, and the `model` to ask there.
+
+    Only a change of `model`, `revision` or `options` makes a step run again.
+    """
 
     url: str
-    """Up to, and without, `/chat/completions`."""
+    """The address up to, and without, `/chat/completions`."""
     model: str
     _: KW_ONLY
     revision: str | None = None
@@ -32,8 +35,9 @@ class Endpoint:
     concurrency: int = 4
     """The most requests under way at once, from all the workers of one machine."""
     timeout_s: float = 120
-    """For each request."""
+    """How long each request may take."""
     retries: int = 4
+    """How many more times a request is sent after a failure that may pass."""
 
     def __post_init__(self) -> None:
         # No message repeats the address or the variable, in case a key was put there.

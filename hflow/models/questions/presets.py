@@ -26,19 +26,30 @@ SUBTASK = (
 
 
 def outcome(endpoint: Endpoint, *, frames: int = 4, cameras: Cameras = "*") -> Step:
-    """`model_success` and `model_end_state`. The model is told the task, and not the outcome."""
+    """Make a step that judges the outcome, as `model_success` and `model_end_state`.
+
+    The model is told the task, and not the recorded outcome. `endpoint`, `frames` and `cameras` are
+    as for `ask`.
+    """
     answer = _form("Outcome", end_state=_text(300), success=bool)
     return ask(endpoint, "outcome", OUTCOME, answer, frames=frames, cameras=cameras)
 
 
 def caption(endpoint: Endpoint, *, frames: int = 4, cameras: Cameras = "*") -> Step:
-    """`model_caption`."""
+    """Make a step that describes the episode in words, as `model_caption`.
+
+    `endpoint`, `frames` and `cameras` are as for `ask`.
+    """
     answer = _form("Caption", caption=_text(300))
     return ask(endpoint, "caption", CAPTION, answer, frames=frames, cameras=cameras)
 
 
 def handling(endpoint: Endpoint, *, every_s: float = 2.0, cameras: Cameras = "*") -> Step:
-    """Hand-object interaction: `model_handling_share`, its intervals, and the objects."""
+    """Make a step that asks, once `every_s`, whether a hand is handling an object.
+
+    It stores `model_handling_share`, its intervals, and the objects. `endpoint` and `cameras` are
+    as for `ask`.
+    """
     answer = _form("Handling", handling=bool, object=_text(80))
     return ask(endpoint, "handling", HANDLING, answer, frames=1, every_s=every_s, cameras=cameras)
 
@@ -46,7 +57,11 @@ def handling(endpoint: Endpoint, *, every_s: float = 2.0, cameras: Cameras = "*"
 def subtasks(
     endpoint: Endpoint, *, during: str = "segments", frames: int = 3, cameras: Cameras = "*"
 ) -> Step:
-    """Words for each interval of an earlier step, as the intervals `model_subtask`."""
+    """Make a step that puts each interval of the earlier step `during` into words.
+
+    It stores them as the intervals `model_subtask`. `endpoint`, `frames` and `cameras` are as for
+    `ask`.
+    """
     answer = _form("Subtask", subtask=_text(80))
     return ask(endpoint, "subtasks", SUBTASK, answer, frames=frames, during=during, cameras=cameras)
 

@@ -17,7 +17,7 @@ REPORT_PERIOD_S = 0.2
 
 
 class CollectPage:
-    """The page as the script sees it, which `hflow.ui.attach` gives."""
+    """A recording script's link to the Collect page, which `hflow.ui.attach` returns."""
 
     def __init__(self, recorder: "Recorder") -> None:
         try:
@@ -43,16 +43,23 @@ class CollectPage:
         return not self._closed.is_set()
 
     def wait(self, timeout_s: float | None = None) -> bool:
-        """For a script whose work is done by other threads. Returns `is_open`."""
+        """Wait until the page closes or `timeout_s` passes, and return `is_open`.
+
+        This is for a script whose work is done by other threads.
+        """
         return not self._closed.wait(timeout_s)
 
     def end_take(self, /, **metadata: object) -> None:
-        """End the take as the right arrow would, with fields such as `success`. Never blocks."""
+        """End the take as the right arrow would, with `metadata` such as `success`.
+
+        This never blocks.
+        """
         fields = plain(metadata)  # what cannot be stored is refused here, to the caller
         if take := self._recorder.take:
             self._orders.put({"kind": "stop", "metadata": fields, "only": take})
 
     def __enter__(self) -> Self:
+        """Use the link in a `with` block, which closes it."""
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> bool:
