@@ -21,37 +21,46 @@ PROTOCOLS = {"__call__", "__contains__", "__enter__", "__getitem__", "__iter__",
 IMPORT = re.compile(r"from (hflow[\w.]*) import (\([^)]*\)|.*)")
 
 
-def python():
-    """All that `hflow.__all__` names, and the classes that those hand out."""
+def objects():
+    """All that `hflow.__all__` names, and the classes that those hand out, each with its name."""
     waiting, seen = [("hflow", hflow)], {}
     while waiting:
         name, thing = waiting.pop(0)
         if id(thing) in seen:
             continue
         seen[id(thing)] = thing  # held, or a later one could get its id
+        yield name, thing
         if inspect.ismodule(thing):
             waiting[:0] = [(f"{name}.{n}", export(thing, n)) for n in sorted(thing.__all__)]
-        elif isinstance(thing, hflow.Step):
-            yield f"{name}{call(thing.function)}"
         elif inspect.isclass(thing):
-            yield f"{name}{call(thing) if name.startswith('hflow.') else ''}"
-            for member, value, annotation, home in members(thing):
-                yield f"{name}.{member}{call(value) if inspect.isfunction(value) else ''}"
+            for _, _, annotation, home in members(thing):
                 waiting += classes_in(annotation, home)
-        else:
-            yield f"{name}{call(thing)}"
+        elif not isinstance(thing, hflow.Step):
             waiting += classes_in(thing.__annotations__.get("return"), thing.__module__)
 
 
+def python():
+    for name, thing in objects():
+        if isinstance(thing, hflow.Step):
+            yield f"{name}{call(thing.function)}"
+        elif inspect.isclass(thing):
+            yield f"{name}{call(thing) if name.startswith('hflow.') else ''}"
+            for member, value, _, _ in members(thing):
+                yield f"{name}.{member}{call(value) if inspect.isfunction(value) else ''}"
+        elif not inspect.ismodule(thing):
+            yield f"{name}{call(thing)}"
+
+
 def export(package, name):
-    """A function that needs an extra is defined from its source alone, with no body."""
+    """A function that needs an extra is defined from its source, with only its docstring."""
     try:
         return getattr(package, name)
     except hflow.HflowError:
         sources = (path.read_text() for path in Path(package.__file__).parent.glob("*.py"))
         statements = (node for source in sources for node in ast.parse(source).body)
         (function,) = (node for node in statements if getattr(node, "name", None) == name)
-    function.body, scope = [ast.Pass()], {"__name__": package.__name__}
+    function.body = [ast.Expr(ast.Constant(ast.get_docstring(function)))]
+    scope = {"__name__": package.__name__}
     exec(f"from __future__ import annotations\n{ast.unparse(function)}", scope)
     return scope[name]
 
