@@ -12,13 +12,16 @@ LOWEST_TESTS := $(addprefix tests/, \
   release/test_format_1.py report/test_report.py store/test_buckets.py test_docs.py \
   ui/test_serving.py video/test_pictures.py)
 
-.PHONY: quickstart collect test test-slow test-buckets test-azure test-durability test-airflow test-docs test-ui test-installed test-upgrade test-lowest bench-recorder lint format constraints
+.PHONY: quickstart collect docs test test-slow test-buckets test-azure test-durability test-airflow test-docs test-ui test-installed test-upgrade test-lowest bench-recorder lint format constraints
 
 quickstart: $(VENV)/.core  ## Try it: make quickstart [RECORDINGS=folder]
 	@$(BIN)/python quickstart/run.py $(if $(RECORDINGS),"$$RECORDINGS")
 
 collect: $(VENV)/.ui  ## Record episodes on a simulated rig, from the Collect page
 	@$(BIN)/hflow ui -w quickstart/output/collected --collect quickstart/rig.py
+
+docs: $(VENV)/.docs  ## The manual and the references as a site, in build/docs
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/mkdocs build --strict
 
 test: $(VENV)/.dev
 	@$(BIN)/python -m compileall -q hflow  # or else each process that a test starts may do it again
@@ -70,7 +73,7 @@ format: $(VENV)/.dev
 	$(BIN)/ruff check --fix-only --quiet .
 	$(BIN)/ruff format .
 
-constraints: $(VENV)/.airflow  ## Pin what is installed
+constraints: $(VENV)/.airflow $(VENV)/.docs  ## Pin what is installed
 	$(BIN)/python -m pip freeze --exclude-editable > constraints.txt
 
 .env:  ## Fresh secrets for docker-compose.yaml
@@ -107,6 +110,10 @@ $(VENV)/.core: pyproject.toml constraints.txt | $(BIN)/python
 $(VENV)/.ui: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[ui]'
 	@touch $@ $(VENV)/.core
+
+$(VENV)/.docs: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[docs]'
+	@touch $@ $(VENV)/.ui $(VENV)/.core
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[dev]'

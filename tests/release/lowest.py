@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 
 PROJECT = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
-FOR_DEVELOPERS = ("test", "dev")
+FOR_DEVELOPERS = ("test", "dev", "docs")
 FOR_EVERYTHING = {"av": "18"}  # an older one only reads, which is tested in LeRobot's environment
 REQUIREMENT = re.compile(r"([\w.-]+)(?:\[.*\])?(?:>=([\w.]+))?.*")
 
