@@ -29,7 +29,6 @@ plugins:
           paths: [.]
           options:
             docstring_style: null
-            inherited_members: true
             separate_signature: true
             show_attribute_values: false
             show_bases: false

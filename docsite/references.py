@@ -68,7 +68,8 @@ def directive(name, thing):
     """Has mkdocstrings describe an object under its public name, with its public members."""
     options = {"heading": name.strip("<>"), "toc_label": name.strip("<>").rpartition(".")[2]}
     if inspect.isclass(thing):
-        options["members"] = [member for member, *_ in surface.members(thing)]
+        public = [member for member, *_ in surface.members(thing)]
+        options["members"] = options["inherited_members"] = public or False
         options["merge_init_into_class"] = page_of(name) != RETURNED and users_make(thing)
     return f"::: {path_of(thing)}\n    options: {json.dumps(options)}"
 
