@@ -61,7 +61,7 @@ class DerivedTable:
     log_rows: int = 0
     """In the tables `CHANGED_BY`."""
     columns: Sequence[str] = ()
-    """Beside `episode_id`, `number` and `commits`, each part has these."""
+    """Beside `episode_id`, `number` and `commits`. A part may lack one that it has no value for."""
     parts: Sequence[Part] = ()
     superseded: Part | None = None
     """It lists the `number` of each row whose episode has a later one."""
@@ -187,4 +187,4 @@ def _rows_in(snapshot: Snapshot, tables: Collection[str]) -> int:
 
 def _read(store: Store, parts: Sequence[Part]) -> str:
     places = ", ".join(literal(unpatterned(str(store.cached(part.key)))) for part in parts)
-    return f"read_parquet([{places}], hive_partitioning = false)"
+    return f"read_parquet([{places}], hive_partitioning = false, union_by_name = true)"

@@ -2,8 +2,9 @@
 
 A changed episode gets a new row in a new part, and its old row is listed as superseded. An old part
 is written again only to merge it with other small ones, to drop rows once most are superseded, or
-because a column's definition has changed. A version's description is stored last, so a writer that
-is killed leaves only files that nothing names.
+because a column's definition has changed. A field or measurement that is new has no value in the
+old rows, so they stay as they are. A version's description is stored last, so a writer that is
+killed leaves only files that nothing names.
 """
 
 import math
@@ -12,6 +13,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -20,10 +22,13 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from hflow.catalog import derived
+from hflow.catalog.columns import TYPES, columns_by_name, renamed
 from hflow.catalog.compaction import FAN_IN
 from hflow.catalog.database import Connection, catalog_query, shared_connection
+from hflow.catalog.definition import RESERVED_COLUMNS
 from hflow.catalog.derived import DerivedTable, Part
-from hflow.catalog.log import DataFile, Snapshot, to_json
+from hflow.catalog.episodes_view import field_columns
+from hflow.catalog.log import DataFile, Log, Snapshot, to_json
 from hflow.catalog.reader import read_episodes
 from hflow.catalog.sql import rows_of_files
 from hflow.catalog.views import column_keys
@@ -108,16 +113,19 @@ class _Update:
         lists = [connection.sql("SELECT number FROM outdated").to_arrow_table()]
         replaced = np.sort(lists[0]["number"].to_numpy())
         for part in (part for part in self._old.parts if len(_within(replaced, part))):
-            self._read(part, [])  # its `commits` are written on
+            self._sound(part)  # its `commits` are written on
         lists += [self._read(self._old.superseded, ["number"])] if self._old.superseded else []
         return count, np.sort(pa.concat_tables(lists)["number"].to_numpy())
 
     def _groups_to_rewrite(self, superseded: Numbers) -> Iterator[list[Part]]:
-        has_other_columns = {*self._old.columns} != {*self._keys.values()}
+        added = {name for name, key in self._keys.items() if key not in self._old.columns}
+        outdated = self._old.parts[-1:] if added else []  # so that some part has each column
+        if outdated and added - _without_values(self._store, self._snapshot, self._old.commit):
+            outdated = self._old.parts
         tiers = defaultdict(list)
         for part in self._old.parts:
             standing = part.rows - len(_within(superseded, part))
-            if has_other_columns or standing < part.rows / 2:
+            if part in outdated or standing < part.rows / 2:
                 yield [part]
             elif part.rows <= self._part_rows / 4:
                 tiers[int(math.log(part.rows, FAN_IN))].append(part)
@@ -125,7 +133,8 @@ class _Update:
 
     def _standing_rows(self, parts: Sequence[Part], superseded: Numbers) -> pa.Table:
         """With those of their columns that still hold."""
-        held = sorted({*self._old.columns} & {*self._keys.values()})
+        held = {*self._old.columns} & {*self._keys.values()}
+        held.intersection_update(*(pq.read_schema(self._sound(part)).names for part in parts))
         rows = pa.concat_tables(self._read(part, [*OWN_COLUMNS, "number", *held]) for part in parts)
         stands = ~np.isin(rows["number"].to_numpy(), superseded)
         return rows.filter(stands).drop_columns("number")
@@ -163,10 +172,13 @@ class _Update:
             return Part(key, sha256_of(scratch), first_row, len(rows))
 
     def _read(self, part: Part, columns: list[str]) -> pa.Table:
+        return pq.ParquetFile(self._sound(part)).read(columns)
+
+    def _sound(self, part: Part) -> Path:
         """It is hashed, so that no damage is written on as fact."""
         if sha256_of(path := self._store.cached(part.key)) != part.sha256:
             raise _DamagedPartError
-        return pq.ParquetFile(path).read(columns)
+        return path
 
     def _describe(self, parts: list[Part], superseded: Numbers) -> None:
         commit = self._snapshot.commit
@@ -181,6 +193,17 @@ class _Update:
             f"{derived.VERSIONS}/{commit:012d}-{time.time_ns()}.json",
         )
         self._store.create(table.key, to_json(table))
+
+
+def _without_values(store: Store, now: Snapshot, commit: int) -> set[str]:
+    """The fields and measurements for which no episode had a value as of an earlier commit."""
+    then, measured = Log(store).snapshot(commit), columns_by_name(now, now.pipeline)
+    fields = field_columns(now.fields, measured)
+    return {name for name, field in fields.items() if field not in then.fields} | {
+        column.name
+        for column in measured.values()
+        if TYPES.keys().isdisjoint(then.measurements.get(column.step.key, {}).get(column.name, ()))
+    }.difference(renamed(now, now.pipeline).values(), RESERVED_COLUMNS)
 
 
 def _first_commits(store: Store, snapshot: Snapshot, known: Mapping[str, int]) -> dict[str, int]:

@@ -25,18 +25,19 @@ QUERIES = (
     "SELECT episode_id, reasons, task FROM episodes WHERE status <> 'ok'",
 )
 GATES = ("effort < 3", "effort < 5", "effort > 1 AND NOT odd")
-ACTIONS = 24
+ACTIONS = 26
 
 
 def build(version=1, gate=GATES[0], graded=False):
     pipeline = hflow.Pipeline("test", defaults=False)
 
-    @pipeline.check(version=version, measures=["effort", "odd"])
+    @pipeline.check(version=version, measures=["effort", "odd", "wiped"])
     def weigh(episode):
         if episode.metadata["task"] == "crash":
             raise RuntimeError("it crashed")
         effort = round(episode.duration_s) * version + (episode.metadata["task"] == "wipe")
-        return {"effort": effort, "odd": effort % 2 == 1}
+        more = {"wiped": 1.5} if episode.metadata["task"] == "wipe" else {}
+        return {"effort": effort, "odd": effort % 2 == 1, **more}
 
     if graded:
 
@@ -145,6 +146,7 @@ def test_it_equals_the_log_through_commits_gates_kills_and_deletions(
             workspace.release(chance.choice(known), why="it is fine")
 
     actions = [
+        lambda: workspace.label(chance.choice(known), {f"field_{len(known)}": "new"}),
         *(add, add, run, killed, delete, release),
         lambda: change("gate", GATES),
         lambda: change("version", (1, 2)),
@@ -191,10 +193,15 @@ def test_a_run_keeps_the_parts_that_nothing_has_touched(workspace, folder, takes
         return {part["key"]: part["rows"] for part in latest["parts"]}
 
     before = parts()
-    workspace.label(takes[0], {"task": "wipe"})
+    workspace.label(takes[0], {"task": "stack"})
     workspace.run(takes[:6], build(), workers=0)
     assert [rows for key, rows in parts().items() if key not in before] == [3]
     assert parts().keys() > before.keys()
+    workspace.label(takes[1], {"new_field": "seen"})
+    workspace.run(takes[:6], build(), workers=0)
+    assert parts().keys() > before.keys()
+    assert reads_derived(workspace, "new_field")
+    assert answers(workspace, takes[1]) == of_the_log(answers, workspace, takes[1])
     stored = set(folder.rglob("*"))
     workspace.run(takes[:6], build(), workers=0)
     assert set(folder.rglob("*")) == stored
