@@ -23,6 +23,10 @@ SERIES = """
     SELECT episode_id, topic, object AS path, step FROM stored.current_series
     JOIN (SELECT step_key, step FROM steps WHERE active) USING (step_key)"""
 """The files of the current derived series."""
+RECORDED_SUCCESS = """
+    SELECT episode_id, TRY_CAST(metadata['success'] AS BOOLEAN) AS recorded_success
+    FROM stored.last_ingests"""
+"""The outcome in the recording itself, whatever a sidecar or a label says."""
 ARRIVALS = 'SELECT episode_id, min("commit") AS arrival FROM stored.registrations GROUP BY 1'
 RESULTS = """
     SELECT episode_id, step, version, outcome, why_not, error, tags, code_hash, step_key

@@ -5,7 +5,7 @@ import numpy as np
 from hflow.catalog.catalog import Catalog
 from hflow.catalog.quality import FEWEST_EPISODES, REFERENCES, quality_of
 from hflow.catalog.records import Row
-from hflow.catalog.sql import literal
+from hflow.catalog.trajectories import peers_of, trajectory_of
 from hflow.ui.playback import Playback
 
 MOST_RANKED = 500
@@ -19,7 +19,7 @@ def ranked_quality(catalog: Catalog, episode_id: str) -> Row | None:
     """Its row of the view `quality`. Its `task_rank` is among `ranked_episodes`."""
     if not (row := quality_of(catalog.reader(), episode_id)):
         return None
-    peers = [peer["episode_id"] for peer in _peers(catalog, episode_id, MOST_RANKED - 1)]
+    peers = [peer["episode_id"] for peer in peers_of(catalog, episode_id, MOST_RANKED - 1)]
     query = "SELECT task_rank, task_episodes AS ranked_episodes FROM quality WHERE episode_id = ?"
     return row | next(iter(catalog.reader_of(episode_id, *peers).fetch(query, episode_id)), {})
 
@@ -30,7 +30,7 @@ def typical_range(catalog: Catalog, episode_id: str, playback: Playback, topic: 
     A trajectory does not say which topic it is of, and may hold unwrapped angles or added-up
     deltas. So a curve gets a band only if the episode's own trajectory lies on that curve.
     """
-    if topic not in playback.fields or not (own := _trajectory(catalog, episode_id)):
+    if topic not in playback.fields or not (own := trajectory_of(catalog, episode_id)):
         return None
     series = playback.series(topic)
     seconds = playback.timeline.seconds(series.times_ns)
@@ -44,7 +44,7 @@ def typical_range(catalog: Catalog, episode_id: str, playback: Playback, topic: 
             apart = np.abs(np.interp(x, seconds[known], curve) - states[:, at])
             if np.percentile(apart, 90) <= TOLERANCE * np.ptp(curve) + 1e-6 * np.abs(curve).max():
                 matching[name] = at
-    peers = _peers(catalog, episode_id, REFERENCES) if matching else []
+    peers = peers_of(catalog, episode_id, REFERENCES) if matching else []
     sound = [p["states"] for p in peers if p["is_sound"] and len(p["states"]) == states.size]
     if len(sound) < FEWEST_EPISODES - 1:
         return None
@@ -54,27 +54,3 @@ def typical_range(catalog: Catalog, episode_id: str, playback: Playback, topic: 
         for name, at in matching.items()
     ]
     return {"episodes": len(sound), "x": x.tolist(), "bands": bands}
-
-
-def _trajectory(catalog: Catalog, episode_id: str) -> Row | None:
-    """The one that the view `quality` reads."""
-    rows = catalog.reader_of(episode_id).fetch("""
-        SELECT task, step_key, "columns", states FROM stored.current_trajectories
-        JOIN (SELECT step_key, step FROM steps WHERE active) USING (step_key)
-        JOIN (SELECT episode_id, task FROM episodes) USING (episode_id)
-        ORDER BY step <> 'demonstration', step LIMIT 1""")
-    return next(iter(rows), None)
-
-
-def _peers(catalog: Catalog, episode_id: str, most: int) -> list[Row]:
-    """The first of the others in its peer group, in the order in which that view samples them."""
-    if not (own := _trajectory(catalog, episode_id)):
-        return []
-    query = f"""
-        SELECT episode_id, states, status <> 'quarantined' AND success IS NOT FALSE AS is_sound
-        FROM stored.current_trajectories
-        JOIN (SELECT episode_id, task, status, success FROM episodes) USING (episode_id)
-        WHERE task IS NOT DISTINCT FROM ?::VARCHAR AND "columns" = ?::VARCHAR[]
-            AND step_key = {literal(own["step_key"])} AND episode_id <> {literal(episode_id)}
-        ORDER BY status = 'quarantined', success IS FALSE, episode_id LIMIT {most}"""
-    return catalog.reader().fetch(query, own["task"], own["columns"])

@@ -11,6 +11,7 @@ from hflow.catalog.personal_names import NOBODY, Finder, folded, is_personal
 from hflow.catalog.reader import Reader
 from hflow.catalog.records import RevokedPerson, Row, now
 from hflow.catalog.revocations import Naming
+from hflow.catalog.shared_places import shared_places
 from hflow.curate.manifest import ROWS
 from hflow.curate.manifest_store import ManifestStore
 from hflow.episode.metadata import field_name
@@ -222,7 +223,7 @@ def _copies(reader: Reader, episodes: set[str], revoked: set[str]) -> list[str]:
     groups: dict[tuple[str, str], set[str]] = defaultdict(set)
     for row in reader.stream("SELECT episode_id, duplicate_group FROM duplicates"):
         groups["duplicates", row["duplicate_group"]].add(row["episode_id"])
-    for row in reader.stream(extracts.SHARED_PLACES):
+    for row in shared_places(reader).to_pylist():
         groups["has the same source as", row["place"]].add(row["episode_id"])
     found = {
         other: f"{relation} {min(group & episodes)}"

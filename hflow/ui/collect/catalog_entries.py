@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from hflow.catalog import people, queries
+from hflow.catalog import extracts, people, queries
 from hflow.catalog.catalog import Catalog
 from hflow.catalog.definition import DISCARDED
 from hflow.catalog.log import Log
@@ -60,14 +60,11 @@ def _read(catalog: Catalog, paths: Sequence[Path]) -> dict[Path, CatalogEntry]:
         return {}
     reader = catalog.reader_of(*ids.values())
     labels = queries.labels(reader, ids.values())
-    rows = reader.fetch("""
+    rows = reader.fetch(f"""
         SELECT episode_id, status, reasons, success, recorded_success,
             coalesce(released, []) AS released
         FROM (SELECT episode_id, status, reasons, success FROM episodes)
-        LEFT JOIN (
-            SELECT episode_id, TRY_CAST(metadata['success'] AS BOOLEAN) AS recorded_success
-            FROM stored.last_ingests
-        ) USING (episode_id)
+        LEFT JOIN ({extracts.RECORDED_SUCCESS}) USING (episode_id)
         LEFT JOIN (
             SELECT episode_id, list(reason) AS released FROM decisions
             WHERE current AND released GROUP BY episode_id
