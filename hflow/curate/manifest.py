@@ -249,7 +249,7 @@ def to_parquet(tables: Iterable[pa.Table]) -> bytes:
 def write_parquet(tables: Iterable[pa.Table], file: BinaryIO) -> None:
     """Each is written while the next is made, and in one piece, or the bytes would vary."""
     tables = iter(tables)
-    table: pa.Table | None = next(tables)
+    table: pa.Table = next(tables)
     try:
         with (
             pq.ParquetWriter(file, table.schema, compression="zstd") as writer,
