@@ -1,9 +1,10 @@
 """Commands for reviewing episodes: people's labels and decisions, the page and the report."""
 
+import enum
 import json
 from contextlib import suppress
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
@@ -17,6 +18,12 @@ if TYPE_CHECKING:
     from hflow.catalog.lineage import Lineage
 
 app = typer.Typer()
+
+
+class RevokeFormat(enum.StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
 
 Why = Annotated[str, Option(help="For whoever asks in six months.")]
 
@@ -123,17 +130,16 @@ def revoke(
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="List, and record nothing.")] = False,
     format: Annotated[
-        Literal["text", "json"], Option(help="json is one object, for a script.")
-    ] = "text",
+        RevokeFormat, Option(help="json is one object, for a script.")
+    ] = RevokeFormat.TEXT,
     author: Author = None,
 ) -> None:
     """Withdraw consent for good, and list what holds those episodes."""
     revocation = hflow.Workspace(workspace).revoke(
         episode, why, person=person, field=field, dry_run=dry_run, author=author
     )
-    answer(
-        revocation if format == "text" else json.dumps(asdict(revocation), indent=2, default=str)
-    )
+    is_text = format is RevokeFormat.TEXT
+    answer(revocation if is_text else json.dumps(asdict(revocation), indent=2, default=str))
 
 
 def _named(episode: "Lineage") -> str:
