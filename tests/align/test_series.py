@@ -13,6 +13,8 @@ from support import cli, rows, steps_run
 import hflow
 from hflow.errors import HflowError, UsageError
 
+pytestmark = pytest.mark.slow
+
 REWARD = "/derived/reward"
 
 

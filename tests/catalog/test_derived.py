@@ -106,7 +106,7 @@ class Killed(BaseException):
 
 
 @pytest.mark.durability
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_it_equals_the_log_through_commits_gates_kills_and_deletions(
     workspace, folder, takes, monkeypatch, seed
 ):

@@ -26,6 +26,8 @@ from hflow.messages.foxglove import compressed_video
 from hflow.store import Store, locate
 from hflow.video import h264, nal
 
+pytestmark = pytest.mark.slow
+
 EIGHT_DAYS_S = 8 * 86_400
 
 

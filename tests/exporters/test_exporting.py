@@ -26,6 +26,8 @@ from support import cli, files_in
 
 import hflow
 
+pytestmark = pytest.mark.slow
+
 DURATION = attrgetter("duration_s")
 
 

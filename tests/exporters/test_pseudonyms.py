@@ -17,6 +17,8 @@ from support import files_in
 import hflow
 from hflow.exporters.pseudonyms import Pseudonyms
 
+pytestmark = pytest.mark.slow
+
 FORMATS = ("mcap", "lerobot", "rlds", "hdf5", "datahive", "rosbag2")
 
 

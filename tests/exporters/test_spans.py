@@ -15,6 +15,8 @@ import hflow
 from hflow.doctor import examine_file
 from hflow.errors import QueryError, UsageError
 
+pytestmark = pytest.mark.slow
+
 STEPS = {"reach": (0, 900), "grasp": (750, 1600), "lift": (1600, 2600)}
 """In milliseconds, of episodes that last 2.4 s."""
 FRAMES = [[*range(9)], [*range(8, 16)], [*range(16, 24)]]

@@ -14,6 +14,8 @@ import hflow
 from hflow import checks
 from hflow.errors import UsageError
 
+pytestmark = pytest.mark.slow
+
 WORDS = list(map(subtask_of, range(FRAMES)))
 
 
@@ -61,7 +63,6 @@ def test_subtasks_and_depth_survive_a_round_trip(workspace, tmp_path, options):
     np.testing.assert_array_equal(episodes[0].depth["depth"][7], scene.depth_map(7))
 
 
-@pytest.mark.slow
 def test_a_gr00t_set_keeps_its_modality_rewards_and_annotations(public_data, tmp_path):
     source = public_data / "lerobot/v20_gr00t_sim"
     workspace, options = imported(tmp_path / "workspace", source), {"version": "2.1"}

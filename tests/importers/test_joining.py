@@ -9,6 +9,8 @@ from support import cli
 import hflow
 from hflow.errors import UsageError
 
+pytestmark = pytest.mark.slow
+
 PATTERN = "{episode}/{camera}.mp4"
 LEFT, RIGHT = "/observation/images/left", "/observation/images/right"
 

@@ -13,6 +13,8 @@ import hflow
 from hflow.catalog import quality
 from hflow.errors import UsageError
 
+pytestmark = pytest.mark.slow
+
 ALL = "SELECT episode_id, source_uri FROM episodes"
 SCORES = (
     f"SELECT parse_filename(source_uri, true), quality FROM quality JOIN ({ALL}) USING (episode_id)"
@@ -108,7 +110,6 @@ def test_the_best_of_some_duplicates_is_the_one_that_scores_highest(ranked):
     assert names_in(ranked.curate("best", query, drop_duplicates=True, best=1)) == {"sound_0"}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("beside", [True, False])
 def test_a_prefix_on_the_check_changes_no_score(ranked, beside):
     before = ranked.sql("FROM quality ORDER BY ALL").fetchall()
@@ -118,7 +119,6 @@ def test_a_prefix_on_the_check_changes_no_score(ranked, beside):
     assert ranked.sql("FROM quality ORDER BY ALL").fetchall() == before
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("size", [0, 1e25])
 def test_instants_with_odd_trajectories_of_a_users_step_are_scored(workspace, tmp_path, size):
     pipeline = hflow.Pipeline("own", defaults=False)
@@ -134,7 +134,6 @@ def test_instants_with_odd_trajectories_of_a_users_step_are_scored(workspace, tm
     assert workspace.sql("SELECT quality_score FROM quality").fetchall() == [(1,)] * 10
 
 
-@pytest.mark.slow
 def test_inspect_tells_files_of_one_name_apart_and_blames_no_sound_take(tmp_path):
     (tmp_path / "in").mkdir()
     for seed in range(10):
@@ -165,7 +164,6 @@ def test_inspect_names_a_source_that_is_not_there(tmp_path):
     assert "nothing: there is no such" in cli("inspect", tmp_path / "nothing", expect=2).stderr
 
 
-@pytest.mark.slow
 def test_scores_are_the_same_in_batches_and_for_an_episode_outside_the_sample(ranked, monkeypatch):
     monkeypatch.setattr(quality, "REFERENCES", 8)
     monkeypatch.setattr(quality, "PATH_REFERENCES", 6)

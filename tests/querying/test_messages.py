@@ -20,6 +20,8 @@ import hflow
 from hflow import HflowError
 from hflow.store import FileBlob
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def fleet(tmp_path_factory):
@@ -352,7 +354,6 @@ def test_a_derived_series_is_a_topic(tmp_path):
     assert workspace.sql(query).fetchall() == [(10,)]
 
 
-@pytest.mark.slow
 def test_many_files_are_decoded_by_worker_processes(tmp_path):
     workspace = ingested(tmp_path, {f"{n}": arm([[n, 0]] * 5) for n in range(60)})
     query = f"SELECT sum(effort_by_name.elbow) FROM messages('{JOINTS}')"

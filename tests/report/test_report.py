@@ -11,6 +11,8 @@ from support import CAMERA, cli, record
 import hflow
 from hflow import checks, testing
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = """<script>alert("x")</script><img src='http://example.invalid/'>{{ 7 * 7 }}"""
 EVERYTHING = "SELECT episode_id FROM episodes"
 

@@ -16,6 +16,8 @@ from hflow.errors import QueryError, UsageError
 from hflow.store import Store, locate
 from hflow.ui import sandbox, sandbox_process
 
+pytestmark = pytest.mark.slow
+
 FOXGLOVE = "https://app.foxglove.dev"
 NO_TOKEN = {"Authorization": ""}
 ENDLESS = "SELECT max(i)::VARCHAR AS episode_id FROM range(1000000000000000) t(i) WHERE hash(i) = 1"
@@ -185,7 +187,6 @@ def test_wrong_calls_are_told(onlooker, reviewed, tmp_path):
     assert "sort" in onlooker.get("/api/episodes?sort=1;--").json()["error"]
 
 
-@pytest.mark.slow
 def test_the_command_prints_its_address_and_stops_cleanly(reviewed):
     words = command("ui", "-w", reviewed / "workspace", "--port", 0, "--field", "grip=firm, loose")
     with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as process:

@@ -16,6 +16,8 @@ import hflow
 from hflow import testing
 from hflow.errors import UsageError
 
+pytestmark = pytest.mark.slow
+
 
 def sql_of(visitor, **asked):
     return "".join(visitor.ask("episodes", **asked)["sql"].values())
