@@ -12,6 +12,8 @@ from support import cli, rows
 import hflow
 from hflow.errors import UsageError
 
+pytestmark = pytest.mark.slow
+
 SPANS = [("reach", 200, 900), ("grasp, gently", 900, 1500)]
 BY_FRAME = [
     {"start_frame": start // 100, "end_frame": end // 100, "wording": text, "score": 0.5}

@@ -16,6 +16,8 @@ from support import cli
 import hflow
 from hflow.errors import HflowError, UsageError
 
+pytestmark = pytest.mark.slow
+
 YAML = f"""
 fps: 5
 size: 61x40

@@ -7,6 +7,8 @@ from support import files_in, record, write_pipeline
 
 import hflow
 
+pytestmark = pytest.mark.slow
+
 ALL = "SELECT episode_id FROM episodes"
 TRIMMING = """
     @pipeline.transform(version={version})

@@ -5,6 +5,8 @@ from support import record
 
 import hflow
 
+pytestmark = pytest.mark.slow
+
 ALL = "SELECT episode_id FROM episodes"
 
 

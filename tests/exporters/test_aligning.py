@@ -18,6 +18,8 @@ from exporters.readers import FORMATS, export
 
 import hflow
 
+pytestmark = pytest.mark.slow
+
 
 def aligned(tmp_path, recording, **options):
     workspace = ingested(tmp_path, recording)

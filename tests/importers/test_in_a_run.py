@@ -25,6 +25,8 @@ from hflow.errors import UsageError
 from hflow.run.sources.intake import SourceOptions, take_in
 from hflow.store import Store, locate
 
+pytestmark = pytest.mark.slow
+
 EPISODES = 7
 OTHER_WAYS = ("in place", "moved", "imported")
 

@@ -11,6 +11,8 @@ from support import by_name, column, files_in, rows, steps_run, write_pipeline
 import hflow
 from hflow.errors import UsageError
 
+pytestmark = pytest.mark.slow
+
 
 def build(length=1, scale=1, least=0.0, trim=None):
     pipeline = hflow.Pipeline("test", defaults=False)
