@@ -5,6 +5,7 @@
 The default pipeline runs on one simulated three-camera episode. Its rows are then repeated under
 other ids, with the numbers scattered, in files of the size and order that compaction leaves. Each
 thousand episodes have a commit, and the first 10,000 have source files. None has a canonical file.
+One in a hundred is a duplicate of an earlier one.
 """
 
 import hashlib
@@ -31,6 +32,9 @@ SOURCE_FILES = 10_000
 MODIFIED_NS = 1_790_000_000 * 10**9
 ROWS_PER_FILE, ROWS_PER_GROUP, EPISODES_PER_COMMIT = 3_000_000, 50_000, 1_000
 SCATTERED = ("number", "seconds")
+DUPLICATE_EVERY = 100
+SCRAMBLER = 0x9E3779B97F4A7C15
+"""It is odd, so its multiples all differ, and they are spread over the 64 bits."""
 
 
 def build(folder: Path, episodes: int) -> None:
@@ -66,13 +70,15 @@ def _copies(episodes: int, sources: Path, first_commit: int) -> pa.Table:
         return pa.chunked_array([list(map(make, each)) for each in numbers])
 
     source = texts(lambda n: hashlib.sha256(b"%d" % n).hexdigest())
+    numbers = np.arange(episodes)
     return pa.table(
         {
             "episode_id": pc.utf8_slice_codeunits(source, 0, 24),
             "source_sha256": source,
             "sha256": texts(lambda n: hashlib.sha256(b"%dc" % n).hexdigest()),
             "uri": texts(lambda n: f"{sources}/{n // 100}/{n}.mcap"),
-            "commit": first_commit + np.arange(episodes) // EPISODES_PER_COMMIT,
+            "commit": first_commit + numbers // EPISODES_PER_COMMIT,
+            "take": np.where(numbers % DUPLICATE_EVERY, numbers, numbers // 2 + 1),
         }
     )
 
@@ -107,7 +113,8 @@ def _repeated(table: str, template: pa.Table, copies: pa.Table) -> pa.Table:
             return values.dictionary_encode().take(row)
         values = values.take(row)
         if name == "hashes":
-            hashes = random.integers(2**64, size=len(values.values), dtype=np.uint64)
+            takes = copies["take"].to_numpy()[copy][pc.list_parent_indices(values)]
+            hashes = values.values.to_numpy() + takes.astype(np.uint64) * np.uint64(SCRAMBLER)
             return pa.ListArray.from_arrays(values.offsets, hashes)
         return pc.multiply(values, 0.5 + random.random(len(row))) if name in SCATTERED else values
 

@@ -10,7 +10,8 @@ cannot change an answer:
   release, a column whose SQL differs is not found, and is read from the log.
 
 Each row also lists the commits that wrote about its episode, which tells in which of the log's
-files the episode cannot be. `deriving` writes the table.
+files the episode cannot be. One more file holds the hashes that episodes share, from which
+duplicates follow. `deriving` writes the table.
 """
 
 import hashlib
@@ -21,10 +22,12 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+from hflow.catalog import duplicates
 from hflow.catalog.database import catalog_query, shared_connection
+from hflow.catalog.definition import Definition
 from hflow.catalog.layout import NewerFormatError
 from hflow.catalog.log import UNREADABLE, DataFile, Log, Snapshot, from_json
-from hflow.catalog.sql import identifier, literal, rows_of_files, unpatterned
+from hflow.catalog.sql import View, identifier, literal, literals, rows_of_files, unpatterned
 from hflow.catalog.tables import EVIDENCE_TABLES
 from hflow.store import Store
 
@@ -54,6 +57,43 @@ class Part:
 
 
 @dataclass(frozen=True)
+class SharedHashes:
+    """The rows of `stored.shared_hashes` as of a commit, which may be earlier than the table's."""
+
+    part: Part
+    commit: int
+    log_rows: int
+    """In the table `fingerprints`."""
+    step_keys: Sequence[str]
+    """Those that were active."""
+
+    def view(self, store: Store, snapshot: Snapshot, pipeline: Definition | None) -> View:
+        """The rows as of a later commit."""
+        stored = f"FROM {_read(store, [self.part])}"
+        if not (new := self.new_hashes(store, snapshot, pipeline)):
+            return View(stored)
+        rows = f"{stored} UNION ALL ({duplicates.shared_hashes_among(new)})"
+        return View(rows, duplicates.READ_BY_HELD)
+
+    def new_hashes(self, store: Store, snapshot: Snapshot, pipeline: Definition | None) -> str:
+        """A query for those that have not been compared. It is empty if there can be none."""
+        queries = []
+        if rows_in(snapshot, ["fingerprints"]) != self.log_rows:
+            files = (f for f in snapshot.tables()["fingerprints"] if f.commit > self.commit)
+            rows = rows_of_files([(str(store.cached(file.key)), file.commit) for file in files])
+            queries.append(f'SELECT unnest(hashes) FROM ({rows}) WHERE "commit" > {self.commit}')
+        if others := self.other_steps(pipeline):
+            queries.append(
+                f"SELECT hash FROM ({duplicates.HELD}) WHERE step_key IN {literals(others)}"
+            )
+        return " UNION ALL ".join(queries)
+
+    def other_steps(self, pipeline: Definition | None) -> list[str]:
+        """The keys of the pipeline's steps that were not active then."""
+        return [key for key in active_keys(pipeline) if key not in self.step_keys]
+
+
+@dataclass(frozen=True)
 class DerivedTable:
     commit: int = 0
     entry: str = ""
@@ -69,10 +109,12 @@ class DerivedTable:
     """Of the rows in each of the log's files, for the tables `INDEXED`."""
     key: str = ""
     """Where this description is stored."""
+    shared_hashes: SharedHashes | None = None
 
     @property
     def files(self) -> list[Part]:
-        return [*self.parts, *filter(None, [self.superseded])]
+        shared = self.shared_hashes.part if self.shared_hashes else None
+        return [*self.parts, *filter(None, [self.superseded, shared])]
 
     def rows(self, store: Store, columns: Mapping[str, str]) -> str:
         """A query for `episode_id` and the stored columns that are given by their new names."""
@@ -118,12 +160,20 @@ def with_files_of(
 
 
 def is_large(snapshot: Snapshot) -> bool:
-    return _rows_in(snapshot, ["registrations"]) >= FEWEST_EPISODES
+    return rows_in(snapshot, ["registrations"]) >= FEWEST_EPISODES
 
 
 def log_rows(snapshot: Snapshot) -> int:
     """Compaction leaves this count alone, so where it is the same, no episode has changed."""
-    return _rows_in(snapshot, CHANGED_BY)
+    return rows_in(snapshot, CHANGED_BY)
+
+
+def rows_in(snapshot: Snapshot, tables: Collection[str]) -> int:
+    return sum(file.rows for file in snapshot.files.values() if file.table in tables)
+
+
+def active_keys(pipeline: Definition | None) -> list[str]:
+    return [step.key for step in pipeline.all_steps] if pipeline else []
 
 
 def entry_hash(store: Store, commit: int) -> str:
@@ -151,6 +201,8 @@ def read_version(store: Store, name: str) -> DerivedTable | None:
         stored = from_json(store.read(f"{VERSIONS}/{name}") or b"", name)
         stored["parts"] = [Part(**part) for part in stored["parts"]]
         stored["superseded"] = stored["superseded"] and Part(**stored["superseded"])
+        if shared := stored.get("shared_hashes"):
+            stored["shared_hashes"] = SharedHashes(**shared | {"part": Part(**shared["part"])})
         return DerivedTable(**stored)
     except (*UNREADABLE, NewerFormatError):
         return None
@@ -179,10 +231,6 @@ def changed_episodes(store: Store, snapshot: Snapshot, table: DerivedTable) -> l
 @lru_cache(maxsize=2)
 def _remembered_commits(entry: str) -> dict[str, Sequence[int]]:
     return {}
-
-
-def _rows_in(snapshot: Snapshot, tables: Collection[str]) -> int:
-    return sum(file.rows for file in snapshot.files.values() if file.table in tables)
 
 
 def _read(store: Store, parts: Sequence[Part]) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from hflow.catalog import derived
+from hflow.catalog import derived, duplicates
 from hflow.catalog.definition import Definition
 from hflow.catalog.episodes_view import EpisodeColumns
 from hflow.catalog.log import Snapshot
@@ -69,6 +69,11 @@ class DerivedRows:
             return View(sql)
         rest = columns.from_log(others)
         return View(f"FROM ({sql}) JOIN ({rest.sql}) USING (episode_id)", rest.reads)
+
+    def shared_hashes(self) -> View:
+        if not (self.table and self.table.shared_hashes):
+            return duplicates.shared_hashes_from_log()
+        return self.table.shared_hashes.view(self._store, self._snapshot, self._pipeline)
 
     @cached_property
     def _changed(self) -> list[str]:

@@ -21,15 +21,15 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from hflow.catalog import derived
+from hflow.catalog import derived, shared_hashes
 from hflow.catalog.columns import TYPES, columns_by_name, renamed
 from hflow.catalog.compaction import FAN_IN
 from hflow.catalog.database import Connection, catalog_query, shared_connection
 from hflow.catalog.definition import RESERVED_COLUMNS
-from hflow.catalog.derived import DerivedTable, Part
+from hflow.catalog.derived import DerivedTable, Part, SharedHashes
 from hflow.catalog.episodes_view import field_columns
 from hflow.catalog.log import DataFile, Log, Snapshot, to_json
-from hflow.catalog.reader import read_episodes
+from hflow.catalog.reader import Reader, read_episodes
 from hflow.catalog.sql import rows_of_files
 from hflow.catalog.views import column_keys
 from hflow.progress import OnProgress, Progress
@@ -52,7 +52,8 @@ def update_derived_table(store: Store, snapshot: Snapshot, on_progress: OnProgre
     """Does nothing where no row and no column has changed."""
     keys = column_keys(store, snapshot, snapshot.pipeline)
     if old := derived.latest_table(store, snapshot):
-        if old.log_rows == derived.log_rows(snapshot) and {*old.columns} == {*keys.values()}:
+        is_same = old.log_rows == derived.log_rows(snapshot) and {*old.columns} == {*keys.values()}
+        if is_same and not shared_hashes.are_due(old.shared_hashes, snapshot):
             return
         with suppress(_DamagedPartError):
             _Update(store, snapshot, keys, old).run(on_progress)
@@ -75,8 +76,8 @@ class _Update:
             groups = list(self._groups_to_rewrite(superseded))
             rewritten = {part for group in groups for part in group}
             parts = [part for part in self._old.parts if part not in rewritten]
-            total = len(groups) + batches
-            for done in range(total):
+            total = len(groups) + batches + 1
+            for done in range(total - 1):
                 on_progress(Progress(STAGE, done, total, done, total))
                 if done < len(groups):
                     rows = self._standing_rows(groups[done], superseded)
@@ -84,6 +85,7 @@ class _Update:
                     rows = _batch(connection, done - len(groups))
                 if len(rows) and len(rows := self._completed(rows)):
                     parts.append(self._write_part(rows))
+        on_progress(Progress(STAGE, total - 1, total, total - 1, total))
         self._describe(parts, np.concatenate([_within(superseded, part) for part in parts]))
         on_progress(Progress(STAGE, total, total, total, total))
 
@@ -114,7 +116,8 @@ class _Update:
         replaced = np.sort(lists[0]["number"].to_numpy())
         for part in (part for part in self._old.parts if len(_within(replaced, part))):
             self._sound(part)  # its `commits` are written on
-        lists += [self._read(self._old.superseded, ["number"])] if self._old.superseded else []
+        if self._old.superseded:
+            lists.append(pq.ParquetFile(self._sound(self._old.superseded)).read())
         return count, np.sort(pa.concat_tables(lists)["number"].to_numpy())
 
     def _groups_to_rewrite(self, superseded: Numbers) -> Iterator[list[Part]]:
@@ -133,9 +136,10 @@ class _Update:
 
     def _standing_rows(self, parts: Sequence[Part], superseded: Numbers) -> pa.Table:
         """With those of their columns that still hold."""
+        files = [pq.ParquetFile(self._sound(part)) for part in parts]
         held = {*self._old.columns} & {*self._keys.values()}
-        held.intersection_update(*(pq.read_schema(self._sound(part)).names for part in parts))
-        rows = pa.concat_tables(self._read(part, [*OWN_COLUMNS, "number", *held]) for part in parts)
+        held.intersection_update(*(file.schema_arrow.names for file in files))
+        rows = pa.concat_tables(file.read([*OWN_COLUMNS, "number", *held]) for file in files)
         stands = ~np.isin(rows["number"].to_numpy(), superseded)
         return rows.filter(stands).drop_columns("number")
 
@@ -158,7 +162,6 @@ class _Update:
 
     def _write(self, rows: pa.Table, first_row: int) -> Part:
         """Only ids have statistics, as those of numbers would pass over NaN."""
-        key = f"{derived.PARTS}/{uuid.uuid4().hex}.parquet"
         with self._store.scratch() as scratch:
             pq.write_table(
                 rows,
@@ -168,11 +171,28 @@ class _Update:
                 dictionary_pagesize_limit=DICTIONARY_BYTES,
                 write_statistics=["episode_id"],
             )
-            (self._store / key).publish(scratch)
-            return Part(key, sha256_of(scratch), first_row, len(rows))
+            return self._publish(scratch, first_row)
 
-    def _read(self, part: Part, columns: list[str]) -> pa.Table:
-        return pq.ParquetFile(self._sound(part)).read(columns)
+    def _shared_hashes(self) -> SharedHashes | None:
+        snapshot, old = self._snapshot, self._old.shared_hashes
+        if not shared_hashes.are_due(old, snapshot):
+            return old
+        if old:
+            self._sound(old.part)
+        reader = Reader(self._store, snapshot, snapshot.pipeline)
+        with self._store.scratch() as scratch, catalog_query():
+            batches = shared_hashes.current_rows(reader, old).to_arrow_reader(PART_ROWS)
+            with pq.ParquetWriter(scratch, batches.schema, compression="zstd") as writer:
+                for batch in batches:
+                    writer.write_batch(batch)
+            part = self._publish(scratch, 0)
+        rows = derived.rows_in(snapshot, ["fingerprints"])
+        return SharedHashes(part, snapshot.commit, rows, derived.active_keys(snapshot.pipeline))
+
+    def _publish(self, scratch: Path, first_row: int) -> Part:
+        key = f"{derived.PARTS}/{uuid.uuid4().hex}.parquet"
+        (self._store / key).publish(scratch)
+        return Part(key, sha256_of(scratch), first_row, pq.read_metadata(scratch).num_rows)
 
     def _sound(self, part: Part) -> Path:
         """It is hashed, so that no damage is written on as fact."""
@@ -191,6 +211,7 @@ class _Update:
             self._write(pa.table({"number": superseded}), 0) if len(superseded) else None,
             self._first_commits,
             f"{derived.VERSIONS}/{commit:012d}-{time.time_ns()}.json",
+            self._shared_hashes(),
         )
         self._store.create(table.key, to_json(table))
 

@@ -27,6 +27,7 @@ RECORDED_SUCCESS = """
     SELECT episode_id, TRY_CAST(metadata['success'] AS BOOLEAN) AS recorded_success
     FROM stored.last_ingests"""
 """The outcome in the recording itself, whatever a sidecar or a label says."""
+DUPLICATE_GROUPS = "SELECT episode_id, duplicate_group FROM duplicates"
 ARRIVALS = 'SELECT episode_id, min("commit") AS arrival FROM stored.registrations GROUP BY 1'
 RESULTS = """
     SELECT episode_id, step, version, outcome, why_not, error, tags, code_hash, step_key
@@ -67,6 +68,15 @@ _EVERY_FIELD = """
     )"""
 
 
+def sharing_a_hash(reader: Reader, episode_id: str) -> list[str]:
+    """The episodes that have a hash of this one's fingerprints, with itself if there are any."""
+    query = """
+        WITH shared AS MATERIALIZED (SELECT episode_id, hash FROM stored.current_shared_hashes)
+        SELECT DISTINCT episode_id FROM shared
+        SEMI JOIN (FROM shared WHERE episode_id = ?) USING (hash)"""
+    return [row["episode_id"] for row in reader.fetch(query, episode_id)]
+
+
 def encoders(reader: Reader) -> set[str]:
     """Every build that has written a canonical file."""
     query = "SELECT DISTINCT encoder FROM stored.ingests WHERE encoder NOTNULL"
@@ -80,7 +90,7 @@ def encoders_of(reader: Reader, rows: "pa.Table", among: Collection[str]) -> set
         SELECT object AS path, encoder FROM stored.ingests
         WHERE episode_id BETWEEN {first} AND {last} AND encoder IN {literals(among)}""")
     with catalog_query():
-        found = reader.matching(written, rows.select(["path"])).select("encoder").distinct()
+        found = reader.join(written, rows.select(["path"]), "semi").select("encoder").distinct()
         return {encoder for (encoder,) in found.fetchall()}
 
 

@@ -8,9 +8,9 @@ from hflow.catalog.catalog import Catalog
 from hflow.catalog.definition import Definition
 from hflow.catalog.lookup import find_episode
 from hflow.catalog.meanings import gate_meanings
-from hflow.catalog.quality import quality_of
 from hflow.catalog.records import Row
 from hflow.catalog.syntax import names_in
+from hflow.catalog.trajectories import quality_of
 from hflow.catalog.undeclared_fields import undeclared_field_warnings
 from hflow.errors import NotFoundError, choices
 
@@ -59,7 +59,7 @@ class Lineage:
     decisions: list[Row]
     marks: list[Row]
     quality: Row | None = None
-    """Its row of the view `quality`, without the rank. None if it has no score."""
+    """Its row of the view `quality`, without the rank and `peer_group`, if it has a score."""
     warnings: list[str] = field(default_factory=list)
     """What to check, in words."""
     errors: list[str] = field(default_factory=list)
@@ -97,7 +97,7 @@ def lineage_of(catalog: Catalog, name: str) -> Lineage:
     reader = catalog.reader_of(episode_id)
     episodes, labels = queries.registrations(reader, None), queries.labels(reader, None)
     warnings = undeclared_field_warnings(reader, episodes, labels)
-    return replace(lineage, quality=quality_of(catalog.reader(), episode_id), warnings=warnings)
+    return replace(lineage, quality=quality_of(catalog, episode_id), warnings=warnings)
 
 
 def lineage_by_id(catalog: Catalog, episode_id: str) -> Lineage:

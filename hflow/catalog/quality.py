@@ -5,13 +5,9 @@ the corpus. Ids are hashes, so the lowest are a fair sample. Sums are taken in d
 a score is the same in whatever order rows are read.
 """
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from hflow.catalog.records import Row
 from hflow.catalog.sql import View, literal, literals
-
-if TYPE_CHECKING:
-    from hflow.catalog.reader import Reader
 
 FEWEST_EPISODES = 10
 REFERENCES, PATH_REFERENCES = 64, 24
@@ -50,7 +46,7 @@ PARTS = (
         "gripper_retries",
         "value",
         0.4,
-        "its gripper tries again {:.0f} time(s), where {:.0f} is usual",
+        "its count of gripper retries is {:.0f}, where {:.0f} is usual",
     ),
     Part(
         "path_efficiency",
@@ -87,12 +83,8 @@ FACTS = ("task", "status", "success", "duration_s")
 EXACT = "DECIMAL(18, 6)"
 
 
-def quality_sql(episodes: str, only: str | None = None) -> str:
-    """`episodes` has their task, status, success and duration. With `only`, nothing is ranked."""
-    wanted = "true"
-    if only is not None:
-        is_it = f"episode_id = {literal(only)}"
-        wanted = f"bool_or({is_it}) OVER peers AND (place <= {REFERENCES} OR {is_it})"
+def quality_sql(episodes: str) -> str:
+    """`episodes` has their task, status, success and duration."""
     parts = ", ".join(
         f"({literal(p.name)}, {p.unit}, {literal(p.words)}, {p.scale})" for p in PARTS
     )
@@ -107,9 +99,9 @@ def quality_sql(episodes: str, only: str | None = None) -> str:
                     peers ORDER BY status = 'quarantined', success IS FALSE, episode_id
                 ) AS place,
                 count(*) OVER peers AS task_episodes
-            FROM ({_TRAJECTORIES}) JOIN ({episodes}) USING (episode_id)
+            FROM ({TRAJECTORIES} {ONE_FOR_EACH}) JOIN ({episodes}) USING (episode_id)
             WINDOW peers AS (PARTITION BY task, "columns")
-            QUALIFY task_episodes >= {FEWEST_EPISODES} AND ({wanted})
+            QUALIFY task_episodes >= {FEWEST_EPISODES}
         ), samples AS MATERIALIZED (
             SELECT episode_id, peer_group, place, batch, n, n = len(states) // width - 1 AS is_last,
                 states[n * width + 1:(n + 1) * width] AS state,
@@ -151,17 +143,9 @@ def quality_sql(episodes: str, only: str | None = None) -> str:
                 ) FILTER (penalty >= {WORTH_SAYING} AND value <> usual), []) AS why, {columns}
             FROM penalties GROUP BY episode_id, task, peer_group, task_episodes
         )
-        SELECT episode_id, task, quality_score, {rank if only is None else "NULL"} AS task_rank,
+        SELECT episode_id, task, quality_score, {rank} AS task_rank,
             * EXCLUDE (episode_id, task, quality_score, peer_group), peer_group
         FROM scores"""
-
-
-def quality_of(reader: "Reader", episode_id: str) -> Row | None:
-    """One episode's row, for which only it and its task's references are compared."""
-    if not reader.has_rows_in("trajectories"):
-        return None
-    sql = quality_sql(f"SELECT episode_id, {', '.join(FACTS)} FROM episodes", episode_id)
-    return next(iter(reader.fetch(f"FROM ({sql}) WHERE episode_id = {literal(episode_id)}")), None)
 
 
 def quality_view(episodes: View) -> View:
@@ -169,10 +153,11 @@ def quality_view(episodes: View) -> View:
     return View(quality_sql(episodes.sql), reads)
 
 
-_TRAJECTORIES = """
+TRAJECTORIES = """
     SELECT episode_id, step_key, run_id, name[:-len('trajectory') - 1] AS prefix, "columns"
     FROM stored.current_trajectories JOIN (SELECT step_key, step FROM steps WHERE active)
-    USING (step_key)
+    USING (step_key)"""
+ONE_FOR_EACH = """
     QUALIFY row_number() OVER (PARTITION BY episode_id ORDER BY step <> 'demonstration', step) = 1
 """
 """Of several steps that keep a trajectory, one gives all of an episode's figures."""

@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import duckdb
 
@@ -25,7 +25,6 @@ from hflow.catalog.database import (
 from hflow.catalog.definition import Definition
 from hflow.catalog.derived import is_large
 from hflow.catalog.derived_rows import DerivedRows
-from hflow.catalog.episodes_view import EpisodeColumns
 from hflow.catalog.gates import are_repeatable
 from hflow.catalog.log import Snapshot
 from hflow.catalog.messages.definitions import MENTION, SPANS, MessageViews, created_by
@@ -81,8 +80,7 @@ class Reader:
             read_log = partial(read_episodes, store, pipeline)
             self._derived = DerivedRows(store, self.snapshot, pipeline, read_log)
         condition = None if only is None else self.among("episode_id", only)
-        rows_of = self._derived.rows_of if self._derived else EpisodeColumns.from_log
-        self._views = Views(store, self.snapshot, pipeline, store.cached, condition, rows_of)
+        self._views = Views(store, self.snapshot, pipeline, store.cached, condition, self._derived)
 
     def only(self, episodes: Collection[str]) -> "Reader":
         """The views of these episodes alone, on just the files that may hold them."""
@@ -159,15 +157,11 @@ class Reader:
             self._set_up(view, None)
             return self._connection.sql(view.sql)
 
-    def matching(
-        self, rows: duckdb.DuckDBPyRelation, values: "pa.Table"
+    def join(
+        self, rows: duckdb.DuckDBPyRelation, other: "pa.Table", how: Literal["inner", "semi"]
     ) -> duckdb.DuckDBPyRelation:
-        """Those of this reader's rows that have one of the values, in the column of that name."""
-        return rows.join(self._connection.from_arrow(values), values.column_names[0], "semi")
-
-    def joined(self, rows: duckdb.DuckDBPyRelation, other: "pa.Table") -> duckdb.DuckDBPyRelation:
-        """This reader's rows, each with the rows of a table that are about its episode."""
-        return rows.join(self._connection.from_arrow(other), "episode_id")
+        """Join rows of this reader with a table, using the table's first column."""
+        return rows.join(self._connection.from_arrow(other), other.column_names[0], how)
 
     def confine(self, folders: Collection[Path], memory_bytes: int) -> None:
         """For good: no file outside the folders, no extension, and no change of settings."""

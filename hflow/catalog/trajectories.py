@@ -1,29 +1,55 @@
-"""An episode's stored trajectory, and those of the episodes that it is compared with."""
+"""An episode's stored trajectory, and the episodes that the view `quality` compares it with."""
+
+from typing import NamedTuple
 
 from hflow.catalog.catalog import Catalog
+from hflow.catalog.quality import FEWEST_EPISODES, ONE_FOR_EACH, REFERENCES, TRAJECTORIES
 from hflow.catalog.records import Row
-from hflow.catalog.sql import literal
 
 
-def trajectory_of(catalog: Catalog, episode_id: str) -> Row | None:
-    """The trajectory that the view `quality` reads."""
-    rows = catalog.reader_of(episode_id).fetch("""
-        SELECT task, step_key, "columns", states FROM stored.current_trajectories
-        JOIN (SELECT step_key, step FROM steps WHERE active) USING (step_key)
-        JOIN (SELECT episode_id, task FROM episodes) USING (episode_id)
-        ORDER BY step <> 'demonstration', step LIMIT 1""")
-    return next(iter(rows), None)
+class Peers(NamedTuple):
+    first: list[str]
+    """Some of the others in an episode's peer group, in the order in which `quality` takes them."""
+    size: int
+    """Of the group, with the episode itself."""
 
 
-def peers_of(catalog: Catalog, episode_id: str, most: int) -> list[Row]:
-    """The first of the others in its peer group, in the order in which `quality` samples them."""
-    if not (own := trajectory_of(catalog, episode_id)):
-        return []
+def trajectories_of(catalog: Catalog, *episode_ids: str) -> list[Row]:
+    """Those that the view `quality` reads."""
+    return catalog.reader_of(*episode_ids).fetch(f"""
+        SELECT task, "columns", states, status <> 'quarantined' AND success IS NOT FALSE AS is_sound
+        FROM ({TRAJECTORIES} {ONE_FOR_EACH})
+        JOIN (SELECT episode_id, step_key, states FROM stored.current_trajectories)
+            USING (episode_id, step_key)
+        JOIN (SELECT episode_id, task, status, success FROM episodes) USING (episode_id)""")
+
+
+def peers_of(catalog: Catalog, episode_id: str, most: int) -> Peers:
+    reader = catalog.reader()
+    if not (reader.has_rows_in("trajectories") and (own := trajectories_of(catalog, episode_id))):
+        return Peers([], 0)
+    steps = reader.fetch("SELECT DISTINCT step_key FROM stored.current_trajectories")
     query = f"""
-        SELECT episode_id, states, status <> 'quarantined' AND success IS NOT FALSE AS is_sound
-        FROM stored.current_trajectories
+        SELECT count(*) + 1 AS size, coalesce(min(
+            (status = 'quarantined')::INT::VARCHAR || (success IS FALSE)::INT || episode_id, {most}
+        ), []) AS first
+        FROM ({TRAJECTORIES} {ONE_FOR_EACH if len(steps) > 1 else ""})
         JOIN (SELECT episode_id, task, status, success FROM episodes) USING (episode_id)
         WHERE task IS NOT DISTINCT FROM ?::VARCHAR AND "columns" = ?::VARCHAR[]
-            AND step_key = {literal(own["step_key"])} AND episode_id <> {literal(episode_id)}
-        ORDER BY status = 'quarantined', success IS FALSE, episode_id LIMIT {most}"""
-    return catalog.reader().fetch(query, own["task"], own["columns"])
+            AND episode_id <> ?"""
+    (found,) = reader.fetch(query, own[0]["task"], own[0]["columns"], episode_id)
+    return Peers([ranked[2:] for ranked in found["first"]], found["size"])
+
+
+def quality_of(catalog: Catalog, episode_id: str, peers: Peers | None = None) -> Row | None:
+    """Its row of the view `quality`, for which only it and some peers are read.
+
+    Its `task_rank` is among those peers. Without `peers` it has none.
+    """
+    among = peers or peers_of(catalog, episode_id, REFERENCES)
+    if among.size < FEWEST_EPISODES:
+        return None
+    query = "SELECT * EXCLUDE (peer_group) FROM quality WHERE episode_id = ?"
+    for row in catalog.reader_of(episode_id, *among.first).fetch(query, episode_id):
+        return row | {"task_episodes": among.size} | ({} if peers else {"task_rank": None})
+    return None

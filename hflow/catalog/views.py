@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property, partial
 from graphlib import TopologicalSorter
+from typing import TYPE_CHECKING
 
 from hflow.catalog import deliveries_view, duplicates, quality
 from hflow.catalog.annotations_view import ANNOTATIONS
@@ -26,6 +27,9 @@ from hflow.catalog.sql import View, identifier, latest, literal, literals, rows_
 from hflow.catalog.statuses import OWN_DECISIONS, REVOCATIONS, statuses_view, verdicts_view
 from hflow.catalog.tables import EVIDENCE_TABLES, TABLES
 from hflow.store import DiskLocation, Store
+
+if TYPE_CHECKING:
+    from hflow.catalog.derived_rows import DerivedRows
 
 LINK = "episode_id, step_key, run_id"
 VALUE = f"name, topic, {ANY_NUMBER} AS value, text, why_not"
@@ -52,13 +56,15 @@ class Views:
         pipeline: Definition | None,
         place_of: Callable[[str], object],
         only: str | None = None,
-        rows_of: Callable[[EpisodeColumns, Sequence[str]], View] = EpisodeColumns.from_log,
+        derived: "DerivedRows | None" = None,
     ) -> None:
         """`place_of` says where DuckDB is to read a file, and the condition `only` hides episodes.
 
-        `rows_of` may have a quicker way to the episodes' columns than the log.
+        `derived` may have a quicker way to some rows than the log.
         """
-        self._only, self._rows_of = only, rows_of
+        self._only = only
+        self._rows_of = derived.rows_of if derived else EpisodeColumns.from_log
+        shared_hashes = derived.shared_hashes if derived else duplicates.shared_hashes_from_log
         self._snapshot, self._pipeline, self._place_of = snapshot, pipeline, place_of
         self._view_keys: dict[str, str] = {}
         self._tables = snapshot.tables()
@@ -71,8 +77,8 @@ class Views:
             **self._evidence(),
             **self._history(),
             **deliveries_view.VIEWS,
-            "duplicate_pairs": View(duplicates.VIEWS["duplicate_pairs"], ("fingerprints",)),
-            "duplicates": View(duplicates.VIEWS["duplicates"], ("duplicate_pairs",)),
+            "stored.shared_hashes": shared_hashes,
+            **duplicates.VIEWS,
             "stored.objections": lambda: objections_view(self._gates),
             "stored.judgements": lambda: statuses_view(pipeline, self._gates, snapshot.fields),
             "stored.statuses": lambda: self.rows_of(["reasons", "status"]),
@@ -183,6 +189,7 @@ class Views:
             ),
             "stored.live_results": self._live("results", "error IS NULL"),
             **{f"stored.current_{each}": self._live(each, is_active) for each in EVIDENCE_TABLES},
+            "stored.current_shared_hashes": self._live("shared_hashes", is_active),
             # These two do not depend on which other steps there are, so their column keys last.
             "stored.current_ingests": self._live("ingests", is_ingest),
             "stored.live_measurements": self._live("measurements", "true", measured),

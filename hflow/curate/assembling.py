@@ -41,7 +41,8 @@ def with_files(reader: Reader, rows: pa.Table) -> pa.Table:
     with catalog_query():
         share = reader.episode_rows(["sha256", "metadata"])
         share = share.filter(f"episode_id BETWEEN {first} AND {last}")
-        found = reader.joined(share, wanted).select("* EXCLUDE (episode_id)").to_arrow_table()
+        joined = reader.join(share, wanted, "inner")
+        found = joined.select("* EXCLUDE (episode_id)").to_arrow_table()
     order = np.argsort(found["place"].to_numpy())
     hashes, metadata = (found[name].take(order) for name in ("sha256", "metadata"))
     del found

@@ -5,8 +5,8 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
+from hflow.catalog import extracts
 from hflow.catalog.database import catalog_query, discard, shared_connection
-from hflow.catalog.duplicate_groups import duplicate_groups
 from hflow.catalog.reader import Reader
 from hflow.catalog.sql import literal
 from hflow.units import plural
@@ -72,7 +72,8 @@ class Candidates(ScratchDatabase):
         """Add what a query of ours finds in the catalog about the episodes that are kept."""
         kept = self.table("SELECT episode_id FROM kept")
         with catalog_query():
-            self.add(name, self.reader.matching(self.reader.select(query), kept).to_arrow_table())
+            rows = self.reader.join(self.reader.select(query), kept, "semi")
+            self.add(name, rows.to_arrow_table())
 
     def leave_out(self, query: str) -> None:
         """The query gives an episode_id and a reason, at most once for each kept episode."""
@@ -90,13 +91,12 @@ class Candidates(ScratchDatabase):
             WHERE episode_id = id""")
 
     def fetch_duplicates(self) -> None:
-        """Add `duplicates`: the groups that kept episodes are in, with all of their members."""
+        """Add `duplicates`: the groups of the whole corpus, since others can link kept episodes."""
         if self._knows_duplicates:
             return
         self._knows_duplicates = True
-        kept = self.table("SELECT episode_id FROM kept")["episode_id"]
-        self.add("duplicates", duplicate_groups(self.reader, kept))
-        self.fetch_for_kept("fingerprinted", "SELECT DISTINCT episode_id FROM fingerprints")
+        self.fetch("duplicates", self.reader, extracts.DUPLICATE_GROUPS)
+        self.fetch_for_kept("fingerprinted", "SELECT episode_id FROM fingerprints")
         if count := self.count("kept ANTI JOIN fingerprinted USING (episode_id)"):
             self.warnings.append(
                 f"duplicates cannot be found for {plural(count, 'episode')} with no fingerprint; "

@@ -115,7 +115,7 @@ def _admit(candidates: Candidates, selected: pa.Table, recipe: Selection) -> Non
         "CREATE VIEW typed AS SELECT * REPLACE (episode_id::VARCHAR AS episode_id) FROM given"
     )
     reader, ids = candidates.reader, candidates.table("SELECT episode_id FROM typed")
-    facts = reader.matching(reader.episode_rows(FACTS), ids).select(
+    facts = reader.join(reader.episode_rows(FACTS), ids, "semi").select(
         f'episode_id, status, reasons, "#size_bytes" AS size_bytes, {FILE_TIMES}'
     )
     candidates.create("kept", facts)

@@ -13,7 +13,7 @@ from itertools import accumulate
 
 import pyarrow as pa
 
-from hflow.catalog.duplicate_groups import duplicate_groups
+from hflow.catalog import extracts
 from hflow.catalog.reader import Reader
 from hflow.catalog.sql import least_reachable, literal
 from hflow.curate.recipe import SPLITS, Split
@@ -126,8 +126,7 @@ def leaks(scratch: ScratchDatabase, reader: Reader, rows: str) -> list[str]:
     """A warning, if splits that were dealt elsewhere part duplicates. `rows` follows a FROM."""
     if scratch.count(f"(SELECT DISTINCT split FROM {rows} WHERE split NOTNULL)") < 2:
         return []
-    episodes = scratch.table(f"SELECT episode_id FROM {rows}")["episode_id"]
-    scratch.add("copies", duplicate_groups(reader, episodes))
+    scratch.fetch("copies", reader, extracts.DUPLICATE_GROUPS)
     count = scratch.count(f"""(
         SELECT duplicate_group FROM (SELECT episode_id, split FROM {rows})
         JOIN copies USING (episode_id) GROUP BY 1 HAVING count(DISTINCT split) > 1)""")

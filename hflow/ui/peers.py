@@ -3,9 +3,9 @@
 import numpy as np
 
 from hflow.catalog.catalog import Catalog
-from hflow.catalog.quality import FEWEST_EPISODES, REFERENCES, quality_of
+from hflow.catalog.quality import FEWEST_EPISODES, REFERENCES
 from hflow.catalog.records import Row
-from hflow.catalog.trajectories import peers_of, trajectory_of
+from hflow.catalog.trajectories import peers_of, quality_of, trajectories_of
 from hflow.ui.playback import Playback
 
 MOST_RANKED = 500
@@ -17,11 +17,9 @@ TOLERANCE = 0.1
 
 def ranked_quality(catalog: Catalog, episode_id: str) -> Row | None:
     """Its row of the view `quality`. Its `task_rank` is among `ranked_episodes`."""
-    if not (row := quality_of(catalog.reader(), episode_id)):
-        return None
-    peers = [peer["episode_id"] for peer in peers_of(catalog, episode_id, MOST_RANKED - 1)]
-    query = "SELECT task_rank, task_episodes AS ranked_episodes FROM quality WHERE episode_id = ?"
-    return row | next(iter(catalog.reader_of(episode_id, *peers).fetch(query, episode_id)), {})
+    peers = peers_of(catalog, episode_id, MOST_RANKED - 1)
+    row = quality_of(catalog, episode_id, peers)
+    return row and row | {"ranked_episodes": len(peers.first) + 1}
 
 
 def typical_range(catalog: Catalog, episode_id: str, playback: Playback, topic: str) -> Row | None:
@@ -30,8 +28,9 @@ def typical_range(catalog: Catalog, episode_id: str, playback: Playback, topic: 
     A trajectory does not say which topic it is of, and may hold unwrapped angles or added-up
     deltas. So a curve gets a band only if the episode's own trajectory lies on that curve.
     """
-    if topic not in playback.fields or not (own := trajectory_of(catalog, episode_id)):
+    if topic not in playback.fields or not (found := trajectories_of(catalog, episode_id)):
         return None
+    (own,) = found
     series = playback.series(topic)
     seconds = playback.timeline.seconds(series.times_ns)
     states = np.reshape(own["states"], (-1, len(own["columns"])))
@@ -44,7 +43,9 @@ def typical_range(catalog: Catalog, episode_id: str, playback: Playback, topic: 
             apart = np.abs(np.interp(x, seconds[known], curve) - states[:, at])
             if np.percentile(apart, 90) <= TOLERANCE * np.ptp(curve) + 1e-6 * np.abs(curve).max():
                 matching[name] = at
-    peers = peers_of(catalog, episode_id, REFERENCES) if matching else []
+    if not matching:
+        return None
+    peers = trajectories_of(catalog, *peers_of(catalog, episode_id, REFERENCES).first)
     sound = [p["states"] for p in peers if p["is_sound"] and len(p["states"]) == states.size]
     if len(sound) < FEWEST_EPISODES - 1:
         return None

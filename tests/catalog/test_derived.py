@@ -8,10 +8,11 @@ import shutil
 from contextlib import suppress
 
 import pytest
+from pyarrow.parquet import read_schema
 from support import record, rows
 
 import hflow
-from hflow.catalog import compaction, derived, derived_rows, deriving
+from hflow.catalog import compaction, derived, derived_rows, deriving, shared_hashes
 from hflow.catalog.catalog import Catalog
 from hflow.errors import UsageError, WorkspaceError
 from hflow.store import DiskLocation, Store, locate
@@ -23,6 +24,8 @@ QUERIES = (
     "SELECT episode_id FROM episodes",
     "SELECT episode_id, effort, uri FROM episodes WHERE status = 'ok' AND effort > 1",
     "SELECT episode_id, reasons, task FROM episodes WHERE status <> 'ok'",
+    "FROM duplicates",
+    "FROM duplicate_pairs",
 )
 GATES = ("effort < 3", "effort < 5", "effort > 1 AND NOT odd")
 ACTIONS = 26
@@ -37,13 +40,15 @@ def build(version=1, gate=GATES[0], graded=False):
             raise RuntimeError("it crashed")
         effort = round(episode.duration_s) * version + (episode.metadata["task"] == "wipe")
         more = {"wiped": 1.5} if episode.metadata["task"] == "wipe" else {}
-        return {"effort": effort, "odd": effort % 2 == 1, **more}
+        evidence = hflow.Evidence(effort=effort, odd=effort % 2 == 1, **more)
+        return evidence.add_fingerprint("messages", [effort])
 
     if graded:
 
         @pipeline.label(version=1, uses=["weigh"])
         def grade(episode, weigh):
-            return hflow.Evidence(reach=math.inf if weigh["odd"] else 0.5).tag("graded")
+            evidence = hflow.Evidence(reach=math.inf if weigh["odd"] else 0.5).tag("graded")
+            return evidence.add_fingerprint("footage", [10 + weigh["odd"], 20, 30])
 
     pipeline.gate("heavy", gate)
     return pipeline
@@ -65,6 +70,8 @@ def in_miniature(monkeypatch):
     monkeypatch.setattr(derived_rows, "MOST_GROWTH", 4)
     monkeypatch.setattr(deriving, "PART_ROWS", 4)
     monkeypatch.setattr(deriving, "FAN_IN", 2)
+    monkeypatch.setattr(shared_hashes, "LEAST_GROWTH", 1.3)
+    monkeypatch.setattr(shared_hashes, "MOST_LOOKED_UP", 8)
     monkeypatch.setattr(compaction, "FAN_IN", 3)
     monkeypatch.setattr(compaction, "TIER_ROWS", (4, 12))
 
@@ -233,11 +240,12 @@ def test_a_manifest_has_the_same_bytes_with_the_table_and_without(workspace, fol
     assert (again.checksums, again.warnings) == (manifest.checksums, manifest.warnings)
 
 
-def test_a_damaged_part_is_named_with_the_remedy(workspace, folder):
-    (part,) = (folder / "parts").iterdir()
+@pytest.mark.parametrize(("column", "view"), [("number", "episodes"), ("hash", "duplicates")])
+def test_a_damaged_part_is_named_with_the_remedy(workspace, folder, column, view):
+    (part,) = (each for each in (folder / "parts").iterdir() if column in read_schema(each).names)
     part.write_bytes(part.read_bytes()[:-20])
     with pytest.raises(WorkspaceError, match=r"derived table cannot be read.*Delete the folder"):
-        rows(workspace, "SELECT status FROM episodes")
+        rows(workspace, f"FROM {view}")
     (problem,) = workspace.doctor().problems
     assert (problem.uri, problem.remedy[:17]) == (str(part), "Delete the folder")
     shutil.rmtree(folder)
@@ -245,7 +253,9 @@ def test_a_damaged_part_is_named_with_the_remedy(workspace, folder):
 
 
 def test_doctor_removes_only_what_has_long_been_out_of_use(workspace, folder):
-    replaced = {str(path) for path in folder.rglob("*") if path.is_file()}
+    (version,) = (folder / "versions").iterdir()
+    (part,) = json.loads(version.read_text())["parts"]
+    replaced = {str(version), str(folder.parents[1] / part["key"])}
     workspace.run(None, build(gate=GATES[1]), workers=0)
     for path in replaced:
         os.utime(path, (0, 0))
@@ -265,17 +275,37 @@ def test_a_run_succeeds_where_the_table_cannot_be_stored(workspace, folder, take
     assert "queries stay slower" in report.warnings[0]
 
 
-def test_a_selection_finds_the_duplicates_that_a_chain_of_others_leads_to(takes, tmp_path):
+def test_duplicates_are_found_among_old_and_new_episodes(takes, tmp_path):
     pipeline = hflow.Pipeline("test", defaults=False)
 
     @pipeline.check(version=1)
     def chained(episode):
         n = int(episode.metadata["n"])
-        return hflow.Evidence().add_fingerprint("messages", [n, n + 1] if n < 8 else [100 + n])
+        hashes = [n, n + 1] if n < 7 else [100 + n % 3]
+        return hflow.Evidence().add_fingerprint("messages", hashes)
 
-    workspace = hflow.Workspace(tmp_path / "workspace")
-    sources = shutil.copytree(takes[0].parent, tmp_path / "takes")
-    workspace.run(sources, pipeline, path_pattern="{n}.mcap", workers=0)
-    for chosen, kept in (("'0', '7', '9'", 2), ("'2', '3', '4', '5', '9'", 2), ("'8', '9'", 2)):
-        query = f"SELECT episode_id FROM episodes WHERE n IN ({chosen})"
-        assert workspace.curate("set", query, drop_duplicates=True).episodes == kept
+    def groups():
+        query = (
+            "SELECT list(n::INT ORDER BY n::INT) FROM duplicates JOIN episodes USING (episode_id)"
+        )
+        return sorted(
+            each for (each,) in workspace.sql(f"{query} GROUP BY duplicate_group").fetchall()
+        )
+
+    def compared():
+        latest = max((tmp_path / "workspace/catalog/derived/versions").iterdir())
+        return json.loads(latest.read_text())["shared_hashes"]["log_rows"]
+
+    workspace, sources = hflow.Workspace(tmp_path / "workspace"), tmp_path / "takes"
+    sources.mkdir()
+    for new, expected, in_the_table in (
+        ([0, 1, 3, 4, 5, 7], [[0, 1], [3, 4, 5]], 6),
+        ([2], [[0, 1, 2, 3, 4, 5]], 6),  # too few for a pass, so the query makes it
+        ([8, 10], [[0, 1, 2, 3, 4, 5], [7, 10]], 9),
+    ):
+        for n in new:
+            shutil.copy(takes[0].with_name(f"{n}.mcap"), sources)
+        workspace.run(sources, pipeline, path_pattern="{n}.mcap", workers=0)
+        assert (groups(), compared()) == (expected, in_the_table)
+    ends = "SELECT episode_id FROM episodes WHERE n IN ('0', '5', '8')"
+    assert workspace.curate("set", ends, drop_duplicates=True).episodes == 2

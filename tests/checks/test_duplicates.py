@@ -9,7 +9,12 @@ from support import CAMERA, record
 
 import hflow
 from hflow import Episode, testing
-from hflow.catalog.duplicates import FEWEST_SHARED_HASHES, FIRST_HOLDERS, VIEWS
+from hflow.catalog.duplicates import (
+    FEWEST_SHARED_HASHES,
+    FIRST_HOLDERS,
+    VIEWS,
+    shared_hashes_from_log,
+)
 from hflow.checks.fingerprint import MOMENTS_KEPT, fingerprint
 
 TAKE = {"duration_s": 8, "size": (160, 120), "fps": 10, "joint_hz": 10}
@@ -17,14 +22,16 @@ TAKE = {"duration_s": 8, "size": (160, 120), "fps": 10, "joint_hz": 10}
 
 def catalog(rows):
     database = duckdb.connect()
-    database.execute(
-        "CREATE TABLE fingerprints(episode_id TEXT, name TEXT, topic TEXT, hashes UBIGINT[])"
-    )
+    database.execute("""
+        CREATE TABLE fingerprints(episode_id TEXT, name TEXT, topic TEXT, hashes UBIGINT[]);
+        CREATE SCHEMA stored;
+        CREATE VIEW stored.current_fingerprints AS
+            SELECT *, '' AS step_key, '' AS run_id FROM fingerprints""")
     if columns := [list(column) for column in zip(*rows, strict=True)]:
         unnested = ", ".join(["unnest(?)"] * 4)
         database.execute(f"INSERT INTO fingerprints SELECT {unnested}", columns)
-    for name, query in VIEWS.items():
-        database.execute(f"CREATE VIEW {name} AS {query}")
+    for name, view in {"stored.current_shared_hashes": shared_hashes_from_log(), **VIEWS}.items():
+        database.execute(f"CREATE VIEW {name} AS {view.sql}")
     return database
 
 

@@ -10,7 +10,7 @@ from quality.takes import FLAWS, path_of, write
 from support import cli
 
 import hflow
-from hflow.catalog import quality
+from hflow.catalog import quality, trajectories
 from hflow.errors import UsageError
 
 pytestmark = pytest.mark.slow
@@ -23,7 +23,7 @@ SOUND = {f"sound_{seed}" for seed in range(7)}
 WORDS = {
     "pause": "pauses for",
     "tremor": "shakes",
-    "retry": "tries again",
+    "retry": "gripper retries",
     "detour": "direct",
     "giving_up": "it ends",
 }
@@ -68,9 +68,13 @@ def test_flawed_takes_rank_last_and_each_says_why(ranked):
     assert ranked.sql("SELECT DISTINCT status FROM episodes").fetchall() == [("ok",)]
 
 
+def as_shown(row):
+    return {name: row[name] for name in row.keys() - {"peer_group"}} | {"task_rank": None}
+
+
 def test_show_and_any_duckdb_give_the_same_score(ranked):
     rows, stock = dict(ranked.sql(SCORES).fetchall()), duckdb.connect()
-    assert ranked.show("pause").quality == rows["pause"] | {"task_rank": None}
+    assert ranked.show("pause").quality == as_shown(rows["pause"])
     assert ranked.show("rare").quality is None
     printed = cli("show", "pause", "-w", ranked.uri).stdout
     assert "among 12 episodes of its task" in printed and rows["pause"]["why"][0] in printed
@@ -166,10 +170,11 @@ def test_inspect_names_a_source_that_is_not_there(tmp_path):
 
 def test_scores_are_the_same_in_batches_and_for_an_episode_outside_the_sample(ranked, monkeypatch):
     monkeypatch.setattr(quality, "REFERENCES", 8)
+    monkeypatch.setattr(trajectories, "REFERENCES", 9)
     monkeypatch.setattr(quality, "PATH_REFERENCES", 6)
     rows = dict(ranked.sql(SCORES).fetchall())
     monkeypatch.setattr(quality, "BATCH", 5)
     again = hflow.Workspace(ranked.uri)
     assert dict(again.sql(SCORES).fetchall()) == rows
     last = max(rows, key=lambda name: rows[name]["episode_id"])
-    assert again.show(last).quality == rows[last] | {"task_rank": None}
+    assert again.show(last).quality == as_shown(rows[last])

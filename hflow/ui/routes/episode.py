@@ -13,11 +13,6 @@ from hflow.ui.routes.episode_details import details_of
 from hflow.ui.routes.files import LogTime, canonical_file
 from hflow.ui.server_state import State
 
-SHARING_A_HASH = """
-    WITH held AS NOT MATERIALIZED (
-        SELECT episode_id, unnest(hashes) AS hash FROM fingerprints
-    )
-    SELECT DISTINCT episode_id FROM held SEMI JOIN (FROM held WHERE episode_id = ?) USING (hash)"""
 PAIRS = """
     SELECT if(episode_id = $1, other_id, episode_id) AS episode_id, kind, overlap
     FROM duplicate_pairs pairs WHERE $1 IN (pairs.episode_id, other_id)
@@ -74,7 +69,7 @@ def blank(state: State, episode_id: str, name: str) -> Response:
 def duplicates(state: State, episode_id: str) -> Response:
     """Only episodes that share a hash with this one are compared, which is quick."""
     catalog = state.catalog()
-    related = [row["episode_id"] for row in catalog.reader().fetch(SHARING_A_HASH, episode_id)]
+    related = extracts.sharing_a_hash(catalog.reader(), episode_id)
     pairs = catalog.reader_of(*related).fetch(PAIRS, episode_id)
     with state.listing() as listing:
         return as_json(listing.with_sources(pairs))
