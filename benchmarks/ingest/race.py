@@ -7,6 +7,7 @@ Quality is of the luma of every seventh frame, against the source's own. SSIM is
 """
 
 import itertools
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -80,7 +81,11 @@ def main() -> None:
     parser.add_argument("--seconds", type=int, default=20)
     parser.add_argument("-j", type=int, default=2, help="workers")
     arguments = parser.parse_args()
+    if arguments.peer and not shutil.which(arguments.peer):
+        parser.error(f"{arguments.peer} is not a program. Give the peer's Python.")
     if arguments.recordings:
+        if not any(arguments.recordings.glob("*.mcap")):
+            parser.error(f"{arguments.recordings} holds no MCAP files. corpus.py makes some.")
         return race(arguments.recordings, arguments)
     for look in arguments.look:
         recipe = {"seconds": arguments.seconds, "codec": arguments.codec}

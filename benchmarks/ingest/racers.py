@@ -1,6 +1,7 @@
 """Ingest a folder with hflow or with the peer, each as a whole process with its default checks.
 
-The peer is PyPI's `hflow` 0.2.21, in an environment of its own, with ffmpeg on PATH.
+The peer is PyPI's `hflow` 0.2.21. It needs ffmpeg on PATH, and an environment of its own, made from
+peer-requirements.txt.
 """
 
 import os
