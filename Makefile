@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 RELEASE := 0dc504d
 BIN := $(VENV)/bin
+# Where this is set, each process that a test starts compiles hflow and the tests again.
+unexport PYTHONDONTWRITEBYTECODE
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 # Between them, these use every dependency but Airflow and the models' runtimes.
 LOWEST_TESTS := $(addprefix tests/, \
@@ -24,7 +26,6 @@ docs: $(VENV)/.docs  ## The manual and the references as a site, in build/docs
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/mkdocs build --strict
 
 test: $(VENV)/.dev
-	@$(BIN)/python -m compileall -q hflow  # or else each process that a test starts may do it again
 	$(BIN)/pytest --numprocesses auto --dist loadfile
 
 test-slow: $(VENV)/.dev  ## Real footage, property tests, and tests that start processes
@@ -90,13 +91,13 @@ constraints: $(VENV)/.airflow $(VENV)/.docs  ## Pin what is installed
 .venv-released/.ready: constraints.txt
 	$(PYTHON) -m venv --clear .venv-released
 	git archive --prefix=hflow/ --output=.venv-released/release.tar $(RELEASE)
-	.venv-released/bin/python -m pip install --quiet --constraint constraints.txt .venv-released/release.tar
+	.venv-released/bin/python -m pip install --quiet --no-compile --constraint constraints.txt .venv-released/release.tar
 	@touch $@
 
 .venv-lowest/.ready: pyproject.toml tests/release/lowest.py
 	$(PYTHON) -m venv --clear .venv-lowest
 	$(PYTHON) tests/release/lowest.py > .venv-lowest/constraints.txt
-	.venv-lowest/bin/python -m pip install --quiet --only-binary :all: --constraint .venv-lowest/constraints.txt --editable '.[test]'
+	.venv-lowest/bin/python -m pip install --quiet --no-compile --only-binary :all: --constraint .venv-lowest/constraints.txt --editable '.[test]'
 	@touch $@
 
 $(BIN)/python:
