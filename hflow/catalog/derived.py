@@ -10,8 +10,8 @@ cannot change an answer:
   release, a column whose SQL differs is not found, and is read from the log.
 
 Each row also lists the commits that wrote about its episode, which tells in which of the log's
-files the episode cannot be. One more file holds the hashes that episodes share, from which
-duplicates follow. `deriving` writes the table.
+files the episode cannot be. Two more files hold what the views of duplicates start from.
+`deriving` writes the table.
 """
 
 import hashlib
@@ -22,12 +22,11 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from hflow.catalog import duplicates
 from hflow.catalog.database import catalog_query, shared_connection
 from hflow.catalog.definition import Definition
 from hflow.catalog.layout import NewerFormatError
 from hflow.catalog.log import UNREADABLE, DataFile, Log, Snapshot, from_json
-from hflow.catalog.sql import View, identifier, literal, literals, rows_of_files, unpatterned
+from hflow.catalog.sql import identifier, literal, rows_of_files, unpatterned
 from hflow.catalog.tables import EVIDENCE_TABLES
 from hflow.store import Store
 
@@ -57,40 +56,20 @@ class Part:
 
 
 @dataclass(frozen=True)
-class SharedHashes:
-    """The rows of `stored.shared_hashes` as of a commit, which may be earlier than the table's."""
+class Duplicates:
+    """The rows of two views in `stored`, as of a commit that may be earlier than the table's."""
 
-    part: Part
+    shared_hashes: Part
+    matches: Part
     commit: int
-    log_rows: int
-    """In the table `fingerprints`."""
+    log_rows: Mapping[str, int]
+    """In each of the tables that they follow from."""
     step_keys: Sequence[str]
     """Those that were active."""
 
-    def view(self, store: Store, snapshot: Snapshot, pipeline: Definition | None) -> View:
-        """The rows as of a later commit."""
-        stored = f"FROM {_read(store, [self.part])}"
-        if not (new := self.new_hashes(store, snapshot, pipeline)):
-            return View(stored)
-        rows = f"{stored} UNION ALL ({duplicates.shared_hashes_among(new)})"
-        return View(rows, duplicates.READ_BY_HELD)
-
-    def new_hashes(self, store: Store, snapshot: Snapshot, pipeline: Definition | None) -> str:
-        """A query for those that have not been compared. It is empty if there can be none."""
-        queries = []
-        if rows_in(snapshot, ["fingerprints"]) != self.log_rows:
-            files = (f for f in snapshot.tables()["fingerprints"] if f.commit > self.commit)
-            rows = rows_of_files([(str(store.cached(file.key)), file.commit) for file in files])
-            queries.append(f'SELECT unnest(hashes) FROM ({rows}) WHERE "commit" > {self.commit}')
-        if others := self.other_steps(pipeline):
-            queries.append(
-                f"SELECT hash FROM ({duplicates.HELD}) WHERE step_key IN {literals(others)}"
-            )
-        return " UNION ALL ".join(queries)
-
-    def other_steps(self, pipeline: Definition | None) -> list[str]:
-        """The keys of the pipeline's steps that were not active then."""
-        return [key for key in active_keys(pipeline) if key not in self.step_keys]
+    @property
+    def files(self) -> list[Part]:
+        return [self.shared_hashes, self.matches]
 
 
 @dataclass(frozen=True)
@@ -109,20 +88,22 @@ class DerivedTable:
     """Of the rows in each of the log's files, for the tables `INDEXED`."""
     key: str = ""
     """Where this description is stored."""
-    shared_hashes: SharedHashes | None = None
+    duplicates: Duplicates | None = None
 
     @property
     def files(self) -> list[Part]:
-        shared = self.shared_hashes.part if self.shared_hashes else None
-        return [*self.parts, *filter(None, [self.superseded, shared])]
+        of_duplicates = self.duplicates.files if self.duplicates else []
+        return [*self.parts, *filter(None, [self.superseded]), *of_duplicates]
 
     def rows(self, store: Store, columns: Mapping[str, str]) -> str:
         """A query for `episode_id` and the stored columns that are given by their new names."""
         selected = "".join(f", {stored} AS {identifier(name)}" for name, stored in columns.items())
-        rows = f"SELECT episode_id{selected} FROM {_read(store, self.parts)}"
+        rows = f"SELECT episode_id{selected} FROM {read_parts(store, self.parts)}"
         if self.superseded is None:
             return rows
-        return f"{rows} ANTI JOIN {_read(store, [self.superseded])} AS superseded USING (number)"
+        return (
+            f"{rows} ANTI JOIN {read_parts(store, [self.superseded])} AS superseded USING (number)"
+        )
 
     def files_with(self, store: Store, snapshot: Snapshot, episodes: Collection[str]) -> Snapshot:
         """The snapshot without the files in which none of these episodes can be."""
@@ -157,6 +138,11 @@ def with_files_of(
     return replace(
         snapshot, files={k: file for k, file in snapshot.files.items() if may_have(file)}
     )
+
+
+def read_parts(store: Store, parts: Sequence[Part]) -> str:
+    places = ", ".join(literal(unpatterned(str(store.cached(part.key)))) for part in parts)
+    return f"read_parquet([{places}], hive_partitioning = false, union_by_name = true)"
 
 
 def is_large(snapshot: Snapshot) -> bool:
@@ -201,8 +187,9 @@ def read_version(store: Store, name: str) -> DerivedTable | None:
         stored = from_json(store.read(f"{VERSIONS}/{name}") or b"", name)
         stored["parts"] = [Part(**part) for part in stored["parts"]]
         stored["superseded"] = stored["superseded"] and Part(**stored["superseded"])
-        if shared := stored.get("shared_hashes"):
-            stored["shared_hashes"] = SharedHashes(**shared | {"part": Part(**shared["part"])})
+        if found := stored.get("duplicates"):
+            parts = {name: Part(**found[name]) for name in ("shared_hashes", "matches")}
+            stored["duplicates"] = Duplicates(**found | parts)
         return DerivedTable(**stored)
     except (*UNREADABLE, NewerFormatError):
         return None
@@ -231,8 +218,3 @@ def changed_episodes(store: Store, snapshot: Snapshot, table: DerivedTable) -> l
 @lru_cache(maxsize=2)
 def _remembered_commits(entry: str) -> dict[str, Sequence[int]]:
     return {}
-
-
-def _read(store: Store, parts: Sequence[Part]) -> str:
-    places = ", ".join(literal(unpatterned(str(store.cached(part.key)))) for part in parts)
-    return f"read_parquet([{places}], hive_partitioning = false, union_by_name = true)"

@@ -1,11 +1,12 @@
 """The episodes' columns from the derived table, with all that has changed since from the log."""
 
 from collections.abc import Callable, Collection, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from hflow.catalog import derived, duplicates
 from hflow.catalog.definition import Definition
+from hflow.catalog.derived_duplicates import DerivedDuplicates
 from hflow.catalog.episodes_view import EpisodeColumns
 from hflow.catalog.log import Snapshot
 from hflow.catalog.sql import View
@@ -70,10 +71,21 @@ class DerivedRows:
         rest = columns.from_log(others)
         return View(f"FROM ({sql}) JOIN ({rest.sql}) USING (episode_id)", rest.reads)
 
-    def shared_hashes(self) -> View:
-        if not (self.table and self.table.shared_hashes):
-            return duplicates.shared_hashes_from_log()
-        return self.table.shared_hashes.view(self._store, self._snapshot, self._pipeline)
+    def duplicate_views(self) -> dict[str, Callable[[], View]]:
+        """To take the place of those that read the log. They look for the table only when used."""
+
+        def view(name: str, of_the_table: Callable[[DerivedDuplicates], View]) -> View:
+            if not (stored := self.table and self.table.duplicates):
+                return duplicates.VIEWS[name]
+            return of_the_table(
+                DerivedDuplicates(self._store, self._snapshot, self._pipeline, stored)
+            )
+
+        views = {
+            "stored.shared_hashes": DerivedDuplicates.shared_hashes,
+            "stored.matches": DerivedDuplicates.matches,
+        }
+        return {name: partial(view, name, each) for name, each in views.items()}
 
     @cached_property
     def _changed(self) -> list[str]:

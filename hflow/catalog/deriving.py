@@ -15,21 +15,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from hflow.catalog import derived, shared_hashes
+from hflow.catalog import derived, deriving_duplicates
 from hflow.catalog.columns import TYPES, columns_by_name, renamed
 from hflow.catalog.compaction import FAN_IN
 from hflow.catalog.database import Connection, catalog_query, shared_connection
 from hflow.catalog.definition import RESERVED_COLUMNS
-from hflow.catalog.derived import DerivedTable, Part, SharedHashes
+from hflow.catalog.derived import DerivedTable, Duplicates, Part
 from hflow.catalog.episodes_view import field_columns
 from hflow.catalog.log import DataFile, Log, Snapshot, to_json
-from hflow.catalog.reader import Reader, read_episodes
+from hflow.catalog.reader import read_episodes
 from hflow.catalog.sql import rows_of_files
 from hflow.catalog.views import column_keys
 from hflow.progress import OnProgress, Progress
@@ -53,7 +54,7 @@ def update_derived_table(store: Store, snapshot: Snapshot, on_progress: OnProgre
     keys = column_keys(store, snapshot, snapshot.pipeline)
     if old := derived.latest_table(store, snapshot):
         is_same = old.log_rows == derived.log_rows(snapshot) and {*old.columns} == {*keys.values()}
-        if is_same and not shared_hashes.are_due(old.shared_hashes, snapshot):
+        if is_same and not deriving_duplicates.are_due(snapshot, old.duplicates):
             return
         with suppress(_DamagedPartError):
             _Update(store, snapshot, keys, old).run(on_progress)
@@ -173,21 +174,20 @@ class _Update:
             )
             return self._publish(scratch, first_row)
 
-    def _shared_hashes(self) -> SharedHashes | None:
-        snapshot, old = self._snapshot, self._old.shared_hashes
-        if not shared_hashes.are_due(old, snapshot):
+    def _duplicates(self) -> Duplicates | None:
+        if not deriving_duplicates.are_due(self._snapshot, old := self._old.duplicates):
             return old
-        if old:
-            self._sound(old.part)
-        reader = Reader(self._store, snapshot, snapshot.pipeline)
-        with self._store.scratch() as scratch, catalog_query():
-            batches = shared_hashes.current_rows(reader, old).to_arrow_reader(PART_ROWS)
+        for part in old.files if old else ():
+            self._sound(part)
+        return deriving_duplicates.updated(self._store, self._snapshot, old, self._write_streamed)
+
+    def _write_streamed(self, rows: duckdb.DuckDBPyRelation) -> Part:
+        batches = rows.to_arrow_reader(PART_ROWS)
+        with self._store.scratch() as scratch:
             with pq.ParquetWriter(scratch, batches.schema, compression="zstd") as writer:
                 for batch in batches:
                     writer.write_batch(batch)
-            part = self._publish(scratch, 0)
-        rows = derived.rows_in(snapshot, ["fingerprints"])
-        return SharedHashes(part, snapshot.commit, rows, derived.active_keys(snapshot.pipeline))
+            return self._publish(scratch, 0)
 
     def _publish(self, scratch: Path, first_row: int) -> Part:
         key = f"{derived.PARTS}/{uuid.uuid4().hex}.parquet"
@@ -211,7 +211,7 @@ class _Update:
             self._write(pa.table({"number": superseded}), 0) if len(superseded) else None,
             self._first_commits,
             f"{derived.VERSIONS}/{commit:012d}-{time.time_ns()}.json",
-            self._shared_hashes(),
+            self._duplicates(),
         )
         self._store.create(table.key, to_json(table))
 

@@ -3,9 +3,9 @@
 Episodes meet only through a hash that they share, and each is compared with just the first few
 holders of that hash. So the work grows with the number of hashes, however many copies there are.
 
-All of it starts from `stored.shared_hashes`, which has a row for each holder of a hash that has
-several. Further rows there, and repeated ones, do no harm. A large workspace keeps those rows in
-its derived table.
+`stored.shared_hashes` has a row for each holder of a hash that has several. Repeated rows there,
+and those of other hashes, do no harm. `stored.matches` counts what two episodes have in common.
+A large workspace keeps both in its derived table.
 """
 
 from hflow.catalog.sql import View, least_reachable
@@ -16,19 +16,30 @@ FEWEST_SHARED_HASHES = 3
 HELD = """
     SELECT episode_id, step_key, run_id, name AS kind, unnest(hashes) AS hash
     FROM stored.current_fingerprints WHERE name IN ('messages', 'footage')"""
-READ_BY_HELD = ("stored.current_fingerprints",)
 
-_MATCHES = f"""
-    WITH shared AS (
-        SELECT DISTINCT episode_id, kind, hash FROM stored.current_shared_hashes
-    ), first_holders AS (
-        SELECT kind, hash, unnest(min(episode_id, {FIRST_HOLDERS})) AS other_id
-        FROM shared GROUP BY kind, hash
-    )
-    SELECT episode_id, other_id, kind, count(*) AS in_common
-    FROM shared JOIN first_holders USING (kind, hash)
-    WHERE other_id < episode_id GROUP BY ALL
-    HAVING kind = 'messages' OR in_common >= {FEWEST_SHARED_HASHES}"""
+
+def matches_among(shared_hashes: str) -> str:
+    """Only the holders of a common hash are ranked, which is quicker than ranking them all."""
+    return f"""
+        WITH holders AS MATERIALIZED (
+            SELECT DISTINCT episode_id, kind, hash FROM ({shared_hashes})
+        ), later_holders AS (
+            FROM holders SEMI JOIN (
+                SELECT hash FROM holders GROUP BY hash HAVING count(*) > {FIRST_HOLDERS}
+            ) USING (hash)
+            QUALIFY rank() OVER (PARTITION BY hash, kind ORDER BY episode_id) > {FIRST_HOLDERS}
+        ), first_holders AS (
+            SELECT kind, hash, episode_id AS other_id
+            FROM holders ANTI JOIN later_holders USING (episode_id, kind, hash)
+        )
+        SELECT episode_id, other_id, kind, count(*) AS in_common
+        FROM holders JOIN first_holders USING (kind, hash)
+        WHERE other_id < episode_id GROUP BY ALL
+        HAVING kind = 'messages' OR in_common >= {FEWEST_SHARED_HASHES}"""
+
+
+_SHARED_HASHES = f"""
+    FROM ({HELD}) WHERE hash IN (SELECT hash FROM ({HELD}) GROUP BY hash HAVING count(*) > 1)"""
 
 _PAIRS = """
     WITH matches AS MATERIALIZED (FROM stored.matches), sizes AS (
@@ -47,17 +58,8 @@ _GROUPS = f"""
     FROM ({least_reachable("SELECT DISTINCT episode_id, other_id FROM stored.matches")})"""
 
 VIEWS = {
-    "stored.matches": View(_MATCHES, ("stored.current_shared_hashes",)),
+    "stored.shared_hashes": View(_SHARED_HASHES, ("stored.current_fingerprints",)),
+    "stored.matches": View(matches_among("FROM stored.shared_hashes"), ("stored.shared_hashes",)),
     "duplicate_pairs": View(_PAIRS, ("stored.matches", "stored.current_fingerprints")),
     "duplicates": View(_GROUPS, ("stored.matches",)),
 }
-
-
-def shared_hashes_from_log() -> View:
-    repeated = f"SELECT hash FROM ({HELD}) GROUP BY hash HAVING count(*) > 1"
-    return View(f"FROM ({HELD}) WHERE hash IN ({repeated})", READ_BY_HELD)
-
-
-def shared_hashes_among(hashes: str) -> str:
-    """A query for the rows of those that another query gives. It reads each stored hash once."""
-    return f"FROM ({HELD}) WHERE hash IN ({hashes}) QUALIFY count(*) OVER (PARTITION BY hash) > 1"

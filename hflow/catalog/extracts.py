@@ -71,7 +71,7 @@ _EVERY_FIELD = """
 def sharing_a_hash(reader: Reader, episode_id: str) -> list[str]:
     """The episodes that have a hash of this one's fingerprints, with itself if there are any."""
     query = """
-        WITH shared AS MATERIALIZED (SELECT episode_id, hash FROM stored.current_shared_hashes)
+        WITH shared AS (SELECT episode_id, hash FROM stored.shared_hashes)
         SELECT DISTINCT episode_id FROM shared
         SEMI JOIN (FROM shared WHERE episode_id = ?) USING (hash)"""
     return [row["episode_id"] for row in reader.fetch(query, episode_id)]

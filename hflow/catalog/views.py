@@ -64,7 +64,6 @@ class Views:
         """
         self._only = only
         self._rows_of = derived.rows_of if derived else EpisodeColumns.from_log
-        shared_hashes = derived.shared_hashes if derived else duplicates.shared_hashes_from_log
         self._snapshot, self._pipeline, self._place_of = snapshot, pipeline, place_of
         self._view_keys: dict[str, str] = {}
         self._tables = snapshot.tables()
@@ -77,8 +76,8 @@ class Views:
             **self._evidence(),
             **self._history(),
             **deliveries_view.VIEWS,
-            "stored.shared_hashes": shared_hashes,
             **duplicates.VIEWS,
+            **(derived.duplicate_views() if derived else {}),
             "stored.objections": lambda: objections_view(self._gates),
             "stored.judgements": lambda: statuses_view(pipeline, self._gates, snapshot.fields),
             "stored.statuses": lambda: self.rows_of(["reasons", "status"]),
@@ -189,7 +188,6 @@ class Views:
             ),
             "stored.live_results": self._live("results", "error IS NULL"),
             **{f"stored.current_{each}": self._live(each, is_active) for each in EVIDENCE_TABLES},
-            "stored.current_shared_hashes": self._live("shared_hashes", is_active),
             # These two do not depend on which other steps there are, so their column keys last.
             "stored.current_ingests": self._live("ingests", is_ingest),
             "stored.live_measurements": self._live("measurements", "true", measured),

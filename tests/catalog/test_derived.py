@@ -12,7 +12,7 @@ from pyarrow.parquet import read_schema
 from support import record, rows
 
 import hflow
-from hflow.catalog import compaction, derived, derived_rows, deriving, shared_hashes
+from hflow.catalog import compaction, derived, derived_rows, deriving, deriving_duplicates
 from hflow.catalog.catalog import Catalog
 from hflow.errors import UsageError, WorkspaceError
 from hflow.store import DiskLocation, Store, locate
@@ -70,8 +70,8 @@ def in_miniature(monkeypatch):
     monkeypatch.setattr(derived_rows, "MOST_GROWTH", 4)
     monkeypatch.setattr(deriving, "PART_ROWS", 4)
     monkeypatch.setattr(deriving, "FAN_IN", 2)
-    monkeypatch.setattr(shared_hashes, "LEAST_GROWTH", 1.3)
-    monkeypatch.setattr(shared_hashes, "MOST_LOOKED_UP", 8)
+    monkeypatch.setattr(deriving_duplicates, "LEAST_GROWTH", 1.3)
+    monkeypatch.setattr(deriving_duplicates, "MOST_LOOKED_UP", 8)
     monkeypatch.setattr(compaction, "FAN_IN", 3)
     monkeypatch.setattr(compaction, "TIER_ROWS", (4, 12))
 
@@ -240,7 +240,7 @@ def test_a_manifest_has_the_same_bytes_with_the_table_and_without(workspace, fol
     assert (again.checksums, again.warnings) == (manifest.checksums, manifest.warnings)
 
 
-@pytest.mark.parametrize(("column", "view"), [("number", "episodes"), ("hash", "duplicates")])
+@pytest.mark.parametrize(("column", "view"), [("number", "episodes"), ("in_common", "duplicates")])
 def test_a_damaged_part_is_named_with_the_remedy(workspace, folder, column, view):
     (part,) = (each for each in (folder / "parts").iterdir() if column in read_schema(each).names)
     part.write_bytes(part.read_bytes()[:-20])
@@ -294,7 +294,7 @@ def test_duplicates_are_found_among_old_and_new_episodes(takes, tmp_path):
 
     def compared():
         latest = max((tmp_path / "workspace/catalog/derived/versions").iterdir())
-        return json.loads(latest.read_text())["shared_hashes"]["log_rows"]
+        return json.loads(latest.read_text())["duplicates"]["log_rows"]["fingerprints"]
 
     workspace, sources = hflow.Workspace(tmp_path / "workspace"), tmp_path / "takes"
     sources.mkdir()

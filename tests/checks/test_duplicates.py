@@ -13,7 +13,6 @@ from hflow.catalog.duplicates import (
     FEWEST_SHARED_HASHES,
     FIRST_HOLDERS,
     VIEWS,
-    shared_hashes_from_log,
 )
 from hflow.checks.fingerprint import MOMENTS_KEPT, fingerprint
 
@@ -30,7 +29,7 @@ def catalog(rows):
     if columns := [list(column) for column in zip(*rows, strict=True)]:
         unnested = ", ".join(["unnest(?)"] * 4)
         database.execute(f"INSERT INTO fingerprints SELECT {unnested}", columns)
-    for name, view in {"stored.current_shared_hashes": shared_hashes_from_log(), **VIEWS}.items():
+    for name, view in VIEWS.items():
         database.execute(f"CREATE VIEW {name} AS {view.sql}")
     return database
 
