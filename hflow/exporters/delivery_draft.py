@@ -200,7 +200,9 @@ def _chain_to(name: str | None, earlier: dict[str, Delivery]) -> list[Delivery]:
 
 def _recipient(given: str | None, chain: list[Delivery]) -> str | None:
     if given is not None and not given.strip():
-        raise UsageError("--for is empty; say whom the export is for, or leave the option out")
+        raise UsageError(
+            "--recipient is empty; say whom the export is for, or leave the option out"
+        )
     if not (chain and (theirs := chain[0].recipient)):
         return given and given.strip()
     if given is not None and _folded(given) != _folded(theirs):

@@ -285,11 +285,11 @@ def test_a_manifest_that_is_all_revoked_can_still_be_withdrawn(workspace, export
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--since", "one", "--for", "Zenith"], "was for Acme, so Zenith does not hold it"),
+        (["--since", "one", "--recipient", "Zenith"], "was for Acme, so Zenith does not hold it"),
         (["--since", "onr"], "no delivery 'onr'"),
         (["--delivery", "one"], "called one already"),
         (["--delivery", "=1+1"], "cannot name a delivery"),
-        (["--for", " "], "--for is empty"),
+        (["--recipient", " "], "--recipient is empty"),
     ],
 )
 @pytest.mark.slow

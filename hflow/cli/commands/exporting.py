@@ -83,7 +83,7 @@ def export(
         str | None, Option(metavar="FILE", help="datahive: the rig's robot_profile.yaml.")
     ] = None,
     recipient: Annotated[
-        str | None, Option("--for", metavar="RECIPIENT", help="Whom it is for, for the record.")
+        str | None, Option(metavar="NAME", help="Whom it is for, for the record.")
     ] = None,
     delivery: Annotated[
         str | None, Option(metavar="NAME", help="Its name in the record. Default: a new one.")
