@@ -39,14 +39,14 @@ def read_table(
     encoding: str | None = None,
     keep_faulty: bool = False,
 ) -> list[SheetRow]:
-    """`parse_table` of a file that a user gave to a command, which has the option --encoding."""
+    """`parse_table` of a file that a user gave to a command, which has the option --text-encoding."""
     try:
         rows = parse_table(file.read_bytes(), key_columns, encoding)
         for row in rows:
             if row.fault == OPEN_QUOTE or (row.fault and not keep_faulty):
                 raise ValueError(f"line {row.number} has {row.fault}")
     except EncodingError as error:
-        raise UsageError(f"{file}: {error}, or name its encoding with --encoding") from error
+        raise UsageError(f"{file}: {error}, or name its encoding with --text-encoding") from error
     except (OSError, ValueError) as error:
         raise UsageError(f"{file}: {getattr(error, 'strerror', None) or error}") from error
     return rows

@@ -45,7 +45,7 @@ def sheet(note, encoding, mark=""):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
 def test_a_byte_order_mark_decides_even_against_the_option(label, encoding):
     assert label(sheet("畳む é", encoding, MARK)) == "畳む é"
-    assert label(sheet("Иван", encoding, MARK), "--encoding", "cp1251") == "Иван"
+    assert label(sheet("Иван", encoding, MARK), "--text-encoding", "cp1251") == "Иван"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
@@ -57,14 +57,14 @@ def test_short_western_text_needs_no_mark(label, encoding):
     ("note", "encoding"), [("畳む", "shift_jis"), ("Иван", "cp1251"), ("畳む", "utf-16-be")]
 )
 def test_any_other_encoding_can_be_named(label, note, encoding):
-    assert label(sheet(note, encoding), "--encoding", encoding) == note
+    assert label(sheet(note, encoding), "--text-encoding", encoding) == note
 
 
 @pytest.mark.parametrize(
     ("data", "named", "cause"),
     [
-        (sheet("、", "shift_jis"), None, "not text in utf-8 or windows-1252.*--encoding"),
-        (sheet("Иван", "utf-16-le"), None, "no byte order mark.*--encoding"),
+        (sheet("、", "shift_jis"), None, "not text in utf-8 or windows-1252.*--text-encoding"),
+        (sheet("Иван", "utf-16-le"), None, "no byte order mark.*--text-encoding"),
         (sheet("é", "utf-16")[:-1], None, "not text in utf-16"),
         (sheet("é", "cp1252"), "utf-8", "not text in utf-8"),
         (sheet("é", "utf-8"), "klingon", "'klingon' is no text encoding"),
@@ -74,14 +74,14 @@ def test_any_other_encoding_can_be_named(label, note, encoding):
 def test_what_is_not_in_the_encoding_is_refused(ingested, tmp_path, data, named, cause):
     (tmp_path / "labels.csv").write_bytes(data)
     with pytest.raises(UsageError, match=rf"labels\.csv: .*{cause}"):
-        hflow.Workspace(ingested).label_from_csv(tmp_path / "labels.csv", encoding=named)
+        hflow.Workspace(ingested).label_from_csv(tmp_path / "labels.csv", text_encoding=named)
 
 
 def test_cut_times_and_plans_take_an_encoding(tmp_path):
     table = tmp_path / "table.csv"
     table.write_text("start_s,end_s,task,trials\n0.3,0.9,畳む,2\n", "shift_jis")
     video = write_video(tmp_path / "day.mp4", steady(25))
-    report = hflow.import_episodes(video, tmp_path / "out", times=table, encoding="shift_jis")
+    report = hflow.import_episodes(video, tmp_path / "out", times=table, text_encoding="shift_jis")
     (path,) = report.episodes
     with hflow.Episode.open(path) as episode:
         assert episode.metadata["task"] == "畳む"

@@ -27,7 +27,7 @@ def serve(
     collect: str | os.PathLike[str] | Sequence[str] | None = None,
     plan: str | os.PathLike[str] | None = None,
     pipeline: str | os.PathLike[str] | None = None,
-    encoding: str | None = None,
+    text_encoding: str | None = None,
 ) -> "Server":
     """Serve the review page of a `workspace` on loopback, from a thread.
 
@@ -39,7 +39,7 @@ def serve(
     - `collect` is the recording script for the Collect page to drive, as a file or a command line.
     - `plan` is a CSV file of conditions and trials for that page, and `pipeline` is the file that
       judges its takes.
-    - `encoding` is that of the plan, if it is not Unicode or Windows-1252.
+    - `text_encoding` is that of the plan, if it is not Unicode or Windows-1252.
     """
     with needing("ui", "the review page"):
         from hflow.catalog.layout import create_workspace
@@ -50,9 +50,9 @@ def serve(
 
     if collect is None and (plan or pipeline):
         raise UsageError("a plan or a pipeline is for the Collect page. Add --collect SCRIPT.")
-    if encoding and not plan:
-        raise UsageError("--encoding is that of the file given with --plan")
-    if setup := None if collect is None else Setup(collect, plan, pipeline, encoding):
+    if text_encoding and not plan:
+        raise UsageError("--text-encoding is that of the file given with --plan")
+    if setup := None if collect is None else Setup(collect, plan, pipeline, text_encoding):
         create_workspace(Store(locate(workspace)))
     return Server(ServerState(workspace, fields or {}, author), port, setup)
 

@@ -21,7 +21,7 @@ def import_episodes(
     marker: str | None = None,
     times: PathLike | None = None,
     join: str | None = None,
-    encoding: str | None = None,
+    text_encoding: str | None = None,
     fps: float | None = None,
     keep_colours: bool = False,
     options: Mapping[str, object] | None = None,
@@ -34,7 +34,7 @@ def import_episodes(
     `warnings` and `errors`, and docs/importing.md.
 
     - A long recording is cut at the messages of the topic `marker`, or by the CSV file `times`.
-      `encoding` is that of this file, if it is not Unicode or Windows-1252.
+      `text_encoding` is that of this file, if it is not Unicode or Windows-1252.
     - `join` is a pattern such as "{episode}/{camera}.mp4". The videos that fit it become the
       cameras of one episode each, together with any MCAP file that is named after the episode.
     - `fps` is for formats that store no rate.
@@ -46,8 +46,8 @@ def import_episodes(
 
     if marker is not None and times is not None:
         raise UsageError("cut by --marker or by --times, not by both")
-    if encoding and times is None:
-        raise UsageError("--encoding is that of the file given with --times")
+    if text_encoding and times is None:
+        raise UsageError("--text-encoding is that of the file given with --times")
     if marker == "":
         raise UsageError("--marker needs the name of a topic")
     if fps is not None and not 0 < fps < math.inf:
@@ -55,7 +55,7 @@ def import_episodes(
     folder = local_path(out_dir)
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"{folder} is a file. Give a folder for the episodes.")
-    table = None if times is None else _rows_of(times, encoding)
+    table = None if times is None else _rows_of(times, text_encoding)
     named: dict[str, object] = {
         name: value for name, value in (("fps", fps), ("keep_colours", keep_colours)) if value
     }

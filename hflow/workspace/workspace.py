@@ -272,17 +272,17 @@ class Workspace:
         return people.label(catalog, {episode_id: as_labels(fields, catalog)}, author)
 
     def label_from_csv(
-        self, path: PathLike, *, author: str | None = None, encoding: str | None = None
+        self, path: PathLike, *, author: str | None = None, text_encoding: str | None = None
     ) -> Labelling:
         """Record the labels in the spreadsheet at `path`, under the name of `author`.
 
-        If any row is in doubt, none is recorded. `encoding` is that of the file, if it is not
-        Unicode or Windows-1252.
+        If any row is in doubt, none is recorded. `text_encoding` is that of the file, if it is
+        not Unicode or Windows-1252.
         """
         from hflow.labelling import read_labels
 
         catalog = self._catalog()
-        labels, passed_over = read_labels(locate(path), catalog, encoding)
+        labels, passed_over = read_labels(locate(path), catalog, text_encoding)
         return replace(people.label(catalog, labels, author), passed_over=passed_over)
 
     def release(
@@ -383,7 +383,7 @@ class Workspace:
         end_included: bool | None = None,
         timeline: str | None = None,
         author: str | None = None,
-        encoding: str | None = None,
+        text_encoding: str | None = None,
     ) -> "Annotating":
         """Import the spans in the CSV or JSON file at `path`, under the name of `author`.
 
@@ -396,12 +396,12 @@ class Workspace:
         - `end_included` says that an end frame is the span's last, and not the first after it.
         - Where ingest has trimmed an episode, `timeline` says what times and frames count in:
           "source" or "canonical".
-        - `encoding` is that of the file, if it is not Unicode or Windows-1252.
+        - `text_encoding` is that of the file, if it is not Unicode or Windows-1252.
         """
         from hflow.annotating import AnnotationOptions, annotate
 
         named = None if episode is None else os.fspath(episode)
-        options = AnnotationOptions(named, name, text, topic, end_included, timeline, encoding)
+        options = AnnotationOptions(named, name, text, topic, end_included, timeline, text_encoding)
         return annotate(self._catalog(), locate(path), options, author)
 
     def curate(

@@ -29,7 +29,7 @@ def import_episodes(
         str | None,
         Option(metavar="PATTERN", help="Join an episode's videos: '{episode}/{camera}.mp4'."),
     ] = None,
-    encoding: TextEncoding = None,
+    text_encoding: TextEncoding = None,
     fps: Annotated[float | None, Option(help="The rate of a format that stores none.")] = None,
     keep_colours: Annotated[
         bool, Option("--keep-colours", help="Do not swap red and blue in ALOHA's JPEGs.")
@@ -45,7 +45,7 @@ def import_episodes(
             marker=marker,
             times=times,
             join=join,
-            encoding=encoding,
+            text_encoding=text_encoding,
             fps=fps,
             keep_colours=keep_colours,
             options=format_options(options),

@@ -38,14 +38,18 @@ def label(
     csv: Annotated[
         str | None, Option(metavar="FILE", help="A column of episodes, and one for each field.")
     ] = None,
-    encoding: TextEncoding = None,
+    text_encoding: TextEncoding = None,
     author: Author = None,
 ) -> None:
     """Set an episode's metadata, or many from a spreadsheet. FIELD= withdraws a label."""
     episode, *pairs = words or [""]
     if csv and not words:
-        answer(hflow.Workspace(workspace).label_from_csv(csv, author=author, encoding=encoding))
-    elif pairs and not (csv or encoding) and all("=" in pair for pair in pairs):
+        answer(
+            hflow.Workspace(workspace).label_from_csv(
+                csv, author=author, text_encoding=text_encoding
+            )
+        )
+    elif pairs and not (csv or text_encoding) and all("=" in pair for pair in pairs):
         fields = dict(pair.split("=", 1) for pair in pairs)
         answer(hflow.Workspace(workspace).label(episode, fields, author=author))
     else:
@@ -71,7 +75,7 @@ def annotate(
     timeline: Annotated[
         str | None, Option(help="For a trimmed episode, count in: source or canonical.")
     ] = None,
-    encoding: TextEncoding = None,
+    text_encoding: TextEncoding = None,
     author: Author = None,
 ) -> None:
     """Import spans and their words, by time or by frame."""
@@ -84,7 +88,7 @@ def annotate(
         end_included=end_included,
         timeline=timeline,
         author=author,
-        encoding=encoding,
+        text_encoding=text_encoding,
     )
     answer(recorded)
 
@@ -166,7 +170,7 @@ def ui(
     plan: Annotated[
         str | None, Option(metavar="FILE", help="For Collect: a CSV of conditions and trials.")
     ] = None,
-    encoding: TextEncoding = None,
+    text_encoding: TextEncoding = None,
     pipeline: Annotated[
         str | None,
         Option("--pipeline", "-p", help="For Collect: judges takes. Default: the active pipeline."),
@@ -186,7 +190,7 @@ def ui(
             author=author,
             collect=collect,
             plan=plan,
-            encoding=encoding,
+            text_encoding=text_encoding,
             pipeline=pipeline,
         ) as server,
     ):
