@@ -67,7 +67,9 @@ class Columns:
         worded = [name for name in others if _has_letters(rows, name)]
         usual = first([name for name in TEXTS if name in worded]) or first(TEXTS)
         if len(worded) > 1 and not (text or usual):
-            raise UsageError(f"the words could be in {' or '.join(worded)}. Name one with --text")
+            raise UsageError(
+                f"the words could be in {' or '.join(worded)}. Name one with --text-column"
+            )
         words = field_name(text) if text else usual or first(worded)
         return cls(start, end, first(EPISODES), words, first(AUTHORS))
 

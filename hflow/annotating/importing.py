@@ -26,7 +26,7 @@ class AnnotationOptions:
 
     episode: str | None
     name: str
-    text: str | None
+    text_column: str | None
     topic: str | None
     end_included: bool | None
     timeline: str | None
@@ -97,7 +97,7 @@ class _SpanReader:
         self, catalog: Catalog, rows: Sequence[SpanRow], options: AnnotationOptions, author: str
     ) -> None:
         self._options, self._author = options, author
-        self._columns = columns = Columns.of(rows, options.text)
+        self._columns = columns = Columns.of(rows, options.text_column)
         self._episode = options.episode and find_episode(catalog.reader(), options.episode)
         self._common_keys = set.intersection(*(set(row.keys) for row in rows))
         self._camera_delay_ns = 0
@@ -133,7 +133,7 @@ class _SpanReader:
         if self._columns.text:
             yield f"The words are those of `{self._columns.text}`."
         if count := sum(not mark.note for mark in marks):
-            remedy = "" if self._columns.text else ". Name their column with --text"
+            remedy = "" if self._columns.text else ". Name their column with --text-column"
             yield f"Warning: there are no words in {plural(count, 'span')}{remedy}"
         if self._camera_delay_ns:
             yield (

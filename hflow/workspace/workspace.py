@@ -378,7 +378,7 @@ class Workspace:
         *,
         episode: PathLike | None = None,
         name: str = "subtask",
-        text: str | None = None,
+        text_column: str | None = None,
         topic: str | None = None,
         end_included: bool | None = None,
         timeline: str | None = None,
@@ -390,7 +390,7 @@ class Workspace:
         If any span is in doubt, none is recorded. They replace the episode's earlier imported spans
         of the same name. See docs/annotations.md.
 
-        - `episode` and `name` are for spans that state none, and `text` is the column of words.
+        - `episode` and `name` are for spans that state none, and `text_column` holds the words.
         - Frames and seconds count from the first message of `topic`. By default, frames are the
           cameras' and seconds count from the episode's start.
         - `end_included` says that an end frame is the span's last, and not the first after it.
@@ -401,7 +401,9 @@ class Workspace:
         from hflow.annotating import AnnotationOptions, annotate
 
         named = None if episode is None else os.fspath(episode)
-        options = AnnotationOptions(named, name, text, topic, end_included, timeline, text_encoding)
+        options = AnnotationOptions(
+            named, name, text_column, topic, end_included, timeline, text_encoding
+        )
         return annotate(self._catalog(), locate(path), options, author)
 
     def curate(

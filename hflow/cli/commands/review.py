@@ -62,7 +62,7 @@ def annotate(
     workspace: Workspace,
     episode: Annotated[str | None, Option(help="The episode of spans that name none.")] = None,
     name: Annotated[str, Option(help="The name of spans that have none.")] = "subtask",
-    text: Annotated[
+    text_column: Annotated[
         str | None, Option(metavar="COLUMN", help="The column that holds the words.")
     ] = None,
     topic: Annotated[
@@ -83,7 +83,7 @@ def annotate(
         file,
         episode=episode,
         name=name,
-        text=text,
+        text_column=text_column,
         topic=topic,
         end_included=end_included,
         timeline=timeline,
