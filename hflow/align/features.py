@@ -25,7 +25,7 @@ GAP_RULES = ("refuse", "split", "hold")
 LANGUAGES = ("task", "subtask")
 MOST_FPS = 10_000
 OF_A_ROBOT = ("cameras", "depth", STATE, ACTION, "extras")
-KEYS = (*OF_A_ROBOT, "size", "fps", "gaps", "language", "robots")
+KEYS = (*OF_A_ROBOT, "size", "fps", "gaps", "language", "embodiments")
 
 
 class Features:
@@ -55,7 +55,7 @@ class Features:
         fps: float | None = None,
         gaps: str | None = None,
         language: str | None = None,
-        robots: Mapping[str, Mapping[str, Any]] | None = None,
+        embodiments: Mapping[str, Mapping[str, Any]] | None = None,
     ) -> None:
         """Every argument is optional.
 
@@ -63,9 +63,9 @@ class Features:
         - `state`, `action` and `extras` give the vectors of numbers.
         - `fps` is the rate of the rows, and `gaps` says what happens where a stream has a gap.
         - `language` is "subtask" to use each row's subtask as its task.
-        - `robots` gives other streams for some embodiments.
+        - `embodiments` gives other streams for some kinds of robot, by their `embodiment`.
         """
-        values = cameras, depth, state, action, extras, size, fps, gaps, language, robots
+        values = cameras, depth, state, action, extras, size, fps, gaps, language, embodiments
         given = {key: value for key, value in zip(KEYS, values, strict=True) if value is not None}
         try:
             self._given: dict[str, Any] = json.loads(json.dumps(given))
@@ -84,7 +84,8 @@ class Features:
         }
         """None for a role that is to be found."""
         self._robots = {
-            name: self._of_robot(name, own) for name, own in parts.mapping("robots", robots).items()
+            name: self._of_robot(name, own)
+            for name, own in parts.mapping("embodiments", embodiments).items()
         }
         self._require_one_order()
 
@@ -129,10 +130,10 @@ class Features:
         """Return a copy with the keys in `changes` replaced, for every robot. None is no change."""
         changes = {key: value for key, value in changes.items() if value is not None}
         values = {**self._given, **parts.mapping("the description", changes, KEYS)}
-        if self._robots and "robots" not in changes:
-            values["robots"] = {
+        if self._robots and "embodiments" not in changes:
+            values["embodiments"] = {
                 name: {key: value for key, value in (own or {}).items() if key not in changes}
-                for name, own in values["robots"].items()
+                for name, own in values["embodiments"].items()
             }
         return type(self)(**values)
 
@@ -162,7 +163,7 @@ class Features:
         return Features(**{**self._given, "extras": merged or None})
 
     def _of_robot(self, name: str, own: Any) -> "Features":
-        shared = {key: value for key, value in self._given.items() if key != "robots"}
+        shared = {key: value for key, value in self._given.items() if key != "embodiments"}
         try:
             own = parts.mapping("it", own, OF_A_ROBOT)
             extras = {**shared.get("extras", {}), **parts.mapping("extras", own.get("extras"))}

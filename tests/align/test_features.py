@@ -91,7 +91,7 @@ def test_robots_are_mapped_onto_one_layout(tmp_path, out):
     features = hflow.Features(
         size=(96, 64),
         action="none",
-        robots={
+        embodiments={
             "small": {
                 "cameras": {"main": FRONT},
                 "state": {"topic": JOINTS, "joints": {"frame": "clock", "kind": None}},
@@ -196,9 +196,9 @@ def test_depth_in_metres_becomes_millimetres_and_is_offered_when_left_out(tmp_pa
         ("- /a", "names with their values"),
         ("extras: {state: /a}", "name of its own"),
         ("cameras: {a/b: /a}", "a name takes"),
-        ("robots: {ur5: {fps: 5}}", "robot ur5"),
+        ("embodiments: {ur5: {fps: 5}}", "robot ur5"),
         (
-            "robots: {a: {state: {topic: /a, joints: [x, y]}}, "
+            "embodiments: {a: {state: {topic: /a, joints: [x, y]}}, "
             "b: {state: {topic: /b, joints: [y, x]}}}",
             "orders",
         ),
@@ -237,7 +237,9 @@ def test_features_that_do_not_fit_the_episodes_are_refused(original, out, featur
 
 def test_a_misspelt_robot_is_warned_of(original, out):
     robots = {"Arm-7": {"state": {"topic": JOINTS, "scale": 2}}}
-    report = original.export("all", out, to="hdf5", features={"cameras": "none", "robots": robots})
+    report = original.export(
+        "all", out, to="hdf5", features={"cameras": "none", "embodiments": robots}
+    )
     assert any("Arm-7" in each and "'arm-7'" in each for each in report.warnings)
 
 
