@@ -109,7 +109,7 @@ class Importer(ABC):
 
     endings: ClassVar[tuple[str, ...]] = ()
     """How the names of its files end, in lower case."""
-    markers: ClassVar[tuple[str, ...]] = ()
+    required_paths: ClassVar[tuple[str, ...]] = ()
     """The paths that a folder must all hold to be one of its datasets. A folder's ends in "/"."""
     priority: ClassVar[int] = 0
     """Of the formats that fit a name, the highest is asked first. Built-in ones win a tie."""
@@ -129,7 +129,7 @@ class Importer(ABC):
     """The MCAP profile of the files that it writes."""
 
     def __init_subclass__(cls) -> None:
-        for attribute in ("endings", "markers", "companion_endings", "context_files"):
+        for attribute in ("endings", "required_paths", "companion_endings", "context_files"):
             names = getattr(cls, attribute)
             if not (isinstance(names, tuple) and all(isinstance(n, str) and n for n in names)):
                 raise TypeError(f"{cls.__name__}.{attribute} must be a tuple of names")
@@ -138,7 +138,7 @@ class Importer(ABC):
         if not (isinstance(cls.priority, int) and isinstance(cls.active_suffix, str)):
             raise TypeError(f"{cls.__name__} needs a whole priority, and text as active_suffix")
 
-    def pieces(self, source: Source, beside: Iterable[str]) -> list[str]:
+    def recording_files(self, source: Source, beside: Iterable[str]) -> list[str]:
         """List in order the files that the recording `source` is split over.
 
         `beside` has the names of the files next to it. The recording is known by its first file.

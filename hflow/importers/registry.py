@@ -60,11 +60,11 @@ def companion_endings(name: str) -> tuple[str, ...]:
 
 
 def importers_of_folder(holds: Callable[[str], bool]) -> dict[str, Importer]:
-    """`holds` says whether the folder has one of their markers."""
+    """`holds` says whether the folder has one of their `required_paths`."""
     return {
         format: each
         for format, each in importers().items()
-        if each.markers and all(map(holds, each.markers))
+        if each.required_paths and all(map(holds, each.required_paths))
     }
 
 
@@ -72,9 +72,9 @@ def pieces_of(source: LocatedSource, beside: Iterable[str]) -> list[str]:
     """The files of the recording that this file belongs to, in order. Perhaps it alone."""
     for format, importer in importers_of_file(source.name).items():
         try:
-            pieces = list(importer.pieces(source, beside))
+            pieces = list(importer.recording_files(source, beside))
         except Exception as error:
-            _blame(format, "pieces", error)
+            _blame(format, "recording_files", error)
             continue
         if pieces and pieces != [source.name]:
             return pieces

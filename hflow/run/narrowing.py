@@ -141,8 +141,9 @@ def _recordings_of(place: Location, neighbours: Neighbours) -> list[Location]:
 
     The file that marks a dataset is no sidecar, although it may be JSON.
     """
-    markers = tuple(f"/{name}" for each in registry.importers().values() for name in each.markers)
-    if place.uri.endswith(markers) or not (sidecar := place.name.lower()).endswith(EXTENSIONS):
+    importers = registry.importers().values()
+    required = tuple(f"/{name}" for each in importers for name in each.required_paths)
+    if place.uri.endswith(required) or not (sidecar := place.name.lower()).endswith(EXTENSIONS):
         return [place]
     return [
         place.parent / name

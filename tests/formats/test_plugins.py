@@ -26,12 +26,12 @@ from dataclasses import dataclass
 from hflow.formats import Exporter, Importer, Part
 
 class Nosy(Importer):
-    endings, markers, priority = (".hdf5",), ("meta/info.json",), 5
+    endings, required_paths, priority = (".hdf5",), ("meta/info.json",), 5
     def recognises(self, source): raise KeyError("oops")
     def convert(self, source, part, out): ...
 
 class Splitter(Nosy):
-    def pieces(self, source, beside): raise ValueError("no pieces")
+    def recording_files(self, source, beside): raise ValueError("no pieces")
 
 class Unfinished(Importer):
     endings = (".hdf5",)
@@ -52,7 +52,7 @@ class Careless(Importer):
     def convert(self, source, part, out): ...
 
 class Whole(Importer):
-    markers = ("whole.txt",)
+    required_paths = ("whole.txt",)
     def convert(self, source, part, out):
         out.texts("/names", out.ticks(len(part.files), 1), part.files)
 
@@ -150,7 +150,7 @@ def test_each_broken_plugin_gets_one_warning_and_costs_nothing_else(with_broken,
         "nosy": "its `recognises` raised KeyError",
         "number": "is not a subclass of Importer",
         "sloppy": "endings must be a tuple",
-        "splitter": "its `pieces` raised ValueError",
+        "splitter": "its `recording_files` raised ValueError",
         "unfinished": "abstract",
     }.items():
         (warning,) = (line for line in done.stderr.splitlines() if f"plug-in {name!r}" in line)

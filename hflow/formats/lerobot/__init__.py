@@ -18,7 +18,7 @@ V2, V3 = "2.1", "3.0"
 
 
 class LeRobotImporter(Importer):
-    markers = (INFO,)
+    required_paths = (INFO,)
     has_task_topic = True
     listing_version = 2
 

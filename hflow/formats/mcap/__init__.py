@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 class McapImporter(Importer):
     endings = MCAP_ENDINGS
 
-    def pieces(self, source: Source, beside: Iterable[str]) -> list[str]:
+    def recording_files(self, source: Source, beside: Iterable[str]) -> list[str]:
         return bag_pieces(source, beside)
 
     def episodes(self, source: Source, warn: Warn) -> Iterable[Part]:

@@ -18,7 +18,7 @@ VALIDATION, VAL = "validation", "val"
 
 @dataclass(frozen=True)
 class RldsImporter(Importer):
-    markers = (INFO, FEATURES)
+    required_paths = (INFO, FEATURES)
     has_task_topic = True
 
     fps: float | None = None

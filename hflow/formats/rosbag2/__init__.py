@@ -38,7 +38,7 @@ class Rosbag2Importer(Importer):
     listing_version = 2
     profile = "ros2"
 
-    def pieces(self, source: Source, beside: Iterable[str]) -> list[str]:
+    def recording_files(self, source: Source, beside: Iterable[str]) -> list[str]:
         return bag_pieces(source, beside)
 
     def episodes(self, source: Source, warn: Warn) -> Iterable[Part]:

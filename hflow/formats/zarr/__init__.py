@@ -16,7 +16,7 @@ RECORDED_BUFFER, VIDEOS = "replay_buffer.zarr", "../videos"
 
 class ZarrImporter(NamedArraysImporter):
     endings = (".zarr.zip",)
-    markers = (f"{ENDS}/",)
+    required_paths = (f"{ENDS}/",)
 
     def companion_folders(self, source: Source) -> list[str]:
         return [VIDEOS] if not source.name and source.folder_name == RECORDED_BUFFER else []
