@@ -45,7 +45,7 @@ class JoinedImporter(Importer):
             clocks.append(f"{topic}: {rule}")
             if recorded and rule == TOGETHER:
                 out.warn(f"nothing states when its videos started, so they start with {name}")
-        out.warnings[:] = dict.fromkeys(out.warnings)
+        out._warnings[:] = dict.fromkeys(out._warnings)
         out.describe({"camera_clocks": "; ".join(clocks)})
 
 

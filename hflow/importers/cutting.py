@@ -220,7 +220,7 @@ class Cutter:
         copy_messages(self._batches(span), ids, out)
         for video in self._videos:
             video.copy(span, out)
-        out.damage += [each for each in self._damage if self._touches(each, span)]
+        out._damage += [each for each in self._damage if self._touches(each, span)]
 
     def _batches(self, span: Span) -> Iterator[Batch]:
         """What was said once and for good, as on /tf_static, is said again at the start."""

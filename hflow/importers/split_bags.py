@@ -7,7 +7,6 @@ import itertools
 import re
 from collections.abc import Iterable
 
-from hflow.container import Damage
 from hflow.container.records import MCAP_ENDINGS
 from hflow.errors import DecodeError
 from hflow.importers.interface import Part, Source, Warn
@@ -116,9 +115,9 @@ def _timed_part(source: Source, pieces: list[str], last: re.Match[str], warn: Wa
     return Part("", tuple(pieces), context, details={"lost": lost})
 
 
-def lost_pieces(bag: Part) -> list[Damage]:
+def lost_pieces(bag: Part) -> list[str]:
     """Those that its index lists, and that are not there."""
-    return [Damage("truncated", f"{name} is missing") for name in bag.details.get("lost", ())]
+    return list(bag.details.get("lost", ()))
 
 
 def _index(source: Source) -> str:

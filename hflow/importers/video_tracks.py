@@ -54,21 +54,21 @@ def add_video(
     name: str,
     *,
     start_ns: int = 0,
-    times: Times | None = None,
+    times_ns: Times | None = None,
     span_s: tuple[float, float] | None = None,
 ) -> int:
     """Write the video file `name` of `source` to `out` as a `topic`, and return its frame count.
 
     If the file is missing or bad, the episode goes on without that camera. Frames keep their own
-    spacing from `start_ns`, or else take the `times` of a table's rows. If it cannot be told which
-    frame belongs to which row, the episode is quarantined. `span_s` is the episode's part of a file
-    that holds several.
+    spacing from `start_ns`, or else take the `times_ns` of a table's rows. If it cannot be told
+    which frame belongs to which row, the episode is quarantined. `span_s` is the episode's part of
+    a file that holds several.
     """
     try:
         track = VideoTrack(source, name, span_s=span_s)
-        if times is None:
+        if times_ns is None:
             return track.write(out, topic, start_ns)
-        return track.write_paired(out, topic, times)
+        return track.write_paired(out, topic, times_ns)
     except DecodeError as error:
         out.lose_camera(topic, error)
         return 0

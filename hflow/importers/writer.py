@@ -42,6 +42,8 @@ STATE, ACTION, CAMERAS, TASK = "/observation/state", "/action", "/observation/im
 DTYPE, SHAPE = "hflow.dtype", "hflow.shape"
 """Keys of a channel's metadata: what one row of its numbers was in the source."""
 ROWS_AT_ONCE, NUMBERS_AT_ONCE = 1024, 1 << 22
+ALL_CHANNELS = -1
+"""The group of chunks for interleaved messages. Any other group is one channel's id."""
 
 TimedPayload = tuple[int, bytes]
 RowArray = Any
@@ -72,10 +74,8 @@ def times_of(seconds: ArrayLike) -> Times:
 class EpisodeWriter:
     """What an importer writes an episode with. Each topic takes one call, in any order.
 
-    `times` are int64 nanoseconds, one for each row. Exports look for the topics /observation/state,
-    /action and /observation/images/NAME.
-
-    `metadata`, `warnings` and `damage` collect what `describe`, `warn` and `quarantine` were given.
+    `times_ns` are int64 nanoseconds, one for each row. Exports look for the topics
+    /observation/state, /action and /observation/images/NAME.
     """
 
     _mcap: McapWriter
@@ -83,16 +83,17 @@ class EpisodeWriter:
     """Scratch is read once and removed, so its raw pictures are not worth compressing."""
     _channels: dict[object, int] = field(default_factory=dict, init=False)
     metadata: dict[str, str] = field(default_factory=dict, init=False)
-    warnings: list[str] = field(default_factory=list, init=False)
-    damage: list[Damage] = field(default_factory=list, init=False)
+    """The episode's metadata so far, as `describe` has set it."""
+    _warnings: list[str] = field(default_factory=list, init=False)
+    _damage: list[Damage] = field(default_factory=list, init=False)
 
-    def describe(self, values: Mapping[Any, Any]) -> None:
-        """Add `values` to the episode's metadata, as a sidecar would."""
-        self.metadata |= as_fields(values)
+    def describe(self, metadata: Mapping[Any, Any]) -> None:
+        """Add the fields in `metadata` to the episode, as a sidecar would."""
+        self.metadata |= as_fields(metadata)
 
     def warn(self, message: str) -> None:
         """Report a `message` on what was left out or assumed. The episode is still fit to use."""
-        self.warnings.append(message)
+        self._warnings.append(message)
 
     def quarantine(self, code: str, detail: str, topic: str | None = None) -> None:
         """Quarantine the episode because data is lost. What was written is kept.
@@ -102,7 +103,7 @@ class EpisodeWriter:
         """
         if code not in DAMAGE_CODES:  # no gate would hold the episode back
             raise ValueError(f"{code!r} is no code of damage. {choices(code, DAMAGE_CODES)}")
-        self.damage.append(Damage(code, detail, topic))
+        self._damage.append(Damage(code, detail, topic))
 
     def lose_camera(self, topic: str, why: object) -> None:
         """Go on without the camera `topic`, and warn of `why`.
@@ -126,13 +127,13 @@ class EpisodeWriter:
         limits.require("the count of rows", count, limits.EPISODE_ROWS)
         limits.require("the episode's length in seconds", count / fps, LATEST_S)
         self.describe({"synthetic_timestamps": True, "fps": f"{fps:.10g}"})
-        times: Times = np.rint(np.arange(count) * (SECOND / fps)).astype(np.int64)
-        return times
+        times_ns: Times = np.rint(np.arange(count) * (SECOND / fps)).astype(np.int64)
+        return times_ns
 
     def joints(
         self,
         topic: str,
-        times: Times,
+        times_ns: Times,
         position: RowArray,
         names: Sequence[str] | None = None,
         velocity: RowArray = None,
@@ -140,24 +141,26 @@ class EpisodeWriter:
     ) -> None:
         """Write a `topic` of `sensor_msgs/JointState` messages.
 
-        `position`, `velocity` and `effort` have a row for each of the `times`. Unless `names` has
+        `position`, `velocity` and `effort` have a row for each of the `times_ns`. Unless `names` has
         one name for each column, the joints are called "0", "1" and so on.
         """
         listed = cdr.name_list(self._column_names(topic, names, position))
-        nothing = np.empty((len(times), 0))
+        nothing = np.empty((len(times_ns), 0))
         columns = [nothing if rows is None else rows for rows in (position, velocity, effort)]
         payloads = (
             cdr.joint_state(time, listed, row)
             for time, *row in zip(
-                map(int, times), *(_rows(topic, times, c, "<f8") for c in columns), strict=True
+                map(int, times_ns),
+                *(_rows(topic, times_ns, c, "<f8") for c in columns),
+                strict=True,
             )
         )
-        self._topic(topic, cdr.JOINT_STATE, times, payloads, _layout(position))
+        self._topic(topic, cdr.JOINT_STATE, times_ns, payloads, _layout(position))
 
     def numbers(
-        self, topic: str, times: Times, values: RowArray, names: Sequence[str] | None = None
+        self, topic: str, times_ns: Times, values: RowArray, names: Sequence[str] | None = None
     ) -> None:
-        """Write a `topic` of numbers, with a row of `values` for each of the `times`.
+        """Write a `topic` of numbers, with a row of `values` for each of the `times_ns`.
 
         Rows of any shape are flattened into the field `value`, and the columns' `names` go in the
         field `name`. Integers stay integers.
@@ -165,32 +168,34 @@ class EpisodeWriter:
         kind = values.dtype.kind
         wide = "<f8" if kind == "f" else "<u8" if values.dtype == np.uint64 else "<i8"
         listed = cdr.name_list(self._column_names(topic, names, values))
-        payloads = (cdr.numbers(listed, row) for row in _rows(topic, times, values, wide))
-        self._topic(topic, cdr.NUMBERS[wide], times, payloads, _layout(values))
+        payloads = (cdr.numbers(listed, row) for row in _rows(topic, times_ns, values, wide))
+        self._topic(topic, cdr.NUMBERS[wide], times_ns, payloads, _layout(values))
 
-    def texts(self, topic: str, times: Times, texts: Iterable[str]) -> None:
-        """Write a `topic` of `std_msgs/String`, with one of the `texts` for each of `times`."""
-        self._topic(topic, cdr.STRING, times, map(cdr.string, texts))
+    def texts(self, topic: str, times_ns: Times, texts: Iterable[str]) -> None:
+        """Write a `topic` of `std_msgs/String`, with one of `texts` for each of `times_ns`."""
+        self._topic(topic, cdr.STRING, times_ns, map(cdr.string, texts))
 
-    def images(self, topic: str, times: Times, files: Iterable[bytes]) -> None:
-        """Write a camera `topic` from encoded `files`, such as JPEGs, one for each of `times`."""
+    def images(self, topic: str, times_ns: Times, files: Iterable[bytes]) -> None:
+        """Write a camera `topic` from image `files`, such as JPEGs, one for each of `times_ns`."""
         payloads = (
             cdr.compressed_image(time, (stills.codec_of(data) or "jpeg").removeprefix("m"), data)
-            for time, data in zip(map(int, times), files, strict=False)
+            for time, data in zip(map(int, times_ns), files, strict=False)
         )
-        self._topic(topic, cdr.COMPRESSED_IMAGE, times, payloads, compressed=False)
+        self._topic(topic, cdr.COMPRESSED_IMAGE, times_ns, payloads, compressed=False)
 
     def frames(
-        self, topic: str, times: Times, arrays: Iterable[NDArray[Any]], *, inflated: bool = False
+        self, topic: str, times_ns: Times, arrays: Iterable[NDArray[Any]], *, inflated: bool = False
     ) -> None:
-        """Write a camera `topic` from `arrays` of pixels, one for each of the `times`.
+        """Write a camera `topic` from `arrays` of pixels, one for each of the `times_ns`.
 
         Each is height x width, with or without channels. uint8 is grey or RGB, and any other type
         is depth. Set `inflated` if they take far more room than in the source, to have them
         compressed.
         """
-        payloads = map(cdr.image, map(int, times), arrays)
-        self._topic(topic, cdr.IMAGE, times, payloads, compressed=inflated or not self._is_scratch)
+        payloads = map(cdr.image, map(int, times_ns), arrays)
+        self._topic(
+            topic, cdr.IMAGE, times_ns, payloads, compressed=inflated or not self._is_scratch
+        )
 
     def messages(
         self, channel: Channel, messages: Iterable[TimedPayload], *, compressed: bool = True
@@ -200,7 +205,7 @@ class EpisodeWriter:
         Turn `compressed` off for payloads that are compressed already.
         """
         number = self.channel(channel)
-        self.interleaved(((number, *each) for each in messages), number, compressed=compressed)
+        self._in_chunks(((number, *each) for each in messages), number, compressed=compressed)
 
     def channel(self, channel: Channel) -> int:
         """Declare a `channel` and return its id. A channel that is declared again keeps its id."""
@@ -210,17 +215,19 @@ class EpisodeWriter:
         return self._channels[key]
 
     def interleaved(
-        self,
-        messages: Iterable[tuple[int, int, bytes]],
-        group: int = -1,
-        *,
-        compressed: bool = True,
+        self, messages: Iterable[tuple[int, int, bytes]], *, compressed: bool = True
     ) -> None:
         """Write `messages` of several channels, each as a channel id, a log time and a payload.
 
-        Messages of one `group` share MCAP chunks, which are `compressed` unless that is turned off.
-        If the iterable raises, the messages before the error are kept.
+        They share MCAP chunks, which are `compressed` unless that is turned off. If the iterable
+        raises, the messages before the error are kept.
         """
+        self._in_chunks(messages, ALL_CHANNELS, compressed=compressed)
+
+    def _in_chunks(
+        self, messages: Iterable[tuple[int, int, bytes]], group: int, *, compressed: bool
+    ) -> None:
+        """Messages of one `group` share chunks."""
         heads: list[tuple[int, ...]] = []
         payloads: list[bytes] = []
 
@@ -309,14 +316,14 @@ def writing_episode(
     with path.open("w+b") as file:
         out = EpisodeWriter(McapWriter(file, profile, LIBRARY), is_scratch)
         yield out
-        out.describe({WARNINGS: "; ".join(out.warnings), **stamp.described})
+        out.describe({WARNINGS: "; ".join(out._warnings), **stamp.described})
         out._mcap.flush()
         out._mcap.add_metadata(MetadataRecord(EPISODE_RECORD, dict(sorted(out.metadata.items()))))
         file.flush()
         values = {
             "source_sha256": stamp.sha256,
             "described": json.dumps(dict(stamp.described), sort_keys=True),
-            "damage": json.dumps([vars(each) for each in out.damage]),
+            "damage": json.dumps([vars(each) for each in out._damage]),
         }
         values["seal"] = _seal(FileBlob(str(path), file), file.tell(), values)
         out._mcap.add_metadata(MetadataRecord(IMPORT_RECORD, values))
@@ -328,7 +335,7 @@ def copy_file(file: McapFile, out: EpisodeWriter) -> None:
     copy_records(file, out)
     ids = {number: out.channel(channel) for number, channel in file.channels.items()}
     copy_messages(file.read(file.rows), ids, out)
-    out.damage += file.damage
+    out._damage += file.damage
 
 
 def copy_records(file: McapFile, out: EpisodeWriter) -> None:

@@ -320,7 +320,7 @@ class _OutputFolder:
 
     def _convert(self, origin: Origin, path: Path, described: Mapping[str, str]) -> EpisodeWriter:
         out = origin.convert(path, described)
-        for damage in out.damage:
+        for damage in out._damage:
             if damage.code == UNREADABLE or (damage.code == "over_limit" and not damage.topic):
                 raise DecodeError(damage.detail)
         return out
@@ -360,6 +360,6 @@ def _require_unchanged(file: SourceFile) -> None:
 
 
 def _notes(name: str, out: EpisodeWriter) -> list[str]:
-    damage = (f"{each.detail}; a run will quarantine it as {each.code}" for each in out.damage)
+    damage = (f"{each.detail}; a run will quarantine it as {each.code}" for each in out._damage)
     ending = map(cut_short, filter(None, [out.metadata.get(ENDING_CUT)]))
-    return [f"{name}: {note}" for note in (*out.warnings, *damage, *ending)]
+    return [f"{name}: {note}" for note in (*out._warnings, *damage, *ending)]

@@ -32,7 +32,8 @@ class McapImporter(Importer):
     def convert(self, source: Source, part: Part, out: "EpisodeWriter") -> None:
         from hflow.importers.writer import copy_file, open_mcap
 
-        out.damage += lost_pieces(part)
+        for name in lost_pieces(part):
+            out.quarantine("truncated", f"{name} is missing")
         for name in part.files:
             with source.on_disk(name) as path, closing(open_mcap(path)) as file:
                 if file.damage and not file.message_count and len(part.files) == 1:

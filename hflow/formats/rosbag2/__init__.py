@@ -47,7 +47,8 @@ class Rosbag2Importer(Importer):
         return [replace(part, files=part.files + journals)]
 
     def convert(self, source: Source, part: Part, out: EpisodeWriter) -> None:
-        out.damage += lost_pieces(part)
+        for name in lost_pieces(part):
+            out.quarantine("truncated", f"{name} is missing")
         schemas: dict[str, Schema] = {}
         for name in (name for name in part.files if not name.endswith(JOURNAL)):
             try:
@@ -88,7 +89,8 @@ def _database(
             if file.read(len(ZSTD_MAGIC)) == ZSTD_MAGIC:
                 file.seek(0)
                 with copy.open("wb") as plain:
-                    out.damage += filter(None, [inflate_into(file, plain)])
+                    if damage := inflate_into(file, plain):
+                        out.quarantine(damage.code, damage.detail)
             elif has_journal:
                 shutil.copyfile(path, copy)
         if has_journal:
