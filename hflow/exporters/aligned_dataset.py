@@ -91,7 +91,7 @@ class AlignedDataset:
                     entry = replace(
                         episode,
                         _reworded=self._job.pseudonyms.text,
-                        _checkpoint=self._job.checkpoint,
+                        _checkpoint=self._job.raise_if_cancelled,
                         index=index,
                         first_frame=frame,
                         split=self.split_names[row.split],

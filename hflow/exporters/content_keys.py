@@ -35,7 +35,7 @@ def content_keys(
     redaction_of: Callable[[str], str | None],
 ) -> dict[Place, str]:
     pseudonyms = copy.copy(pseudonyms)
-    pseudonyms.reworded = set()  # the report is to name only the fields that are written
+    pseudonyms._reworded = set()  # the report is to name only the fields that are written
     table, keys = manifest.table(), {}
     common = [format, pseudonyms.keeps_names, dict(_choices(exporter, manifest))]
     annotations = _annotations(manifest) if format in FOR_BUYERS else {}

@@ -233,7 +233,7 @@ def _require_as_much_redaction(
         then = Redaction(**{option: stated[option] for option in asdict(redaction).keys() & stated})
         lacking |= then._as_flags() - redaction._as_flags()
         fields = () if pseudonyms.keeps_names else stated.get("name_fields", ())
-        lacking |= {f"--name-field {each}" for each in fields if not pseudonyms.is_a_name(each)}
+        lacking |= {f"--name-field {each}" for each in fields if not pseudonyms.is_name_field(each)}
     if lacking:
         raise UsageError(
             f"the delivery {since} was redacted with {' '.join(sorted(lacking))}, and this one "

@@ -83,7 +83,7 @@ def export(
         require_none_revoked(manifest)
         report.size_bytes = sum(p.stat().st_size for p in folder.rglob("*") if p.is_file())
     delivery.record()
-    if reworded := ", ".join(sorted(pseudonyms.reworded)):
+    if reworded := ", ".join(sorted(pseudonyms._reworded)):
         report.warnings.append(f"names were also replaced inside the text of {reworded}")
     return report
 

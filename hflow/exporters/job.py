@@ -86,7 +86,7 @@ class ExportJob:
         """
         return each_in_order(stage, work, items, self._threads, self._ahead, self._on_progress)
 
-    def checkpoint(self) -> None:
+    def raise_if_cancelled(self) -> None:
         """Raise if the export has been interrupted or has failed. Call it during long work."""
         if self._is_over.is_set():
             raise CancelledError

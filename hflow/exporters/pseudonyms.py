@@ -67,7 +67,7 @@ class Pseudonyms:
         self._withheld = _spellings_of(withheld, people)
         self._changes_nothing = secret is None and not withheld
         self._replaced = lru_cache(1 << 16)(self._replace)
-        self.reworded: set[str] = set()
+        self._reworded: set[str] = set()
         """The fields so far that are not a person's, and had a name in their text."""
 
     @property
@@ -94,7 +94,7 @@ class Pseudonyms:
         """Return a `topic` with names replaced. Everyday words, as in /home/pose, are kept."""
         return self._substitute(topic, but=EVERYDAY)
 
-    def is_a_name(self, field: str) -> bool:
+    def is_name_field(self, field: str) -> bool:
         """Whether a `field` holds a person or a machine, so that all of its value is replaced."""
         return is_personal(field, self._further) or is_machine(field)
 
@@ -132,12 +132,12 @@ class Pseudonyms:
             return self.value(value.decode("latin-1"), field).encode("latin-1")
         if not isinstance(value, str):
             return value
-        if self.is_a_name(field) and not self.keeps_names:
+        if self.is_name_field(field) and not self.keeps_names:
             return self.of(value)
         if field in TOPICS:
             return self.topic(value)
         if (text := self.text(value)) != value and field:
-            self.reworded.add(self.text(field))
+            self._reworded.add(self.text(field))
         return text
 
     def table(self, table: pa.Table) -> pa.Table:

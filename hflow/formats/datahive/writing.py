@@ -288,7 +288,7 @@ def write_episode(job: ExportJob, trial: ExportedTrial, profile: Profile, table:
         name, camera = described["name"], job.pseudonyms.value(described)
         file = f"{trial.name}_cam_{file_name(camera['name'])}.mp4"
         topic, positions = table.cameras[name].topic, table.frames[name].positions
-        frames = AlignedVideo(table.episode, topic, positions, job.checkpoint)
+        frames = AlignedVideo(table.episode, topic, positions, job.raise_if_cancelled)
         encoded += frames.write_mp4(folder / file, table.fps)
         video = {"resolution": "{}x{}".format(*table.size), "fps": table.fps, "encoding": "h264"}
         cameras.append({**camera, "file": file, **video})

@@ -140,7 +140,7 @@ def deliver_episodes(job: ExportJob, omissions: Omissions, cut: set[str]) -> lis
                 return [deliver_clip(rows[at], stored, whole) for at in own]
 
     def deliver_clip(row: Row, stored: Path, whole: Episode) -> Delivered:
-        job.checkpoint()
+        job.raise_if_cancelled()
         metadata = row.metadata | fields_of_clip(row, whole._topics.streams)
         with cut_file(job.folder, stored, whole, row) as clip:
             return _rewrite(job, replace(row, metadata=metadata), stored, clip, omissions)
@@ -167,7 +167,7 @@ def _rewrite(
         others = [record for record in contents.metadata if record.name not in KNOWN_RECORDS]
         kept = [record for record in others if omissions.keeps(episode_id, RECORD, record.name)]
         withheld = fields_given_by(others, row.metadata) - fields_given_by(kept, row.metadata)
-        withheld = {name for name in withheld if not pseudonyms.is_a_name(name)}
+        withheld = {name for name in withheld if not pseudonyms.is_name_field(name)}
         for name in withheld:
             omissions.add(episode_id, FIELD, name)
         fields = {name: text for name, text in row.metadata.items() if name not in withheld}

@@ -115,7 +115,7 @@ def _write_row(
         (path := job.folder / f"{stem}.mp4").parent.mkdir(parents=True, exist_ok=True)
         clock = VideoClock.of(frame_times(episode, topic), episode._camera(topic).period_ns)
         sound = track.beside(clock, span.end_ns) if track else None
-        video = write_video(episode, topic, sound, path, job.checkpoint)
+        video = write_video(episode, topic, sound, path, job.raise_if_cancelled)
         others = set(cameras) - {topic}
         yield WrittenVideo(
             row, topic, stem, sha256_of(path), video, clock, bool(sound), metadata, others
@@ -130,7 +130,7 @@ def _metadata(
     """As in an MCAP delivery, but a field that the query names is kept wherever it came from."""
     records = [record for record in whole.metadata_records if record.name not in KNOWN_RECORDS]
     others = fields_given_by(records, row.metadata)
-    withheld = {name for name in others if not job.pseudonyms.is_a_name(name)} - facts.keys()
+    withheld = {name for name in others if not job.pseudonyms.is_name_field(name)} - facts.keys()
     losses.fields.update(withheld)
     fields = {name: text for name, text in row.metadata.items() if name not in withheld}
     queried = {name: plain(value) for name, value in facts.items() if value is not None}

@@ -145,7 +145,7 @@ class Bag:
             for channel in self._channels.values():
                 writer.add_channel(channel)
             for batch in _batches(heapq.merge(self._others(), *cameras, key=LOG_TIME)):
-                self._job.checkpoint()
+                self._job.raise_if_cancelled()
                 writer.add_messages(None, batch)
                 counts.update(batch.heads["channel"].tolist())
                 first_ns, last_ns = batch.heads["log_time"][[0, -1]].tolist()
@@ -218,7 +218,9 @@ class Bag:
         if not len(rows := stream.all_rows[stream.span.slice_of(stream.all_rows["log_time"])]):
             return
         camera = self._episode._camera(topic)
-        video = AlignedVideo(self._episode, topic, np.arange(len(rows)), self._job.checkpoint)
+        video = AlignedVideo(
+            self._episode, topic, np.arange(len(rows)), self._job.raise_if_cancelled
+        )
         coded: Iterable[bytes]
         if self._images == "h264":
             coded = (unit.data for unit in video.access_units(camera.period_ns))
