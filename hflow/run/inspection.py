@@ -57,7 +57,7 @@ class Inspection:
     duplicates: list[Row]
     lowest: list[Row]
     """The `ok` episodes with the lowest quality scores, those with a reason first."""
-    folder: str
+    _folder: str
     """The folder that all the sources are in. Printed names leave it out."""
     _meanings: Mapping[str, str] = field(default_factory=dict)
     """Of the gates."""
@@ -128,7 +128,7 @@ class Inspection:
         ] or ["No episode stands out from the others of its task."]
 
     def _names(self, sources: list[str]) -> str:
-        return some([source.removeprefix(self.folder) for source in sources], 3)
+        return some([source.removeprefix(self._folder) for source in sources], 3)
 
 
 def inspection_of(run: RunReport, reader: Reader, faults: Iterable[str]) -> Inspection:
