@@ -42,12 +42,12 @@ class Labelling:
     """How many results came from steps that read the changed fields. The next run redoes them."""
     passed_over: Collection[str] = ()
     """A spreadsheet's columns that hflow works out itself."""
-    sources: Mapping[str, str] = field(default_factory=dict)
+    _sources: Mapping[str, str] = field(default_factory=dict)
     """The source of each episode that was named, by its id."""
 
     def __str__(self) -> str:
         text = f"Recorded {plural(self.labels, 'label')} on {plural(self.episodes, 'episode')}."
-        named = [f"{episode_id[:12]}  {source}" for episode_id, source in self.sources.items()]
+        named = [f"{episode_id[:12]}  {source}" for episode_id, source in self._sources.items()]
         text = "\n".join([text, *listed(named)])
         if self.outdated_results:
             text += (
@@ -78,7 +78,7 @@ def label(
     catalog.commit(_new_id(), [*new, *retractions])
     episodes = queries.registrations(reader, labels)
     sources = {episode_id: episodes[episode_id].name for episode_id in labels}
-    return Labelling(len(changed), len(new), len(retractions), sources=sources)
+    return Labelling(len(changed), len(new), len(retractions), _sources=sources)
 
 
 def release(
