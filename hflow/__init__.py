@@ -11,6 +11,7 @@ from hflow.version import __version__ as __version__
 __all__ = [
     "Encoding",
     "Episode",
+    "EpisodeError",
     "Evidence",
     "Features",
     "Frame",
@@ -22,6 +23,8 @@ __all__ = [
     "Redaction",
     "Series",
     "Step",
+    "StoreError",
+    "UsageError",
     "Workspace",
     "airflow",
     "checks",
@@ -44,7 +47,7 @@ if TYPE_CHECKING:
     from hflow.align import Features
     from hflow.dataset import Mixture
     from hflow.episode import Episode, Frame, Series
-    from hflow.errors import HflowError
+    from hflow.errors import EpisodeError, HflowError, StoreError, UsageError
     from hflow.messages import MessageDecoder
     from hflow.pipeline import Pipeline
     from hflow.record.recorder import Recorder
@@ -58,7 +61,7 @@ else:
         "align": ("Features",),
         "dataset": ("Mixture",),
         "episode": ("Episode", "Frame", "Series"),
-        "errors": ("HflowError",),
+        "errors": ("EpisodeError", "HflowError", "StoreError", "UsageError"),
         "messages": ("MessageDecoder",),
         "pipeline": ("Pipeline",),
         "record.recorder": ("Recorder",),

@@ -59,7 +59,10 @@ class LimitError(DecodeError):
 
 @dataclass(eq=False)
 class EpisodeError(HflowError):
-    """A recording that cannot be read. `code` is the reason it would be quarantined for."""
+    """A recording that cannot be read. `code` is the reason it would be quarantined for.
+
+    `uri` is the file, `cause` says what is wrong with it, and `remedy` says what to do.
+    """
 
     uri: str
     code: str
