@@ -39,7 +39,7 @@ def read_table(
     encoding: str | None = None,
     keep_faulty: bool = False,
 ) -> list[SheetRow]:
-    """`parse_table` of a file that a user gave to a command, which has the option --text-encoding."""
+    """`parse_table` of a file that a user gave to a command, which takes --text-encoding."""
     try:
         rows = parse_table(file.read_bytes(), key_columns, encoding)
         for row in rows:

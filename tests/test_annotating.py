@@ -158,7 +158,7 @@ def test_in_a_trimmed_episode_the_user_says_what_was_annotated(tmp_path, saved):
         ("file,start_frame,end_frame\n0.mcap,1,25", {}, "has only 24 frames"),
         ("file,start_frame,end_frame\n0.mcap,1.5,9", {}, "give a whole number"),
         ("file,start_frame,end_frame\n1.mcap,1,9", {}, "Say which was annotated with --topic"),
-        ("file,start_s,end_s,verb,thing\n0.mcap,0,1,a,b", {}, "Name one with --text"),
+        ("file,start_s,end_s,verb,thing\n0.mcap,0,1,a,b", {}, "Name one with --text-column"),
         ("file,start_s,end_s,text\n0.mcap,0,1,a\n0.mcap,0,1,b", {}, "the same span is 'a'"),
         ("file,start_s,end_s\n1.mcap,0,1", {"episode": "0.mcap"}, "not the episode"),
         ("file,start_s,end_s\n0.mcap,0,1", {"name": "faults"}, "cannot name a mark"),

@@ -141,7 +141,7 @@ class EpisodeWriter:
     ) -> None:
         """Write a `topic` of `sensor_msgs/JointState` messages.
 
-        `position`, `velocity` and `effort` have a row for each of the `times_ns`. Unless `names` has
+        `position`, `velocity` and `effort` have a row for each of `times_ns`. Unless `names` has
         one name for each column, the joints are called "0", "1" and so on.
         """
         listed = cdr.name_list(self._column_names(topic, names, position))
