@@ -115,14 +115,15 @@ def test_merged_spans_train_with_their_features_and_without_what_is_hidden(works
     with pytest.warns(UserWarning, match="1 revoked episode"):
         splits = [(row.episode_id, row.split) for row in manifest.rows()]
     assert (len(splits), len(set(splits)), len(dict(splits))) == (6, 3, 3)
-    samples = list(manifest.dataset(redaction=hflow.Redaction(cover="screen")))
+    with pytest.warns(UserWarning, match="left out 1 revoked episode"):
+        samples = list(manifest.dataset(redaction=hflow.Redaction(cover="screen")))
     assert {each["episode_id"] for each in samples} == {kept, workspace.show("first").episode_id}
     assert {each["subtask"] for each in samples} >= {"lift the jug", "pour the water"}
     sample = next(each for each in samples if each["episode_id"] == kept)
     picture = sample["observation.images.front"]
-    assert (picture.shape, sample["progress"].shape) == ((24, 32, 3), (1,))
-    box, region, rest = picture[:6, :6], picture[10:, 18:], picture[10:, :14]
-    assert np.ptp(box) < 16 and np.ptp(region) < 16 < np.ptp(rest)
+    assert (picture.shape, sample["progress"].shape) == ((3, 24, 32), ())
+    box, region, rest = picture[:, :6, :6], picture[:, 10:, 18:], picture[:, 10:, :14]
+    assert np.ptp([*box.flat, *region.flat]) < 16 < np.ptp(rest)  # both are one grey
 
 
 @pytest.mark.slow
