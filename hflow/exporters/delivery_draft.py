@@ -200,7 +200,9 @@ def _chain_to(name: str | None, earlier: dict[str, Delivery]) -> list[Delivery]:
 
 def _recipient(given: str | None, chain: list[Delivery]) -> str | None:
     if given is not None and not given.strip():
-        raise UsageError("--for is empty; say whom the export is for, or leave the option out")
+        raise UsageError(
+            "--recipient is empty; say whom the export is for, or leave the option out"
+        )
     if not (chain and (theirs := chain[0].recipient)):
         return given and given.strip()
     if given is not None and _folded(given) != _folded(theirs):
@@ -231,7 +233,7 @@ def _require_as_much_redaction(
         then = Redaction(**{option: stated[option] for option in asdict(redaction).keys() & stated})
         lacking |= then._as_flags() - redaction._as_flags()
         fields = () if pseudonyms.keeps_names else stated.get("name_fields", ())
-        lacking |= {f"--name-field {each}" for each in fields if not pseudonyms.is_a_name(each)}
+        lacking |= {f"--name-field {each}" for each in fields if not pseudonyms.is_name_field(each)}
     if lacking:
         raise UsageError(
             f"the delivery {since} was redacted with {' '.join(sorted(lacking))}, and this one "

@@ -272,17 +272,17 @@ class Workspace:
         return people.label(catalog, {episode_id: as_labels(fields, catalog)}, author)
 
     def label_from_csv(
-        self, path: PathLike, *, author: str | None = None, encoding: str | None = None
+        self, path: PathLike, *, author: str | None = None, text_encoding: str | None = None
     ) -> Labelling:
         """Record the labels in the spreadsheet at `path`, under the name of `author`.
 
-        If any row is in doubt, none is recorded. `encoding` is that of the file, if it is not
-        Unicode or Windows-1252.
+        If any row is in doubt, none is recorded. `text_encoding` is that of the file, if it is
+        not Unicode or Windows-1252.
         """
         from hflow.labelling import read_labels
 
         catalog = self._catalog()
-        labels, passed_over = read_labels(locate(path), catalog, encoding)
+        labels, passed_over = read_labels(locate(path), catalog, text_encoding)
         return replace(people.label(catalog, labels, author), passed_over=passed_over)
 
     def release(
@@ -378,30 +378,32 @@ class Workspace:
         *,
         episode: PathLike | None = None,
         name: str = "subtask",
-        text: str | None = None,
+        text_column: str | None = None,
         topic: str | None = None,
         end_included: bool | None = None,
         timeline: str | None = None,
         author: str | None = None,
-        encoding: str | None = None,
+        text_encoding: str | None = None,
     ) -> "Annotating":
         """Import the spans in the CSV or JSON file at `path`, under the name of `author`.
 
         If any span is in doubt, none is recorded. They replace the episode's earlier imported spans
         of the same name. See docs/annotations.md.
 
-        - `episode` and `name` are for spans that state none, and `text` is the column of words.
+        - `episode` and `name` are for spans that state none, and `text_column` holds the words.
         - Frames and seconds count from the first message of `topic`. By default, frames are the
           cameras' and seconds count from the episode's start.
         - `end_included` says that an end frame is the span's last, and not the first after it.
         - Where ingest has trimmed an episode, `timeline` says what times and frames count in:
           "source" or "canonical".
-        - `encoding` is that of the file, if it is not Unicode or Windows-1252.
+        - `text_encoding` is that of the file, if it is not Unicode or Windows-1252.
         """
         from hflow.annotating import AnnotationOptions, annotate
 
         named = None if episode is None else os.fspath(episode)
-        options = AnnotationOptions(named, name, text, topic, end_included, timeline, encoding)
+        options = AnnotationOptions(
+            named, name, text_column, topic, end_included, timeline, text_encoding
+        )
         return annotate(self._catalog(), locate(path), options, author)
 
     def curate(
