@@ -24,7 +24,6 @@ QUERIES = (
     "SELECT episode_id FROM episodes",
     "SELECT episode_id, effort, uri FROM episodes WHERE status = 'ok' AND effort > 1",
     "SELECT episode_id, reasons, task FROM episodes WHERE status <> 'ok'",
-    "FROM duplicates",
     "FROM duplicate_pairs",
 )
 GATES = ("effort < 3", "effort < 5", "effort > 1 AND NOT odd")
