@@ -55,9 +55,7 @@ nav:
   - Guides:
       - For a teleoperation team: tutorial-subtasks.md
       - For a data vendor: tutorial-vendor.md
-      - For a fleet:
-          - airflow.md
-          - messages.md
+      - For a robot fleet: tutorial-fleet.md
   - Concepts:
       - glossary.md
       - Getting data in:
@@ -74,6 +72,7 @@ nav:
           - quality.md
       - Exploring and reviewing:
           - catalog.md
+          - messages.md
           - search.md
           - review.md
           - episode-page.md
@@ -89,6 +88,7 @@ nav:
           - redaction.md
           - consent.md
       - Operating:
+          - airflow.md
           - storage.md
           - scale.md
           - upgrading.md

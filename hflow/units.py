@@ -55,7 +55,8 @@ def format_duration(seconds: float) -> str:
 
 
 def format_hours(hours: float) -> str:
-    return f"{hours:,.2f} hours" + (f" ({format_duration(hours * 3600)})" if hours < 1 else "")
+    """The length of some episodes: "18.0 s", "4.5 min" or "1,250.25 hours"."""
+    return format_duration(hours * 3600) if hours < 1 else f"{hours:,.2f} hours"
 
 
 def plural(count: int, noun: str) -> str:

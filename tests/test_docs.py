@@ -96,6 +96,16 @@ def for_tutorial_vendor(folder, page):
     (folder.parent / "site/sitecustomize.py").write_text("import models.one_face")
 
 
+def for_tutorial_fleet(folder, page):
+    """The DAG file is loaded where the other examples run, and not in a folder below that."""
+    needed(find_spec("airflow"), "Airflow")
+    for_tutorial(folder, page)
+    (folder / "quickstart").mkdir()
+    shutil.copy(ROOT / "quickstart/fleet.py", folder / "quickstart")
+    for clone in folder, folder.parent:
+        shutil.copytree(ROOT / "steps", clone / "steps")
+
+
 def for_features(folder, page):
     """Each YAML block starts with a comment that names its file."""
     for language, code in blocks_of(page):
@@ -186,6 +196,7 @@ def for_search(folder, page):
 PREPARATIONS = {
     "README": for_readme,
     "tutorial": for_tutorial,
+    "tutorial-fleet": for_tutorial_fleet,
     "tutorial-subtasks": for_tutorial_subtasks,
     "tutorial-vendor": for_tutorial_vendor,
     "airflow": for_airflow,

@@ -28,7 +28,7 @@ def ran(tmp_path_factory):
 
 def test_run_sums_up_on_stdout_and_shows_progress_on_stderr(ran):
     _, done = ran
-    assert "3 episodes, 0.00 hours (6.0 s): 1 ok, 2 quarantined, 0 pending" in done.stdout
+    assert "3 episodes, 6.0 s: 1 ok, 2 quarantined, 0 pending" in done.stdout
     assert "saved" in done.stdout
     assert [line.split() for line in done.stdout.splitlines()[-2:]] == [
         ["frozen_video", "1", "frozen.mcap"],
@@ -145,12 +145,25 @@ def test_init_starts_a_project_that_works(originals, tmp_path):
     assert "exists already" in cli("init", project, expect=2).stderr
 
 
-def test_the_quickstart_finds_its_planted_faults(tmp_path):
-    quickstart = [sys.executable, ROOT / "quickstart" / "run.py", "--out", tmp_path]
-    text = subprocess.check_output(quickstart, text=True)
-    assert "8 ok, 4 quarantined" in text and "Manifest training, version 1: 6 episodes" in text
-    own = record(tmp_path / "my own" / "x.mcap").parent
-    assert "1 ok, 0 quarantined" in subprocess.check_output([*quickstart, own], text=True)
+def quickstart(out, *recordings):
+    program = [sys.executable, ROOT / "quickstart" / "run.py", "--out", out, *recordings]
+    return subprocess.check_output(program, text=True, stderr=subprocess.STDOUT)
+
+
+def test_the_quickstart_finds_its_planted_faults_and_draws_a_batch(tmp_path):
+    text = quickstart(tmp_path)
+    assert "9 ok, 3 quarantined" in text and "Manifest training, version 1: 7 episodes" in text
+    lowest = text.partition("\n\n3. ")[0].splitlines()[-1]
+    assert "episode_008.mcap  it pauses" in lowest
+    assert "(8, 3, 240, 320)" in text and "(8, 10, 6)" in text
+    assert len(text.splitlines()) <= 40 and "Warning" not in text
+
+
+def test_the_quickstart_says_why_recordings_give_no_ranking_and_no_batch(tmp_path):
+    own = record(tmp_path / "my own" / "x.mcap", metadata={"success": False}).parent
+    text = quickstart(tmp_path, own)
+    assert "1 ok, 0 quarantined" in text and "ten episodes of one task" in text
+    assert "give no batch as they are: manifest training@1 is empty" in text
 
 
 def test_a_worker_loads_no_duckdb():

@@ -25,7 +25,7 @@ def test_a_manifest_pins_its_rows_and_how_they_came_about(corpus):
     sql = "SELECT episode_id, source_uri, uri AS file, 1 AS path FROM episodes"
     manifest = corpus.curate("all", sql)
     assert stems(manifest) == ["a", "b", "copy"]
-    assert str(manifest).startswith("Manifest all, version 1: 3 episodes, 0.00 hours (")
+    assert str(manifest).startswith("Manifest all, version 1: 3 episodes, 8.9 s, as of ")
     assert "Left out: 1 quarantined for frozen_video" in str(manifest)
     assert manifest.warnings == []
 
