@@ -10,6 +10,7 @@ import hflow
 from hflow.cli.options import Features, Manifest, Workspace
 from hflow.cli.output import aligned, answer, conclude
 from hflow.errors import UsageError
+from hflow.units import format_hours
 
 app = typer.Typer()
 
@@ -128,10 +129,10 @@ def curate(
 def manifests(workspace: Workspace) -> None:
     """List every version of every manifest."""
     rows = [
-        (m.reference, f"{m.episodes:,}", f"{m.hours:,.2f}", str(m.commit), m.created_at)
+        (m.reference, f"{m.episodes:,}", format_hours(m.hours), str(m.commit), m.created_at)
         for m in hflow.Workspace(workspace).manifests()
     ]
-    table = "\n".join(aligned([("manifest", "episodes", "hours", "commit", "created"), *rows]))
+    table = "\n".join(aligned([("manifest", "episodes", "length", "commit", "created"), *rows]))
     answer(table if rows else "There are no manifests. Make one with `hflow curate`.")
 
 
