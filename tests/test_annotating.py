@@ -211,3 +211,21 @@ def test_frames_are_the_same_in_cameras_that_are_logged_a_little_apart(tmp_path,
     with workspace.curate("spans", query, spans=True).rows()[0].open() as window:
         for camera in FRONT, WRIST:
             assert numbers_in(frame.array for frame in window.frames(camera)) == [3, 4, 5, 6]
+
+
+def test_episodes_can_go_by_their_numbers_in_a_dataset(tmp_path, saved):
+    numbers = "7", "0", "3", "3"
+    recordings = (Numbered(seed, episode_index=n).joints() for seed, n in enumerate(numbers))
+    workspace = ingested(tmp_path, *recordings)
+    said = workspace.annotate(saved("episode_index,start_s,end_s,text\n007,0,1,reach"))
+    assert f"numbers are those of {tmp_path / 'in' / '0.mcap'}" in str(said)
+    found = workspace.sql("SELECT task FROM annotations JOIN episodes USING (episode_id)")
+    assert found.fetchall() == [("task 0",)]
+    for text, cause in [
+        ("episode_index,start_s,end_s\n3,0,1", "fits 2 episodes"),
+        ("episode_index,start_s,end_s\n0,0,1", "fits 2 episodes"),  # one is 0.mcap
+        ("episode,start_s,end_s\n7,0,1", "under the name episode_index"),
+        ("episode_index,start_frame,end_frame" + "\n7,0,9" * 5, "line 4 and 2 more: .*/joint_st"),
+    ]:
+        with pytest.raises(UsageError, match=cause):
+            workspace.annotate(saved(text))

@@ -19,9 +19,10 @@ END_FRAMES = (*(f"end_{w}" for w in FRAME_WORDS), "frame_end", "to_frame")
 STARTS, ENDS = (*START_FRAMES, *cutting.STARTS), (*END_FRAMES, *cutting.ENDS)
 TEXTS = ("text", "subtask", "annotation", "label", "description", "instruction", "note")
 AUTHORS = ("author", "annotator")
+EPISODE_NUMBERS = ("episode_index", "episode_idx")
 EPISODES = (
     *KEY_COLUMNS,
-    *("episode_name", "episode_index", "episode_idx"),
+    *("episode_name", *EPISODE_NUMBERS),
     *("video", "video_id", "video_name", "video_path"),
 )
 NAME, EPISODE = "name", KEY_COLUMNS[0]

@@ -1,16 +1,18 @@
 """Record a file's spans as marks: all of them, or none if any is in doubt."""
 
 import unicodedata
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
-from hflow.annotating.files import EPISODE, NAME, Columns, SpanRow, read_spans
+from hflow.annotating.files import EPISODE, EPISODE_NUMBERS, NAME, Columns, SpanRow, read_spans
 from hflow.annotating.timelines import CANONICAL, SOURCE, Timeline, frame_number, timelines_of
 from hflow.catalog import people
 from hflow.catalog.catalog import Catalog
-from hflow.catalog.lookup import find_episode, find_episodes
+from hflow.catalog.lookup import Fits, find_episode, find_episodes
+from hflow.catalog.reader import Reader
 from hflow.catalog.records import Mark, now
 from hflow.errors import DecodeError, UsageError
 from hflow.labelling import MOST_PROBLEMS, episode_of
@@ -71,7 +73,7 @@ def annotate(
     except UsageError as error:
         raise UsageError(f"{file}: {error}") from None
     marks: dict[tuple[str, str, int, int], Mark] = {}
-    problems = []
+    problems: dict[str, list[str]] = defaultdict(list)
     for row in rows:
         try:
             mark = reader.mark_of(row)
@@ -81,15 +83,32 @@ def annotate(
             if earlier.note != mark.note:
                 raise UsageError(f"the same span is {earlier.note!r} further up. Keep one")
         except (UsageError, DecodeError) as error:
-            problems.append(f"{row.place}: {error}")
+            problems[str(error)].append(row.place)
     if problems:
         head = f"{file}: nothing was recorded. Mend these, and give the file again:"
-        raise UsageError("\n".join([head, *listed(problems, MOST_PROBLEMS)]))
+        lines = [f"{some(places, 3)}: {problem}" for problem, places in problems.items()]
+        raise UsageError("\n".join([head, *listed(lines, MOST_PROBLEMS)]))
     counts = people.import_marks(catalog, marks.values(), file.uri, file.sha256())
     episodes, names = {key[0] for key in marks}, sorted({key[1] for key in marks})
     return Annotating(
         len(episodes), len(marks), names, *counts, tuple(reader.remarks(marks.values()))
     )
+
+
+def _find_by_number(reader: Reader, names: Collection[str]) -> dict[str, dict[str, str]]:
+    """For each name that is the number of some episodes in a dataset, their ids and sources."""
+    numbers = {name: name.lstrip("0") or "0" for name in names if name.isdecimal()}
+    if not numbers:
+        return {}
+    found: dict[str, dict[str, str]] = defaultdict(dict)
+    for row in reader.stream(f"""
+        SELECT * FROM (
+            SELECT episode_id, concat_ws('#', source_uri, source_part) AS source,
+                metadata['episode_index'] AS number
+            FROM episodes
+        ) WHERE {reader.among("number", numbers.values())}"""):
+        found[row["number"]][row["episode_id"]] = row["source"]
+    return {name: found[number] for name, number in numbers.items() if number in found}
 
 
 class _SpanReader:
@@ -105,6 +124,12 @@ class _SpanReader:
         keys |= {row.cells[columns.episode] for row in rows if columns.episode in row.cells}
         self._fits = find_episodes(catalog.reader(), keys) if keys else {}
         names = {name for row in rows if (name := self._episode_named_in(row))}
+        self._numbered = _find_by_number(catalog.reader(), names)
+        if columns.episode in EPISODE_NUMBERS:
+            for name, sources in self._numbered.items():
+                fits = self._fits[name].episodes.items()
+                by_path = {id_: source for id_, source in fits if not id_.startswith(name)}
+                self._fits[name] = Fits(by_path | sources)
         if not (self._episode or columns.episode or any(f.episodes for f in self._fits.values())):
             raise UsageError("it has no column `episode`. Add one, or give --episode")
         self._require_one_kind(rows)
@@ -132,6 +157,10 @@ class _SpanReader:
         """On what the file left open."""
         if self._columns.text:
             yield f"The words are those of `{self._columns.text}`."
+        if self._columns.episode in EPISODE_NUMBERS and self._numbered and not self._episode:
+            sources = (source for own in self._numbered.values() for source in own.values())
+            datasets = sorted({source.rsplit("#", 1)[0] for source in sources})
+            yield f"The episodes' numbers are those of {some(datasets, 3)}."
         if count := sum(not mark.note for mark in marks):
             remedy = "" if self._columns.text else ". Name their column with --text-column"
             yield f"Warning: there are no words in {plural(count, 'span')}{remedy}"
@@ -176,7 +205,15 @@ class _SpanReader:
     def _episode_of(self, row: SpanRow) -> str:
         name = self._episode_named_in(row)
         if not self._episode:
-            return episode_of(name, self._columns.episode or EPISODE, self._fits)
+            try:
+                return episode_of(name, self._columns.episode or EPISODE, self._fits)
+            except UsageError:
+                if name in self._numbered and self._columns.episode not in EPISODE_NUMBERS:
+                    raise UsageError(
+                        "a number alone names no episode. If it is the episode's number in its "
+                        f"dataset, give it under the name {EPISODE_NUMBERS[0]}"
+                    ) from None
+                raise
         fits = self._fits[name].episodes if name and not self._fits[name].doubt else {}
         if fits and self._episode not in fits:
             raise UsageError(f"it is of {name}, which is not the episode that --episode names")

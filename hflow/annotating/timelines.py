@@ -35,6 +35,8 @@ class Timeline:
     end_ns: int
     frames: dict[str, Times]
     """The log times of each topic along which frames may be counted."""
+    topics: tuple[str, ...]
+    """All that the episode has."""
 
     @classmethod
     def of(cls, episode: Episode, topic: str | None) -> Self:
@@ -44,7 +46,8 @@ class Timeline:
         frames = {each: episode.log_times(each) for each in topics if episode.topics[each].count}
         if topic and not frames:
             raise UsageError(f"its {topic} has no messages. Name another with --topic")
-        return cls(int(frames[topic][0]) if topic else episode.start_ns, episode.end_ns, frames)
+        start_ns = int(frames[topic][0]) if topic else episode.start_ns
+        return cls(start_ns, episode.end_ns, frames, tuple(episode.topics))
 
     @cached_property
     def camera_delay_ns(self) -> int:
@@ -68,7 +71,10 @@ class Timeline:
     def span_of_frames(self, first: int, after: int) -> tuple[int, int]:
         """It holds those frames of every camera, which must agree to within half a frame."""
         if not self.frames:
-            raise UsageError("it has no camera. Say whose messages are the frames with --topic")
+            raise UsageError(
+                "the episode has no camera. Say whose messages are the frames with --topic. "
+                + choices("", self.topics)
+            )
         (topic, times_ns), *_ = self.frames.items()
         if after > len(times_ns):
             raise UsageError(f"{topic} has only {len(times_ns):,} frames, which count from 0")
