@@ -10,6 +10,7 @@ from hflow.progress import OnProgress, Progress
 from hflow.units import format_duration
 
 LINES_PER_STAGE = 100
+LINE_INTERVAL_S = 5
 
 
 @contextmanager
@@ -46,18 +47,26 @@ def progress_display() -> Iterator[OnProgress]:
 
 
 class _Lines:
+    """A line when a stage ends. A long stage also gets some on its way, with the time left."""
+
     def __init__(self) -> None:
         self._started: dict[str, float] = {}
+        self._shown: dict[str, tuple[float, int]] = {}
+        """The time and the count of each stage's last line."""
 
     def __call__(self, now: Progress) -> None:
         now_s = time.monotonic()
         elapsed_s = now_s - self._started.setdefault(now.stage, now_s)
-        is_due = now.done % max(now.total // LINES_PER_STAGE, 1) == 0 and (
-            now.latest or elapsed_s > 5
+        shown_s, shown = self._shown.setdefault(now.stage, (now_s, 0))
+        is_due = (
+            now_s - shown_s >= LINE_INTERVAL_S and now.done - shown >= now.total / LINES_PER_STAGE
         )
         if now.done and (is_due or now.done == now.total):
+            self._shown[now.stage] = now_s, now.done
             line = f"{now.stage} {now.done:,}/{now.total:,}"
             if now.done < now.total and now.work_done:
                 left_s = elapsed_s * (now.work_total / now.work_done - 1)
                 line += f", {format_duration(left_s)} left"
             say(f"{line}  {now.latest}".rstrip())
+        if now.done == now.total:  # a stage of that name may run again
+            del self._started[now.stage], self._shown[now.stage]
