@@ -61,7 +61,9 @@ class Layout:
         models = [rows[at] for at in _first_of_each_robot(table, features)]
         for row in models:
             robot = robot_of(row, features)
-            robots[robot] = _with_names(streams_of_row(row, features._for(robot)), renamed)
+            remark = f", from which the streams of {robot or manifest.reference} are chosen"
+            found = streams_of_row(row, features._for(robot), remark)
+            robots[robot] = _with_names(found, renamed)
         streams = next(iter(robots.values()))
         with rows[0].open(topics=streams.topics) as episode:
             columns = {n: tuple(c) for n, c in EpisodeStreams(episode, streams).vectors.items()}
@@ -131,9 +133,10 @@ class Layout:
         return plainest(statistics.median_high(filter(None, rates)))
 
 
-def streams_of_row(row: Row, features: Features) -> Streams:
+def streams_of_row(row: Row, features: Features, remark: str = "") -> Streams:
+    """An error has the `remark` after the episode's id."""
     with row.open() as episode:
-        return find_streams(episode, features)
+        return find_streams(episode, features, f"episode {row.episode_id}{remark}")
 
 
 def robot_of(row: Row, features: Features) -> str | None:

@@ -227,7 +227,7 @@ def align_episode(episode: Episode, features: Features) -> AlignedSpan:
     whole, window = episode, None
     if isinstance(episode, Window) and episode._open_row:
         whole, window = episode._whole_row(), episode._span
-    streams = find_streams(whole, features)
+    streams = find_streams(whole, features, episode.uri)
     for topic in (topic for topic in streams.topics if not whole.topics[topic].count):
         raise UsageError(f"{episode.uri}: {topic} has no messages, so it cannot be aligned")
     tracks = EpisodeStreams(whole, streams)

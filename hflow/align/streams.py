@@ -45,8 +45,16 @@ class Streams:
         return {*self.cameras.values(), *depth, *(source.topic for source in sources)}
 
 
-def find_streams(episode: Episode, features: Features) -> Streams:
-    """Raises UsageError, with the options to type, where it is unclear."""
+def find_streams(episode: Episode, features: Features, name: str) -> Streams:
+    """Where it is unclear, raises a UsageError with the episode's `name` and options to type."""
+    try:
+        return _streams_in(episode, features)
+    except UsageError as error:
+        error.args = (f"{name}: {str(error).removeprefix(f'{episode.uri}: ')}",)
+        raise
+
+
+def _streams_in(episode: Episode, features: Features) -> Streams:
     roles, vectors = _roles(episode, features), dict[str, tuple[Source, ...]]()
     for name, given in features._vectors.items():
         found = (
@@ -64,10 +72,10 @@ def find_streams(episode: Episode, features: Features) -> Streams:
     for name in cameras.keys() & depth.keys():
         raise UsageError(f"a camera and a depth camera are both called {name}. Give NAME=TOPIC")
     if not (cameras or vectors or depth):
-        raise UsageError(
-            "there is nothing to export: the episode gives no camera and no state. Name a topic of "
-            f"numbers with --state. {choices('', roles.with_numbers(episode.topics))}"
-        )
+        remedy = "Leave it out"
+        if numbers := roles.with_numbers(episode.topics):
+            remedy += f", or name a topic of numbers with --state. {choices('', numbers)}"
+        raise UsageError(f"it gives no camera, state or action. {remedy.removesuffix('.')}.")
     sizes = {name: each.size for name, each in cameras.items() if each.size}
     return Streams({name: each.topic for name, each in cameras.items()}, vectors, depth, sizes)
 
@@ -146,4 +154,4 @@ def _camera_name(topic: str, fillers: frozenset[str]) -> str:
 
 def _require_topic(known: Collection[str], given: str, kind: str) -> None:
     if given not in known:
-        raise NotFoundError(f"the first episode has no {kind} {given!r}. {choices(given, known)}")
+        raise NotFoundError(f"it has no {kind} {given!r}. {choices(given, known)}")

@@ -378,6 +378,7 @@ def open_dataset(
         raise UsageError(f"manifest {manifest.reference} is empty, so there is nothing to train on")
     if split is not None and split not in manifest.splits:
         known = choices(split, manifest.splits)
+        known += "" if manifest.splits else " Name no split, and the dataset has all its rows."
         raise NotFoundError(f"manifest {manifest.reference} has no split {split!r}. {known}")
     manifest, revoked = what_may_leave(manifest, split)
     base = pinned_features(manifest) if features is None else Features.of(features)

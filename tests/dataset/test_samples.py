@@ -165,6 +165,12 @@ def test_a_wrong_option_is_named(dataset_of, options, message):
         dataset_of(**options)
 
 
+def test_the_episode_that_gives_no_streams_is_named(original, dataset_of):
+    first = original.manifest("all").rows()[0].episode_id
+    with pytest.raises(UsageError, match=f"^episode {first}, .* all@.*: it gives no camera"):
+        dataset_of(cameras="none", state="none", action="none")
+
+
 def test_a_wrong_split_is_named(dataset_of):
     with pytest.raises(NotFoundError, match="train"):
         dataset_of("split", "trian")

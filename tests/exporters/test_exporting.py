@@ -71,7 +71,7 @@ def test_an_ambiguous_state_has_to_be_named(tmp_path, out):
         ({"extras": f"observations={JOINTS}", "to": "hdf5"}, "stored as observations"),
         ({"extras": f"a..b={JOINTS}", "to": "hdf5"}, "a name takes"),
         ({"cameras": f"state={FRONT}", "to": "rlds"}, "stored as observation/state"),
-        ({"cameras": "none", "state": "none", "action": "none"}, "nothing to export"),
+        ({"cameras": "none", "state": "none", "action": "none"}, "gives no camera, state or"),
         ({"fps": 0}, "--fps is 0"),
         ({"gaps": "fill"}, "refuse, split, hold"),
         ({"images": "png"}, "no meaning with --to lerobot"),
