@@ -10,7 +10,7 @@ from hflow.curate.manifest import Manifest
 from hflow.curate.outgoing import Outgoing
 from hflow.curate.status_changes import status_warnings
 from hflow.errors import UsageError, choices
-from hflow.exporters.checksums import write_checksums
+from hflow.exporters.checksums import CHECKSUMS, write_checksums
 from hflow.exporters.delivery_draft import DeliveryDraft, DeliveryTerms
 from hflow.exporters.interface import FLAGS, Exporter
 from hflow.exporters.job import ExportJob, ExportReport
@@ -76,7 +76,7 @@ def export(
                 _state_redaction(done, split, job)
                 exporter.write(job)
             else:
-                write_checksums(folder, {})
+                report.notes.append(f"SHA-256 of {CHECKSUMS}: {write_checksums(folder, {})}")
         finally:
             job._stop()
         delivery.hash_files(folder)
@@ -84,7 +84,10 @@ def export(
         report.size_bytes = sum(p.stat().st_size for p in folder.rglob("*") if p.is_file())
     delivery.record()
     if reworded := ", ".join(sorted(pseudonyms._reworded)):
-        report.warnings.append(f"names were also replaced inside the text of {reworded}")
+        report.warnings.append(
+            f"people's names were also replaced inside the text of these fields: {reworded}. "
+            "Check that no other word was mistaken for a name"
+        )
     return report
 
 

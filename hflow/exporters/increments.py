@@ -22,7 +22,8 @@ HOW_TO_APPLY = (
     f"This folder adds to earlier deliveries. First delete what {WITHDRAW} lists from those, and "
     "from every copy. Where a line has no path, the episode shares its files with others, and "
     "must be taken out of them. Then keep this folder beside them, as its indexes cover only its "
-    "own files."
+    "own files. Verifying an earlier delivery will name the deleted files as missing. Do not "
+    "restore them."
 )
 
 

@@ -60,7 +60,7 @@ class Redacted:
         return [
             f"Redacted {plural(len(own), noun)}: of {plural(frames, 'frame')}, "
             f"{covered:,} are covered in part, {blanked:,} are blank, and {encoded:,} were encoded "
-            "again.",
+            "again. The export was then made from these copies.",
             *([f"Dropped the topics {some(dropped)}."] if dropped else []),
         ]
 

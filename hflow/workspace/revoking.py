@@ -19,6 +19,10 @@ from hflow.errors import NotFoundError, UsageError, WorkspaceError, choices
 from hflow.units import plural, some
 from hflow.workspace.revoked_files import RevokedFile, files_of
 
+TELL_RECIPIENTS = (
+    "To list what a recipient must delete, export again with --since and their latest delivery."
+)
+
 
 @dataclass(frozen=True, repr=False)
 class Revocation:
@@ -49,7 +53,10 @@ class Revocation:
             "Manifests, whose exports and datasets leave them out:": [
                 f"{name}: {plural(len(own), 'episode')}" for name, own in self.manifests.items()
             ],
-            "Deliveries, whose recipients have a copy:": list(map(_delivery, self.deliveries)),
+            "Deliveries, whose recipients have a copy:": [
+                *map(_delivery, self.deliveries),
+                *[TELL_RECIPIENTS] * any(each["not_withdrawn"] for each in self.deliveries),
+            ],
             "Files that show them, which hflow does not remove:": [
                 f"{each.uri}  ({each.kind})" for each in self.files if not each.caution
             ],
@@ -75,7 +82,7 @@ class Revocation:
 
 def _delivery(row: Row) -> str:
     recipient = f" for {row['recipient']}" if row["recipient"] else ""
-    told = "" if row["not_withdrawn"] else ", since withdrawn"
+    told = "" if row["not_withdrawn"] else ", which a later delivery told them to delete"
     count = plural(len(row["episodes"]), "episode")
     return f"{row['delivery']}{recipient}, {row['created_at']:%Y-%m-%d}: {count}{told}"
 

@@ -167,8 +167,10 @@ def test_increments_build_on_one_another(workspace, export, ids, tmp_path, to):
     assert (held(workspace, "two"), withdrawn(two), two.episodes) == ({ids[2]}, set(), 1)
 
     workspace.label(ids[0], {"grade": "A"})
-    workspace.revoke(ids[1], "Person BBBB has changed her mind")
+    assert "--since" in str(workspace.revoke(ids[1], "Person BBBB has changed her mind"))
     three = export("three", to=to, since="two", recipient=" ACME")
+    told = str(workspace.revoke(ids[1]))
+    assert "told them to delete" in told and "--since" not in told
     assert held(workspace, "three") == {ids[0]}
     assert withdrawn(three) == {(ids[0], "replaced", "one"), (ids[1], "revoked", "one")}
     everything = b"".join(contents(three.folder).values())
@@ -177,8 +179,13 @@ def test_increments_build_on_one_another(workspace, export, ids, tmp_path, to):
         listed = {row["path"]: row["sha256"] for row in csv.DictReader(sheet)}
     assert listed.pop("report.html") == ""  # it has pictures of the revoked episode
     assert listed == {path: sha256_of(tmp_path / "one" / path) for path in listed}
+    for path in listed:
+        (tmp_path / "one" / path).unlink()
+    remedies = [each.remedy for each in hflow.verify(tmp_path / "one").problems]
+    assert len(remedies) == len(listed) and all("withdraw.csv" in each for each in remedies)
 
     four = export("four", "false", to=to, since="three")
+    assert sha256_of(four.folder / "SHA256SUMS") in str(four)
     gone = "no longer in the manifest"
     assert withdrawn(four) == {(ids[0], gone, "three"), (ids[2], gone, "two")}
     assert all(hflow.verify(each.folder).succeeded for each in (two, three, four))

@@ -39,7 +39,8 @@ MOST_IN_A_FOLDER = 10_000
 
 LINE = re.compile(r"([0-9a-fA-F]{64}) [ *]?(?:\./)?(.+)")
 COPY_AGAIN = "Copy it again from the sender."
-REMEDIES = {MISSING: COPY_AGAIN, CHANGED: COPY_AGAIN, EXTRA: "Move it out."}
+UNLESS_WITHDRAWN = f"Copy it again from the sender, unless a later delivery's {WITHDRAW} lists it."
+REMEDIES = {MISSING: UNLESS_WITHDRAWN, CHANGED: COPY_AGAIN, EXTRA: "Move it out."}
 LITTER = ("Thumbs.db", "desktop.ini")
 """These and hidden files come from file browsers, git and download tools."""
 

@@ -211,8 +211,8 @@ def _report(job: ExportJob, videos: list[WrittenVideo], losses: Losses) -> None:
 
     report, encoded = job.report, sum(each.video.encoded for each in videos)
     report.notes.append(
-        f"{plural(len(videos), 'video')}, {sum(each.has_sound for each in videos):,} with sound. "
-        f"To make them, {sum(each.video.frames for each in videos) - encoded:,} frames were copied "
+        f"{plural(len(videos), 'video')}, {sum(each.has_sound for each in videos):,} with sound: "
+        f"{sum(each.video.frames for each in videos) - encoded:,} frames were copied "
         f"and {encoded:,} encoded."
     )
     if losses.topics:
