@@ -24,7 +24,7 @@ from hflow.store.disk import sync
 from hflow.store.scratch import Scratch, cache_folder, writer_is_alive
 from hflow.version import __version__
 
-VERSION = 2
+VERSION = 3
 """Raised whenever the files change within a release."""
 LAYOUT = "layout.json"
 KEPT_S = 7 * 86_400

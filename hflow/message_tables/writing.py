@@ -84,7 +84,8 @@ class _Tables:
         encoding, schema = reader.channels[number].message_encoding, reader.channels[number].schema
         try:
             decoder = decoder_for(encoding, schema.name, schema.encoding, schema.data)
-            if self._view == "logs":
+            # CDR is read by position, so a stub gives wrong values even for the fields that it has.
+            if self._view == "logs" or encoding == "cdr":
                 require_log_text(decoder, short_name(schema.name))
         except DecodeError as error:
             self.refusal = str(error)

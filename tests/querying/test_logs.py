@@ -132,10 +132,17 @@ def test_the_columns_are_the_same_with_no_rows(fleet, view):
     assert all(f"`{name}`" in line for name in some.columns[4:])
 
 
-def test_a_log_whose_definition_is_a_stub_is_warned_of(tmp_path):
-    recording = Recording()
+def test_a_log_whose_definition_is_a_stub_is_warned_of_and_gives_no_values(tmp_path):
     channel = Channel("/rosout", "cdr", ("rcl_interfaces/msg/Log", "ros2msg", b"uint8 level"))
-    recording.messages.append(Message(channel, START, b"\0\1\0\0\x28"))
-    found, _, (warning,) = asked(ingested(tmp_path, {"a": recording}), "FROM logs")
-    assert found == []
-    assert "definition of rcl_interfaces/Log has no field for the text" in warning
+    recordings = {"a": Recording(), "b": Recording()}
+    for n, recording in enumerate(recordings.values()):
+        recording.messages.append(Message(channel, START + n, b"\0\1\0\0\x28"))
+    workspace = ingested(tmp_path, recordings)
+    for query, expected in {
+        "FROM logs": [],
+        "SELECT * EXCLUDE (episode_id) FROM messages('/rosout')": [(START,), (START + 1,)],
+    }.items():
+        found, _, (warning,) = asked(workspace, query)
+        assert sorted(found) == expected
+        assert "/rosout cannot be decoded in 2 episodes, such as" in warning
+        assert "definition of rcl_interfaces/Log has no field for the text" in warning

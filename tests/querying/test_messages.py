@@ -18,6 +18,7 @@ from support import cli, cli_rows, column, rows
 
 import hflow
 from hflow import HflowError
+from hflow.errors import MOST_CHOICES
 from hflow.store import FileBlob
 
 pytestmark = pytest.mark.slow
@@ -177,6 +178,26 @@ def test_a_topic_that_is_video_in_some_episodes_is_warned_of(tmp_path):
     found, _, (warning,) = asked(workspace, "SELECT count(format) FROM messages('/camera')")
     assert found == [(1,)]
     assert warning.startswith("/camera is video in 1 episode")
+
+
+def test_a_source_that_is_read_before_and_after_it_grew_is_warned_of(tmp_path):
+    for count in (2, 3):
+        workspace = ingested(tmp_path, {"a": arm([[1, 2]] * count), "b": arm([[3, 4]] * 4)})
+    query = f"SELECT count(*) FROM messages('{JOINTS}') JOIN episodes USING (episode_id)"
+    found, _, (warning,) = asked(workspace, query)
+    assert found == [(9,)]
+    assert re.match(r"messages may be counted twice.* 1 source .*/a\.mcap ", warning)
+    assert asked(workspace, f"{query} WHERE duration_s > 0.15")[::2] == ([(7,)], [])
+
+
+def test_a_list_of_topics_that_is_cut_short_says_where_the_rest_are(tmp_path):
+    recording = Recording()
+    for number in range(MOST_CHOICES + 1):
+        with_json(recording, f"/sensor_{number}", [{"v": 1}])
+    workspace = ingested(tmp_path, {"a": recording})
+    with pytest.raises(HflowError, match="lists all") as raised:
+        workspace.sql("FROM messages('/imu')")
+    assert len(workspace.sql(str(raised.value).split("`")[1]).fetchall()) == MOST_CHOICES + 1
 
 
 def test_types_may_change_within_a_long_topic(tmp_path):

@@ -11,8 +11,9 @@ from hflow.catalog.messages.rows import rows_of
 from hflow.catalog.messages.scope import Ask
 from hflow.catalog.messages.uses import Subject, Use, Uses
 from hflow.catalog.records import Row
+from hflow.catalog.shared_places import SHARED
 from hflow.catalog.sql import literal, literals
-from hflow.errors import NotFoundError, choices
+from hflow.errors import MOST_CHOICES, NotFoundError, choices
 from hflow.message_tables.cache import Decoded, Source, Wanted, decoded
 from hflow.message_tables.schemas import SCHEMAS_OF
 from hflow.progress import OnProgress
@@ -57,12 +58,14 @@ def message_views(
     ]
     # A misspelt topic is reported before any is decoded.
     topics_of = {use.subject: _topics(use.subject, fetch) for use in found.uses}
+    read: set[str] = set()
     for subject, all_topics in topics_of.items():
         uses = [use for use in found.uses if use.subject == subject]
         topics = [row for row in all_topics if row["episode_id"] not in revoked]
         if subject.topic and not topics:
             raise NotFoundError(f"only revoked episodes have the topic {subject.topic!r}")
         needed = _needed(topics, uses)
+        read |= _ids(needed)
         wanted = Wanted(found.names, any(use.every_field for use in uses))
         sources = [_source(store, row) for row in needed or _examples(subject, topics)]
         files = decoded(store, subject.view, sources, wanted, on_progress)
@@ -81,6 +84,7 @@ def message_views(
     if searches := [use for use in found.uses if use.most_rows is None]:
         without_file = _ids(_covered(fetch(WITHOUT_FILE), searches)) - revoked
         warnings += warn.left_out(without_file, "episode", " with no canonical file")
+        warnings += warn.read_twice(fetch(SHARED), read) if len(read) > 1 else []
     return MessageViews(statements, list(dict.fromkeys(warnings)), hints)
 
 
@@ -97,8 +101,9 @@ def _topics(subject: Subject, fetch: Fetch) -> list[Row]:
     if rows := fetch(f"FROM {TOPICS} WHERE topic = {literal(subject.topic)}"):
         return rows
     known = [row["topic"] for row in fetch(f"SELECT DISTINCT topic FROM {TOPICS}")]
+    rest = " `SELECT DISTINCT topic, schema FROM topics` lists all." * (len(known) > MOST_CHOICES)
     raise NotFoundError(
-        f"no episode has the topic {subject.topic!r}. {choices(subject.topic, known)}"
+        f"no episode has the topic {subject.topic!r}. {choices(subject.topic, known)}{rest}"
     )
 
 

@@ -1,11 +1,12 @@
 """What the answer to a query on messages may lack, in words for the user."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 
 from hflow.catalog.records import Row
-from hflow.message_tables.cache import Decoded, Wanted
-from hflow.units import plural
+from hflow.message_tables.cache import Decoded, Source, Wanted
+from hflow.units import plural, some
 
 
 def left_out(episode_ids: Iterable[str], noun: str, why: str = "") -> list[str]:
@@ -14,11 +15,19 @@ def left_out(episode_ids: Iterable[str], noun: str, why: str = "") -> list[str]:
 
 
 def refusals(files: list[Decoded]) -> list[str]:
-    refused = {each.layout.refusal: each.source for each in files if each.layout.refusal}
+    refused: dict[str, list[Source]] = defaultdict(list)
+    for each in files:
+        if each.layout.refusal:
+            refused[each.layout.refusal].append(each.source)
     return [
-        f"{source.topic} cannot be decoded in episode {source.episode_id}, since {cause}"
-        for cause, source in refused.items()
+        f"{some(sorted({source.topic for source in sources}), 3)} cannot be decoded in "
+        f"{_episodes({source.episode_id for source in sources})}, since {cause}"
+        for cause, sources in refused.items()
     ]
+
+
+def _episodes(ids: set[str]) -> str:
+    return f"episode {min(ids)}" if len(ids) == 1 else f"{len(ids):,} episodes, such as {min(ids)}"
 
 
 def undecodable(needed: list[Row], files: list[Decoded]) -> list[str]:
@@ -37,6 +46,21 @@ def dropped(topics: list[Row]) -> list[str]:
         f"ingest left out some messages of {topic} in {plural(len(places), 'episode')}, such as "
         f"{episode_id}; the view `topics` says why"
         for episode_id, topic in places[:1]
+    ]
+
+
+def read_twice(shared_places: list[Row], read: set[str]) -> list[str]:
+    """A bag that was ingested during its upload is an episode, and so is the whole bag."""
+    episodes: dict[str, set[str]] = defaultdict(set)
+    for row in shared_places:
+        if row["episode_id"] in read:
+            episodes[row["place"]].add(row["episode_id"])
+    places = sorted(place for place, ids in episodes.items() if len(ids) > 1)
+    return [
+        f"messages may be counted twice, since the query reads {plural(len(places), 'source')} "
+        f"both before and after a change, such as {place} (episodes "
+        f"{some(sorted(episodes[place]), 3)}). Leave the older out by a condition."
+        for place in places[:1]
     ]
 
 
