@@ -73,7 +73,7 @@ def timed(*arguments: object) -> tuple[str, str]:
 
 
 def show(what: str, cost: str, outcome: str = "") -> None:
-    print(f"  {what:14}{cost}  {outcome}".rstrip(), flush=True)
+    print(f"  {what:15}{cost}  {outcome}".rstrip(), flush=True)
 
 
 def new_recordings(folder: Path) -> Path:
@@ -104,17 +104,25 @@ def measure(folder: Path, episodes: int, scratch: Path) -> None:
     show("derive", hflow("run", empty)[0])
     for _ in range(REPEATS):
         query("query")
+    shutil.rmtree(workspace / "manifests", ignore_errors=True)
     show("curate", hflow("curate", "set", "--sql", QUERY)[0])
-    shutil.rmtree(workspace / "manifests")
     few = f"{QUERY} AND starts_with(episode_id, '00')"
     show("curate a few", hflow("curate", "few", "--sql", few)[0], "one in 256 of those")
+    split = "--split", "0.8,0.1,0.1"
+    show("split", hflow("curate", "split", "--sql", QUERY, *split)[0])
+    show("split a few", hflow("curate", "split-few", "--sql", few, *split)[0])
+    cost, output = hflow("sql", "SELECT count(*) FROM duplicates", "--format", "csv")
+    show("duplicates", cost, f"{int(output.split()[-1]):,} episodes")
+    show("show", hflow("show", folder / "sources/0/1.mcap")[0])
     recordings = new_recordings(scratch / f"new-{episodes}")
     show("add, to none", hflow("run", recordings, on=scratch / f"workspace-{episodes}")[0])
     show("add", hflow("run", recordings)[0], f"{NEW_EPISODES} episodes")
+    show("split, added", hflow("curate", "split-few", "--sql", few, *split)[0], "the same few")
     cost, output = timed("-c", COUNT_READS, "run", folder / "sources", "-w", workspace)
     show("rerun", cost, f"{output.splitlines()[1]}; {output.count('READ')} read")
     hflow("label", folder / "sources/0/0.mcap", f"note={uuid.uuid4().hex}")
     query("query, changed")
+    show("curate, again", hflow("curate", "set", "--sql", QUERY)[0], "after those changes")
     times = commit_ms(workspace)
     show(
         "commit", f"median {statistics.median(times):.0f} ms, mean {statistics.mean(times):.0f} ms"

@@ -36,5 +36,6 @@ def triage(
 
 
 pipeline.gate("stream_missing", "missing_topics = 0 AND slow_topics = 0")
-pipeline.gate("long_gap", "longest_gap_ms < 500", if_unmeasurable="pass")
+# A slow topic may be silent for two and a half of its periods.
+pipeline.gate("long_gap", "longest_gap_ms < greatest(500, 2500 / rate_hz)", if_unmeasurable="pass")
 pipeline.gate("clock_jump", "clock_jump_ms < 100", if_unmeasurable="pass")

@@ -160,8 +160,13 @@ class Reader:
     def join(
         self, rows: duckdb.DuckDBPyRelation, other: "pa.Table", how: Literal["inner", "semi"]
     ) -> duckdb.DuckDBPyRelation:
-        """Join rows of this reader with a table, using the table's first column."""
-        return rows.join(self._connection.from_arrow(other), other.column_names[0], how)
+        """Join rows of this reader with a table, using the table's first column. Read it once.
+
+        DuckDB keeps in memory the side that it takes to be smaller. It is not told the size of a
+        stream, so that is always the table, and never the catalog.
+        """
+        stream = self._connection.from_arrow(other.to_reader())
+        return rows.join(stream, other.column_names[0], how)
 
     def confine(self, folders: Collection[Path], memory_bytes: int) -> None:
         """For good: no file outside the folders, no extension, and no change of settings."""

@@ -24,7 +24,7 @@ from hflow.curate.manifest import (
 )
 from hflow.curate.manifest_store import ManifestStore, require_name
 from hflow.curate.merging import merge
-from hflow.curate.pinned_files import PinnedFiles, warnings_of_lost_files
+from hflow.curate.pinned_files import PinnedFiles
 from hflow.curate.recipe import SPLITS, Merger, Recipe, Selection
 from hflow.curate.scratch_database import ScratchDatabase
 from hflow.curate.selection import select
@@ -64,7 +64,7 @@ def pin(
         latest = manifests.latest(name) if if_changed else None
         if latest and _is_same(latest, recipe, pipeline, checksums):
             return latest
-        warnings += [*draft.warnings, *warnings_of_lost_files(catalog.store, rows, name)]
+        warnings += [*draft.warnings, *files.lost.warnings(name)]
         warnings += [*_unusable_cameras(catalog, draft), *files.warnings_of_outdated_results()]
         warnings += _earlier_checks(catalog)
         description = Description(

@@ -11,7 +11,7 @@ from hflow.catalog.messages.rows import rows_of
 from hflow.catalog.messages.scope import Ask
 from hflow.catalog.messages.uses import Subject, Use, Uses
 from hflow.catalog.records import Row
-from hflow.catalog.shared_places import SHARED
+from hflow.catalog.shared_places import shared_among
 from hflow.catalog.sql import literal, literals
 from hflow.errors import MOST_CHOICES, NotFoundError, choices
 from hflow.message_tables.cache import Decoded, Source, Wanted, decoded
@@ -84,7 +84,8 @@ def message_views(
     if searches := [use for use in found.uses if use.most_rows is None]:
         without_file = _ids(_covered(fetch(WITHOUT_FILE), searches)) - revoked
         warnings += warn.left_out(without_file, "episode", " with no canonical file")
-        warnings += warn.read_twice(fetch(SHARED), read) if len(read) > 1 else []
+        if len(read) > 1:
+            warnings += warn.read_twice(fetch(shared_among(f"episode_id IN {literals(read)}")))
     return MessageViews(statements, list(dict.fromkeys(warnings)), hints)
 
 

@@ -49,12 +49,11 @@ def dropped(topics: list[Row]) -> list[str]:
     ]
 
 
-def read_twice(shared_places: list[Row], read: set[str]) -> list[str]:
+def read_twice(shared_places: list[Row]) -> list[str]:
     """A bag that was ingested during its upload is an episode, and so is the whole bag."""
     episodes: dict[str, set[str]] = defaultdict(set)
     for row in shared_places:
-        if row["episode_id"] in read:
-            episodes[row["place"]].add(row["episode_id"])
+        episodes[row["place"]].add(row["episode_id"])
     places = sorted(place for place, ids in episodes.items() if len(ids) > 1)
     return [
         f"messages may be counted twice, since the query reads {plural(len(places), 'source')} "
