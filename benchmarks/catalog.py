@@ -108,7 +108,7 @@ def measure(folder: Path, episodes: int, scratch: Path) -> None:
     show("curate", hflow("curate", "set", "--sql", QUERY)[0])
     few = f"{QUERY} AND starts_with(episode_id, '00')"
     show("curate a few", hflow("curate", "few", "--sql", few)[0], "one in 256 of those")
-    split = "--split", "0.8,0.1,0.1"
+    split = "--split", "80/10/10"
     show("split", hflow("curate", "split", "--sql", QUERY, *split)[0])
     show("split a few", hflow("curate", "split-few", "--sql", few, *split)[0])
     cost, output = hflow("sql", "SELECT count(*) FROM duplicates", "--format", "csv")
