@@ -188,6 +188,19 @@ def test_spans_that_cut_nothing_and_duplicates_across_splits_are_warned_of(corpu
     assert "duplicates lie in different splits, in 1 group" in leaks
 
 
+@pytest.mark.slow
+def test_a_manifest_of_several_row_groups_has_the_same_rows_and_warnings(corpus, monkeypatch):
+    Path(corpus.show("b").uri).unlink()
+    whole = corpus.curate("set", ALL, include=["quarantined"])
+    monkeypatch.setattr("hflow.curate.manifest.ROWS_PER_GROUP", 3)
+    monkeypatch.setattr("hflow.curate.assembling.ROWS_PER_GROUP", 3)
+    monkeypatch.setattr("hflow.curate.lost_files.FEWEST_LISTED", 0)
+    parted = corpus.curate("set", ALL, include=["quarantined"])
+    assert pq.read_metadata(parted.uri).num_row_groups == 2
+    assert (parted.table(), parted.warnings) == (whole.table(), whole.warnings)
+    assert "lost the canonical file of 1 episode" in parted.warnings[0]
+
+
 def test_a_lost_file_and_a_path_that_was_recorded_over_are_warned_of(workspace, pipeline, tmp_path):
     for seed in (1, 2):
         take = record(tmp_path / "take.mcap", seed=seed, duration_s=seed, cameras=())
