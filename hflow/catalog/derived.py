@@ -22,6 +22,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+from hflow.catalog import duplicates
 from hflow.catalog.database import catalog_query, shared_connection
 from hflow.catalog.definition import Definition
 from hflow.catalog.layout import NewerFormatError
@@ -41,6 +42,10 @@ CHANGED_BY = ("registrations", "sources", "results", "retractions", "labels", "d
 """An episode's row can change only in a commit that adds to one of these tables."""
 INDEXED = (*CHANGED_BY, *EVIDENCE_TABLES)
 """Evidence is committed with its row of `results`."""
+DUPLICATES_DEFINITION = hashlib.sha256(
+    duplicates.matches_among(duplicates.HELD).encode()
+).hexdigest()
+"""Matches that a release stored by other rules are not used."""
 MOST_VERSIONS_TRIED = 3
 MOST_REMEMBERED = 100_000
 
@@ -66,10 +71,14 @@ class Duplicates:
     """In each of the tables that they follow from."""
     step_keys: Sequence[str]
     """Those that were active."""
+    definition: str = DUPLICATES_DEFINITION
 
     @property
     def files(self) -> list[Part]:
         return [self.shared_hashes, self.matches]
+
+    def has_steps_of(self, pipeline: Definition | None) -> bool:
+        return {*active_keys(pipeline)} == {*self.step_keys}
 
 
 @dataclass(frozen=True)
@@ -187,7 +196,8 @@ def read_version(store: Store, name: str) -> DerivedTable | None:
         stored = from_json(store.read(f"{VERSIONS}/{name}") or b"", name)
         stored["parts"] = [Part(**part) for part in stored["parts"]]
         stored["superseded"] = stored["superseded"] and Part(**stored["superseded"])
-        if found := stored.get("duplicates"):
+        found = stored.pop("duplicates", None)
+        if found and found.get("definition") == DUPLICATES_DEFINITION:
             parts = {name: Part(**found[name]) for name in ("shared_hashes", "matches")}
             stored["duplicates"] = Duplicates(**found | parts)
         return DerivedTable(**stored)

@@ -24,7 +24,7 @@ class DerivedDuplicates:
         stored: derived.Duplicates,
     ) -> None:
         self._store, self._snapshot, self._stored = store, snapshot, stored
-        self._keys = derived.active_keys(pipeline)
+        self._pipeline, self._keys = pipeline, derived.active_keys(pipeline)
 
     def new_hashes(self) -> str:
         """A query for those that have not been compared with the others."""
@@ -86,5 +86,5 @@ class DerivedDuplicates:
         return derived.rows_in(self._snapshot, [table]) != self._stored.log_rows[table]
 
     def _is_unchanged(self) -> bool:
-        has_same_steps = {*self._keys} == {*self._stored.step_keys}
-        return has_same_steps and not any(map(self._has_grown, self._stored.log_rows))
+        has_grown = any(map(self._has_grown, self._stored.log_rows))
+        return self._stored.has_steps_of(self._pipeline) and not has_grown

@@ -24,7 +24,7 @@ from numpy.typing import NDArray
 
 from hflow.catalog import derived, deriving_duplicates
 from hflow.catalog.columns import TYPES, columns_by_name, renamed
-from hflow.catalog.compaction import FAN_IN
+from hflow.catalog.compaction import FAN_IN, sound_copy
 from hflow.catalog.database import Connection, catalog_query, shared_connection
 from hflow.catalog.definition import RESERVED_COLUMNS
 from hflow.catalog.derived import DerivedTable, Duplicates, Part
@@ -49,9 +49,21 @@ class _DamagedPartError(Exception):
     pass
 
 
+class _CheckedStore(Store):
+    """It hashes each of the log's files on first use, so that no damage is written on as fact."""
+
+    def __init__(self, store: Store, snapshot: Snapshot) -> None:
+        super().__init__(store.root)
+        self._store, self._unchecked = store, dict(snapshot.files)
+
+    def cached(self, key: str) -> Path:
+        file = self._unchecked.pop(key, None)
+        return sound_copy(self._store, file) if file else self._store.cached(key)
+
+
 def update_derived_table(store: Store, snapshot: Snapshot, on_progress: OnProgress) -> None:
     """Does nothing where no row and no column has changed."""
-    keys = column_keys(store, snapshot, snapshot.pipeline)
+    store, keys = _CheckedStore(store, snapshot), column_keys(store, snapshot, snapshot.pipeline)
     if old := derived.latest_table(store, snapshot):
         is_same = old.log_rows == derived.log_rows(snapshot) and {*old.columns} == {*keys.values()}
         if is_same and not deriving_duplicates.are_due(snapshot, old.duplicates):
@@ -195,7 +207,7 @@ class _Update:
         return Part(key, sha256_of(scratch), first_row, pq.read_metadata(scratch).num_rows)
 
     def _sound(self, part: Part) -> Path:
-        """It is hashed, so that no damage is written on as fact."""
+        """A damaged part has the whole table made again."""
         if sha256_of(path := self._store.cached(part.key)) != part.sha256:
             raise _DamagedPartError
         return path

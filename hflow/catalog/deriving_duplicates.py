@@ -20,7 +20,7 @@ from hflow.catalog.reader import Reader
 from hflow.catalog.repeats import with_repeated
 from hflow.store import Store
 
-CHANGED_BY = ("fingerprints", "retractions")
+TABLES_READ = ("fingerprints", "retractions")
 LEAST_GROWTH = 1.001
 MOST_LOOKED_UP = 10_000_000
 """With more new hashes than this, it is quicker to sort all of them."""
@@ -30,8 +30,8 @@ def are_due(snapshot: Snapshot, old: Duplicates | None) -> bool:
     rows = derived.rows_in(snapshot, ["fingerprints"])
     if old is None:
         return rows > 0
-    has_same_steps = {*derived.active_keys(snapshot.pipeline)} == {*old.step_keys}
-    return rows > LEAST_GROWTH * old.log_rows["fingerprints"] or not has_same_steps
+    has_grown = rows > LEAST_GROWTH * old.log_rows["fingerprints"]
+    return has_grown or not old.has_steps_of(snapshot.pipeline)
 
 
 def updated(
@@ -50,6 +50,6 @@ def updated(
             shared = write(with_repeated(reader, duplicates.HELD, "hash"))
             rows = f"FROM {derived.read_parts(store, [shared])}"
             matches = write(reader.select(duplicates.matches_among(rows)))
-    log_rows = {table: derived.rows_in(snapshot, [table]) for table in CHANGED_BY}
+    log_rows = {table: derived.rows_in(snapshot, [table]) for table in TABLES_READ}
     step_keys = derived.active_keys(snapshot.pipeline)
     return Duplicates(shared, matches, snapshot.commit, log_rows, step_keys)

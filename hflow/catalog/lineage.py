@@ -10,7 +10,7 @@ from hflow.catalog.lookup import find_episode
 from hflow.catalog.meanings import gate_meanings
 from hflow.catalog.records import Row
 from hflow.catalog.syntax import names_in
-from hflow.catalog.trajectories import quality_of
+from hflow.catalog.trajectories import peers_of, quality_of
 from hflow.catalog.undeclared_fields import undeclared_field_warnings
 from hflow.errors import NotFoundError, choices
 
@@ -97,7 +97,8 @@ def lineage_of(catalog: Catalog, name: str) -> Lineage:
     reader = catalog.reader_of(episode_id)
     episodes, labels = queries.registrations(reader, None), queries.labels(reader, None)
     warnings = undeclared_field_warnings(reader, episodes, labels)
-    return replace(lineage, quality=quality_of(catalog, episode_id), warnings=warnings)
+    quality = quality_of(catalog, episode_id, peers_of(catalog, episode_id))
+    return replace(lineage, quality=quality and quality | {"task_rank": None}, warnings=warnings)
 
 
 def lineage_by_id(catalog: Catalog, episode_id: str) -> Lineage:

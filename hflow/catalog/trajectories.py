@@ -24,7 +24,8 @@ def trajectories_of(catalog: Catalog, *episode_ids: str) -> list[Row]:
         JOIN (SELECT episode_id, task, status, success FROM episodes) USING (episode_id)""")
 
 
-def peers_of(catalog: Catalog, episode_id: str, most: int) -> Peers:
+def peers_of(catalog: Catalog, episode_id: str, most: int = REFERENCES) -> Peers:
+    """Two digits go before each id, so that sound episodes sort first, and are then taken off."""
     reader = catalog.reader()
     if not (reader.has_rows_in("trajectories") and (own := trajectories_of(catalog, episode_id))):
         return Peers([], 0)
@@ -41,15 +42,13 @@ def peers_of(catalog: Catalog, episode_id: str, most: int) -> Peers:
     return Peers([ranked[2:] for ranked in found["first"]], found["size"])
 
 
-def quality_of(catalog: Catalog, episode_id: str, peers: Peers | None = None) -> Row | None:
-    """Its row of the view `quality`, for which only it and some peers are read.
+def quality_of(catalog: Catalog, episode_id: str, peers: Peers) -> Row | None:
+    """Its row of the view `quality`, with a `task_rank` among the peers that are named.
 
-    Its `task_rank` is among those peers. Without `peers` it has none.
+    Only those are read. With `REFERENCES` of them or more, the score is the same as the view's.
     """
-    among = peers or peers_of(catalog, episode_id, REFERENCES)
-    if among.size < FEWEST_EPISODES:
+    if peers.size < FEWEST_EPISODES:
         return None
     query = "SELECT * EXCLUDE (peer_group) FROM quality WHERE episode_id = ?"
-    for row in catalog.reader_of(episode_id, *among.first).fetch(query, episode_id):
-        return row | {"task_episodes": among.size} | ({} if peers else {"task_rank": None})
-    return None
+    rows = catalog.reader_of(episode_id, *peers.first).fetch(query, episode_id)
+    return rows[0] | {"task_episodes": peers.size} if rows else None

@@ -12,8 +12,7 @@ from hflow.store import Store
 from hflow.store.store import FEWEST_LISTED, OBJECTS, THREADS
 from hflow.units import plural
 
-FOLDERS = [f"{OBJECTS}/{number:02x}" for number in range(256)]
-CANONICAL_NAME = r"^[0-9a-f]{64}\.mcap$"
+FOLDERS = [f"{number:02x}" for number in range(256)]
 
 
 class LostFiles:
@@ -31,10 +30,7 @@ class LostFiles:
             missing = pa.array(self._store.missing(files["path"].to_pylist()), pa.utf8())
             is_lost = pc.is_in(files["path"], missing)
         else:
-            wanted = _as_numbers(files["sha256"].combine_chunks())
-            is_lost = self._stored.searchsorted(wanted) == self._stored.searchsorted(
-                wanted, "right"
-            )
+            is_lost = self._lacks(_as_numbers(files["sha256"].combine_chunks()))
         if len(lost := files["path"].filter(is_lost)):
             self._count += len(lost)
             self._examples.append(pc.min(lost).as_py())
@@ -47,13 +43,18 @@ class LostFiles:
             for example in sorted(self._examples)[:1]
         ]
 
+    def _lacks(self, hashes: np.ndarray) -> np.ndarray:
+        copies = self._stored.searchsorted(hashes, "right") - self._stored.searchsorted(hashes)
+        return np.asarray(copies == 0)
+
     @cached_property
     def _stored(self) -> np.ndarray:
         """The hashes of the files that are there, in order. Millions of names would not fit."""
 
         def hashes_in(folder: str) -> np.ndarray:
-            names = pa.array((self._store / folder).names(), pa.utf8())
-            return _as_numbers(names.filter(pc.match_substring_regex(names, CANONICAL_NAME)))
+            names = pa.array((self._store / f"{OBJECTS}/{folder}").names(), pa.utf8())
+            belongs = pc.match_substring_regex(names, rf"^{folder}[0-9a-f]{{62}}\.mcap$")
+            return _as_numbers(names.filter(belongs))
 
         with ThreadPoolExecutor(THREADS) as threads:
             return np.concatenate(list(threads.map(hashes_in, FOLDERS)))

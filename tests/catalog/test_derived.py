@@ -8,7 +8,7 @@ import shutil
 from contextlib import suppress
 
 import pytest
-from pyarrow.parquet import read_schema
+from pyarrow.parquet import read_schema, read_table, write_table
 from support import record, rows
 
 import hflow
@@ -249,6 +249,30 @@ def test_a_damaged_part_is_named_with_the_remedy(workspace, folder, column, view
     assert (problem.uri, problem.remedy[:17]) == (str(part), "Delete the folder")
     shutil.rmtree(folder)
     assert len(rows(workspace, "SELECT status FROM episodes")) == 4
+
+
+@pytest.mark.parametrize("table", ["fingerprints", "measurements"])
+def test_damage_in_the_log_is_not_written_into_the_table(workspace, folder, takes, table):
+    expected = answers(workspace, takes[0])
+    shutil.rmtree(folder)
+    sound = {path: path.read_bytes() for path in (folder.parent / table).iterdir()}
+    for path in sound:
+        rows = read_table(path)
+        path.unlink()
+        write_table(rows.slice(1), path)
+    (warning,) = workspace.run(takes[:4], build(), workers=0).warnings
+    assert "this catalog file is damaged" in warning
+    for path, data in sound.items():
+        path.write_bytes(data)
+    assert answers(workspace, takes[0]) == expected
+
+
+def test_matches_that_were_found_by_other_rules_are_not_used(workspace, folder, monkeypatch):
+    expected = rows(workspace, "FROM duplicates ORDER BY ALL")
+    (part,) = (p for p in (folder / "parts").iterdir() if "in_common" in read_schema(p).names)
+    part.write_bytes(b"not to be read")
+    monkeypatch.setattr(derived, "DUPLICATES_DEFINITION", "other rules")
+    assert rows(workspace, "FROM duplicates ORDER BY ALL") == expected != []
 
 
 def test_doctor_removes_only_what_has_long_been_out_of_use(workspace, folder):

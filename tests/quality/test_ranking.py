@@ -1,6 +1,7 @@
 """The view `quality`, and what `curate`, `show` and `inspect` make of it."""
 
 import shutil
+from functools import partial
 from pathlib import Path
 
 import duckdb
@@ -10,7 +11,7 @@ from quality.takes import FLAWS, path_of, write
 from support import cli
 
 import hflow
-from hflow.catalog import quality, trajectories
+from hflow.catalog import lineage, quality, trajectories
 from hflow.errors import UsageError
 
 pytestmark = pytest.mark.slow
@@ -170,7 +171,7 @@ def test_inspect_names_a_source_that_is_not_there(tmp_path):
 
 def test_scores_are_the_same_in_batches_and_for_an_episode_outside_the_sample(ranked, monkeypatch):
     monkeypatch.setattr(quality, "REFERENCES", 8)
-    monkeypatch.setattr(trajectories, "REFERENCES", 9)
+    monkeypatch.setattr(lineage, "peers_of", partial(trajectories.peers_of, most=9))
     monkeypatch.setattr(quality, "PATH_REFERENCES", 6)
     rows = dict(ranked.sql(SCORES).fetchall())
     monkeypatch.setattr(quality, "BATCH", 5)
