@@ -49,7 +49,7 @@ test-docs: $(VENV)/.airflow  ## The manual's examples, as a reader would follow 
 test-ui: $(VENV)/.dev  ## The review page in headless Chromium, and the notebook
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m ui
 
-test-installed: $(VENV)/.dev  ## From a wheel and from git, on Python 3.11 and 3.13
+test-installed: $(VENV)/.dev  ## From a wheel on Python 3.11, and from git on 3.13
 	$(BIN)/pytest -m installed tests/release tests/formats
 
 test-upgrade: $(VENV)/.dev .venv-released/.ready  ## Workspaces of the first release, and both at once

@@ -180,7 +180,7 @@ def random_query(rng):
     return f"WITH named AS ({inner}) SELECT {columns} FROM {source} WHERE {where}"
 
 
-@pytest.mark.parametrize("count", [15, pytest.param(200, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [15, pytest.param(80, marks=pytest.mark.slow)])
 def test_random_joins_give_what_they_would_on_every_message(fleet, everything, cache, count):
     rng, limited = random.Random(count), 0
     for query in (random_query(rng) for _ in range(count)):

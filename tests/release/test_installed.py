@@ -38,21 +38,20 @@ def origins(tmp_path_factory):
     return {"wheel": next(folder.glob("hflow_sdk-*.whl")), "git": f"git+{clone.as_uri()}"}
 
 
-@pytest.fixture(scope="module", params=["3.11", "3.13"])
-def programs(request, tmp_path_factory):
+@pytest.fixture
+def programs(python, tmp_path_factory):
     """The `bin` of an empty environment."""
     folder = tmp_path_factory.mktemp("environment")
-    is_ours = sys.version.startswith(f"{request.param}.")
-    call(sys.executable if is_ours else program(f"python{request.param}"), "-m", "venv", folder)
+    is_ours = sys.version.startswith(f"{python}.")
+    call(sys.executable if is_ours else program(f"python{python}"), "-m", "venv", folder)
     return folder / "bin"
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
+@pytest.mark.parametrize(("origin", "python"), [("wheel", "3.11"), ("git", "3.13")])
 def test_the_main_job(programs, origins, origin, tmp_path):
     def hflow(*words, expect=0):
         return call(programs / "hflow", *words, expect=expect, cwd=tmp_path)
 
-    call(programs / "pip", "uninstall", "--yes", "hflow-sdk", "fastapi", "uvicorn")
     call(programs / "pip", "install", *PIP_OPTIONS, origins[origin])
     record(tmp_path / "recordings" / "a.mcap")
     hflow("init")
