@@ -8,10 +8,12 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 # Between them, these use every dependency but Airflow and the models' runtimes.
 LOWEST_TESTS := $(addprefix tests/, \
   catalog/test_views.py container/test_containers.py curate/test_curating.py \
-  episode/test_canonical.py exporters/test_pseudonyms.py exporters/test_round_trips.py \
-  formats/test_bag_export.py formats/test_bags.py formats/test_delivery.py formats/test_zarr.py \
+  episode/test_canonical.py exporters/test_round_trips.py \
+  formats/test_bag_export.py formats/test_bags.py formats/test_zarr.py \
   hub/test_upload.py messages models/test_questions.py record/test_logging.py \
-  release/test_format_1.py report/test_report.py store/test_buckets.py test_docs.py \
+  release/test_format_1.py report/test_report.py test_docs.py \
+  store/test_buckets.py::test_a_bucket_gives_what_a_disk_gives \
+  store/test_buckets.py::test_a_large_object_goes_in_parts_and_only_once \
   ui/test_serving.py video/test_pictures.py)
 
 .PHONY: quickstart collect docs test test-slow test-buckets test-azure test-durability test-airflow test-docs test-ui test-installed test-upgrade test-lowest bench-recorder lint format constraints
